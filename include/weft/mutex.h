@@ -1,0 +1,33 @@
+/** @file
+ * A lock that may be held across waits. */
+#ifndef WEFT_MUTEX_H
+#define WEFT_MUTEX_H
+
+#include <weft/common.h>
+
+WEFT_BEGIN_
+
+/** All zero is unlocked, and there is nothing to destroy. Waiters get it in order, but running
+ * tasks may overtake each of them up to 255 times. */
+typedef struct weft_mutex {
+    void *private_[4]; /**< The library's own. */
+} weft_mutex;
+
+/** Takes the mutex. **Waits. Any thread.**
+ * @return 0, `-ECANCELED`, `-ETIMEDOUT`, or `-EDEADLK` with a log line if the caller holds it. */
+WEFT_API WEFT_MUST_USE int weft_mutex_lock(weft_mutex *mutex);
+
+/** Takes the mutex if that needs no wait. **Any thread.**
+ * @return 0 or `-EAGAIN`. */
+WEFT_API WEFT_MUST_USE int weft_mutex_try_lock(weft_mutex *mutex);
+
+/** Gives the mutex up. Never parks. **Any thread.**
+ * @return 0, or `-EPERM` with a log line if the caller does not hold it. */
+WEFT_API int weft_mutex_unlock(weft_mutex *mutex);
+
+/** weft_mutex_lock() as an op. **Any thread.** */
+WEFT_API weft_op weft_op_lock(weft_mutex *mutex);
+
+WEFT_END_
+
+#endif

@@ -1,0 +1,95 @@
+/** @file
+ * Tasks: spawn, join, cancel.
+ *
+ * A spawned task always runs, even if cancelled first, so it can free its argument. Only when the
+ * host has no stack left for it does it end unrun, with `-ENOMEM`. It inherits no deadline or
+ * shield. Join or detach each handle once. A task that borrows from a stack, that of `main`
+ * included, must be joined before that function returns; a group sees to that. */
+#ifndef WEFT_TASK_H
+#define WEFT_TASK_H
+
+#include <weft/common.h>
+
+WEFT_BEGIN_
+
+/** How a task is spawned. All zero is the default. */
+typedef struct weft_task_options {
+    const char *name;      /**< Copied; shown in logs, dumps and traces. */
+    size_t stack_size;     /**< At least this much, up to 1 GiB; 0: the runtime's. */
+    bool pinned;           /**< The task stays on the thread where it first ran. */
+    uint64_t reserved_[4]; /**< Must be zero. */
+} weft_task_options;
+
+/** Starts `fn(arg)` as a task of the caller's runtime. Never parks. **Tasks only.**
+ * @return Its handle, or NULL without memory. */
+WEFT_API WEFT_MUST_USE weft_task *weft_spawn(weft_fn *fn, void *arg);
+
+/** weft_spawn() with options, which may be NULL. **Tasks only.**
+ * @return Also NULL, with a log line, for bad options. */
+WEFT_API WEFT_MUST_USE weft_task *weft_spawn_with(const weft_task_options *options, weft_fn *fn,
+                                                  void *arg);
+
+/** Returns only when the task has ended, and gives up the handle. If the joiner is cancelled or
+ * times out, it cancels the task and goes on waiting. **Any thread.**
+ * @return The task's result, where a `-ECANCELED` that this call caused is replaced by the joiner's
+ * own reason; `-ENOMEM` for NULL. */
+WEFT_API int weft_join(weft_task *task);
+
+/** Gives up the handle and lets the task run on. A failure other than `-ECANCELED` is logged. NULL
+ * is ignored. **Any thread.** */
+WEFT_API void weft_detach(weft_task *task);
+
+/** Makes the task's current wait and every later one fail with `-ECANCELED`, outside shields. It
+ * does not wait for the task. NULL and ended tasks are ignored. **Any thread.** */
+WEFT_API void weft_cancel(weft_task *task);
+
+/** Keeps a handle valid to cancel, inspect or wait for, even after a join. **Any thread.**
+ * @return `task`, which may be NULL. */
+WEFT_API weft_task *weft_task_retain(weft_task *task);
+
+/** Undoes one weft_task_retain(). NULL is ignored. **Any thread.** */
+WEFT_API void weft_task_release(weft_task *task);
+
+/** The task's result; `-EINPROGRESS` until it has ended; `-ENOMEM` for NULL. **Any thread.** */
+WEFT_API int weft_task_result(const weft_task *task);
+
+/** Whether the task has ended; true for NULL. **Any thread.** */
+WEFT_API bool weft_task_done(const weft_task *task);
+
+/** Whether the task was cancelled before it ended, whatever it then returned. **Any thread.** */
+WEFT_API bool weft_task_cancelled(const weft_task *task);
+
+/** The task's name, valid as long as the handle; "" if it has none. **Any thread.** */
+WEFT_API const char *weft_task_name(const weft_task *task);
+
+/** The calling task, or NULL outside tasks. The handle is borrowed. **Any thread.** */
+WEFT_API weft_task *weft_self(void);
+
+/** Lets the worker's other ready tasks, and the caller's unstarted children, run first, even when
+ * it fails. **Waits. Tasks only.**
+ * @return 0, `-ECANCELED` or `-ETIMEDOUT`. */
+WEFT_API int weft_yield(void);
+
+/** What a wait would fail with now, by the real clock. Never parks. **Any thread.**
+ * @return 0, `-ECANCELED` or `-ETIMEDOUT`. */
+WEFT_API WEFT_MUST_USE int weft_check(void);
+
+/** Ready once `task` has ended, with its result. The handle is not given up. **Any thread.** */
+WEFT_API weft_op weft_op_done(weft_task *task);
+
+/** A key to one value in each task, known by its address: declare it static. */
+typedef struct weft_local {
+    /** If set, gets each value that is not NULL when its task ends. It runs in that task. */
+    void (*destroy)(void *);
+} weft_local;
+
+/** Sets the calling task's value for `key`. The value replaced is not destroyed. **Tasks only.**
+ * @return 0 or `-ENOMEM`. */
+WEFT_API int weft_local_set(const weft_local *key, void *value);
+
+/** The calling task's value for `key`; NULL if unset or outside tasks. **Any thread.** */
+WEFT_API void *weft_local_get(const weft_local *key);
+
+WEFT_END_
+
+#endif

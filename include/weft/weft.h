@@ -1,0 +1,17 @@
+/** @file
+ * All of weft but <weft/tls.h>. <weft/common.h> gives the conventions. */
+#ifndef WEFT_WEFT_H
+#define WEFT_WEFT_H
+
+#include <weft/common.h>
+#include <weft/event.h>
+#include <weft/group.h>
+#include <weft/log.h>
+#include <weft/mutex.h>
+#include <weft/queue.h>
+#include <weft/runtime.h>
+#include <weft/select.h>
+#include <weft/task.h>
+#include <weft/time.h>
+
+#endif

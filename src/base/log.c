@@ -1,0 +1,69 @@
+#include "base/log.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/spin.h"
+
+enum { MESSAGE_SIZE = 1024 };
+
+static struct {
+    weft__spin lock;
+    weft_log_hook *hook;
+    void *arg;
+} sink;
+
+void weft_set_log_hook(weft_log_hook *hook, void *arg) {
+    weft__spin_lock(&sink.lock);
+    sink.hook = hook;
+    sink.arg = arg;
+    weft__spin_unlock(&sink.lock);
+}
+
+size_t weft__escape(char *out, size_t size, const char *text) {
+    static const char digits[] = "0123456789abcdef";
+    size_t length = 0;
+    for (; *text && length + sizeof "\\x00" <= size; text++) {
+        unsigned char byte = (unsigned char)*text;
+        if (byte >= ' ' && byte != 0x7f) {
+            out[length++] = *text;
+            continue;
+        }
+        out[length++] = '\\';
+        out[length++] = 'x';
+        out[length++] = digits[byte >> 4];
+        out[length++] = digits[byte & 0xf];
+    }
+    out[length] = '\0';
+    return length;
+}
+
+const char *weft__error_text(int error) {
+    const char *text = error < 0 && error > INT16_MIN ? strerrordesc_np(-error) : NULL;
+    return text ? text : "unknown error";
+}
+
+void weft__log(weft_log_level level, const char *format, ...) {
+    int saved_errno = errno;
+    char raw[MESSAGE_SIZE];
+    char message[MESSAGE_SIZE];
+    va_list args;
+    va_start(args, format);
+    (void)vsnprintf(raw, sizeof raw, format, args);
+    va_end(args);
+    weft__escape(message, sizeof message, raw);
+
+    weft__spin_lock(&sink.lock);
+    weft_log_hook *hook = sink.hook;
+    void *arg = sink.arg;
+    weft__spin_unlock(&sink.lock);
+
+    /* Not through stderr's FILE, whose lock a stuck task may hold. */
+    if (hook)
+        hook(level, message, arg);
+    else
+        (void)dprintf(STDERR_FILENO, "weft: %s\n", message);
+    errno = saved_errno;
+}

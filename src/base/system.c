@@ -1,0 +1,132 @@
+#include "base/system.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/futex.h>
+#include <linux/membarrier.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/spin.h"
+
+enum { PAUSE_ROUNDS = 7, YIELD_ROUNDS = 64, BACKOFF_SLEEP_NS = 50000 };
+
+static void pause_processor(void) {
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#else
+    __asm__ volatile("isb");
+#endif
+}
+
+void weft__backoff(unsigned *rounds) {
+    unsigned round = *rounds;
+    if (round < YIELD_ROUNDS) *rounds = round + 1;
+    if (round < PAUSE_ROUNDS) {
+        for (unsigned i = 0; i < 2U << round; i++) pause_processor();
+    } else if (round < YIELD_ROUNDS) {
+        sched_yield();
+    } else {
+        clock_nanosleep(CLOCK_MONOTONIC, 0, &(struct timespec){0, BACKOFF_SLEEP_NS}, NULL);
+    }
+}
+
+void weft__futex_wait(_Atomic uint32_t *word, uint32_t expected, int64_t deadline) {
+    int saved_errno = errno;
+    struct timespec until = weft__timespec(deadline);
+    syscall(SYS_futex, word, FUTEX_WAIT_BITSET_PRIVATE, expected,
+            deadline == INT64_MAX ? NULL : &until, NULL, FUTEX_BITSET_MATCH_ANY);
+    errno = saved_errno;
+}
+
+void weft__futex_wake(_Atomic uint32_t *word) {
+    syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+}
+
+bool weft__fence_all_threads_works(void) {
+    return syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0;
+}
+
+void weft__fence_all_threads(void) {
+    /* Once the process has registered, the only failure is a passing lack of kernel memory. */
+    for (unsigned rounds = 0;
+         syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0) != 0 && errno == ENOMEM;)
+        weft__backoff(&rounds);
+}
+
+int weft__thread_start(pthread_t *thread, bool quiet, void *(*body)(void *), void *arg) {
+    sigset_t extra;
+    sigset_t saved;
+    (quiet ? sigfillset : sigemptyset)(&extra);
+    pthread_sigmask(SIG_BLOCK, &extra, &saved);
+    int error = pthread_create(thread, NULL, body, arg);
+    pthread_sigmask(SIG_SETMASK, &saved, NULL);
+    return -error;
+}
+
+void weft__thread_name(const char *format, ...) {
+    char name[16];
+    va_list args;
+    va_start(args, format);
+    (void)vsnprintf(name, sizeof name, format, args);
+    va_end(args);
+    prctl(PR_SET_NAME, name);
+}
+
+bool weft__thread_is_asleep(pid_t thread) {
+    char path[64];
+    char stat[128];
+    (void)snprintf(path, sizeof path, "/proc/self/task/%d/stat", (int)thread);
+    /* With no descriptor to spare, or no /proc, a needless rescue is the cheaper mistake. */
+    if (weft__read_text(path, stat, sizeof stat) < 0) return true;
+    const char *name_end = strrchr(stat, ')');
+    return name_end && name_end[1] && (name_end[2] == 'S' || name_end[2] == 'D');
+}
+
+size_t weft__page_size(void) {
+    return (size_t)getpagesize();
+}
+
+void *weft__map(size_t size, size_t alignment) {
+    size_t slack = alignment > weft__page_size() ? alignment : 0;
+    char *start = mmap(NULL, size + slack, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (start == MAP_FAILED) return NULL;
+    if (!slack) return start;
+    /* Mappings are placed downwards, so keeping the top end lets neighbours merge into one. */
+    size_t before = slack - ((uintptr_t)start & (alignment - 1));
+    munmap(start, before);
+    if (before != slack) munmap(start + before + size, slack - before);
+    return start + before;
+}
+
+ssize_t weft__read_text(const char *path, char *text, size_t size) {
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0) return -errno;
+    ssize_t length = read(fd, text, size - 1);
+    if (length < 0)
+        length = -errno;
+    else
+        text[length] = '\0';
+    close(fd);
+    return length;
+}
+
+bool weft__kernel_allows(unsigned major, unsigned minor) {
+    const char *limit = getenv("WEFT_KERNEL");
+    if (!limit) return true;
+    char *rest;
+    unsigned long limit_major = strtoul(limit, &rest, 10);
+    if (*rest != '.') return true;
+    return major < limit_major || (major == limit_major && minor <= strtoul(rest + 1, NULL, 10));
+}

@@ -1,0 +1,40 @@
+/* All that the scheduler knows of I/O, and all that I/O needs from the scheduler besides waits. */
+#ifndef WEFT_SCHED_DRIVER_H
+#define WEFT_SCHED_DRIVER_H
+
+#include <weft/common.h>
+
+struct weft__poller;
+
+/* A poller is a ring or an epoll set that one thread owns: the I/O thread, or a worker. It hands
+ * the tasks that it completes to weft__wake_all. */
+struct weft__poller_calls {
+    /* The owner: submits what is queued and completes what is ready, without blocking. A worker
+     * calls it between tasks, some tens of microseconds apart, and whenever it runs out of them. */
+    void (*poll)(struct weft__poller *poller);
+
+    /* The owner: submits, then blocks until `poll` has something to complete, until `wake`, or for
+     * `timeout`, which may be WEFT_FOREVER. It may return early, and wakes no task. */
+    void (*wait)(struct weft__poller *poller, int64_t timeout);
+
+    /* Any thread: ends the current `wait`, or else the next one. */
+    void (*wake)(struct weft__poller *poller);
+
+    /* The I/O thread, on each tick that finds the owning worker inside the same task: does `poll`
+     * for it, as far as that is possible. `asleep` says that it is asleep in the kernel. */
+    void (*rescue)(struct weft__poller *poller, bool asleep);
+
+    /* Any thread: whether anything in flight could still wake a task. Tells a deadlock under
+     * virtual time. */
+    bool (*is_busy)(struct weft__poller *poller);
+
+    /* The owner's last call, when all tasks have ended: gets back all that the kernel holds. The
+     * workers retire first, the I/O thread last. `wake` may still be called afterwards. */
+    void (*retire)(struct weft__poller *poller);
+};
+
+struct weft__poller {
+    const struct weft__poller_calls *calls;
+};
+
+#endif

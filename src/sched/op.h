@@ -1,0 +1,76 @@
+/* One wait, as a primitive sees it. wait.c has the protocol that drives these steps. */
+#ifndef WEFT_SCHED_OP_H
+#define WEFT_SCHED_OP_H
+
+#include <weft/common.h>
+
+#include "base/atomic.h"
+#include "base/list.h"
+
+struct weft__op;
+
+struct weft__op_type {
+    const char *call; /* the public call that waits so, for messages and dumps */
+
+    /* Takes effect if that needs no wait: sets `result` and returns true. An op that was woken with
+     * weft__op_retry is always tried next, still in that state. */
+    bool (*try_now)(struct weft__op *op);
+
+    /* Takes the primitive's lock. If the op could take effect now, returns false and changes
+     * nothing. Otherwise calls weft__waiters_add and returns true. */
+    bool (*enlist)(struct weft__op *op);
+
+    /* Undoes `enlist`, starting with weft__waiters_leave. Until that returns true, the primitive may
+     * have been freed: take addresses inside it, but read nothing. */
+    void (*withdraw)(struct weft__op *op);
+
+    /* Only for an op that waits for the clock, which has no `enlist` or `withdraw`: the time at
+     * which it is ready. Asked once per wait; `try_now` is called once that time has come. */
+    int64_t (*due)(struct weft__op *op);
+};
+
+enum weft__op_state {
+    WEFT__OP_IDLE,    /* in no list */
+    WEFT__OP_LISTED,  /* in its primitive's list */
+    WEFT__OP_LEAVING, /* listed, and its task is reaching for the primitive's lock */
+    WEFT__OP_RETRY,   /* woken to try again */
+    WEFT__OP_DONE     /* its waker made it take effect */
+};
+
+/* The real layout of weft_op. */
+struct WEFT__OVERLAY weft__op {
+    int result;
+    _Atomic uint8_t state;
+    bool embedded; /* it lies inside its task's record, and `task` is not valid */
+    bool retried;  /* it was woken in vain during this wait, and goes back to the front */
+    bool scoped;   /* embedded, and the wait's deadline and shield are in the task's extras */
+    const struct weft__op_type *type;
+    void *object; /* the primitive */
+    union {
+        void *data;
+        int64_t number;
+    };
+    union {
+        struct weft__link link;
+        int64_t due;
+    };
+    weft_task *task;
+};
+
+_Static_assert(sizeof(struct weft__op) <= sizeof(weft_op), "weft_op holds a weft__op");
+
+/* For the public weft_op_* calls. */
+WEFT__INLINE weft_op weft__op_new(const struct weft__op_type *type, void *object, void *data) {
+    weft_op public = {0};
+    struct weft__op *op = (struct weft__op *)&public;
+    op->type = type;
+    op->object = object;
+    op->data = data;
+    return public;
+}
+
+WEFT__INLINE struct weft__op *weft__op_of(struct weft__link *link) {
+    return WEFT__CONTAINER_OF(link, struct weft__op, link);
+}
+
+#endif

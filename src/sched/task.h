@@ -1,0 +1,160 @@
+/* The task record. It is 88 bytes, and is all that a task costs while it waits without a stack. */
+#ifndef WEFT_SCHED_TASK_H
+#define WEFT_SCHED_TASK_H
+
+#include <weft/task.h>
+
+#include "base/list.h"
+#include "base/log.h"
+#include "base/spin.h"
+#include "sched/op.h"
+#include "sched/wheel.h"
+
+struct weft__group;
+struct weft__locals;
+struct weft__stack;
+struct weft__worker;
+
+/* The state bits of `life`. A free record has none. */
+enum {
+    WEFT__CANCELLED = 1 << 1,
+    WEFT__GROUP_FAILED = 1 << 2, /* a group that the task has open has a failed child */
+    WEFT__DONE = 1 << 3,
+    WEFT__JOINABLE = 1 << 4, /* the handle from the spawn is still out */
+    WEFT__DETACHED = 1 << 5, /* nobody will collect the result */
+    WEFT__HAS_EXTRAS = 1 << 6,
+    WEFT__PINNED = 1 << 7,
+    WEFT__THREAD = 1 << 8, /* not a task: it stands in for a plain thread that waits */
+    WEFT__ONE_REF = 1 << 9 /* the rest counts handles, and one more until the task is done */
+};
+
+/* `claim` decides who ends a wait; wait.c has the protocol. */
+enum { WEFT__NOT_WAITING = 0, WEFT__WAITING = 1 /* plus the wait's shield level */ };
+
+/* Where the task's state is. Only the worker that runs the task changes it. */
+enum weft__place {
+    WEFT__UNSTARTED,
+    WEFT__RUNNING,  /* a worker is still inside it, though it may be in a run queue already */
+    WEFT__ON_STACK, /* switched out; `sp` is valid */
+    WEFT__STACKLESS /* in weft_then; `op` is valid */
+};
+
+struct weft_task {
+    weft__spin life; /* its lock guards `waiters` */
+    _Atomic uint16_t claim;
+    _Atomic uint8_t place;
+    uint8_t brood; /* where in the deque its children last went; only a hint */
+    union {
+        struct weft__op op; /* while stackless */
+        struct {            /* while it has a stack, and `result` afterwards */
+            int result;
+            uint16_t shield; /* 0, or 1 + the groups that were open when it was raised */
+            void *sp;
+            int64_t deadline;
+            struct weft__stack *stack;
+            struct weft__group *group; /* the innermost that it has open */
+            _Atomic uint32_t woken;    /* the futex of a plain thread */
+            weft_task *next; /* in a list of ready tasks; an embedded op does not use this word */
+        };
+    };
+    void (*body)(void); /* a weft_fn at first, then each weft_step */
+    union {
+        void *arg;
+        struct weft__extras *extras; /* with WEFT__HAS_EXTRAS; it holds `arg` then */
+    };
+    struct weft__link *waiters; /* ops that wait for its end */
+};
+
+_Static_assert(offsetof(weft_task, next) == offsetof(weft_task, op.task), "next shares op.task");
+_Static_assert(sizeof(weft_task) == 88, "the size of a parked task is a promise");
+
+/* Told that a task is over. `ran` is false if it never got a stack: the call then comes from the
+ * scheduler and must not wait. Otherwise it is the task's last act, and may. */
+typedef void weft__at_end(void *arg, int result, bool ran);
+
+/* What few tasks need. Once a task has extras, they stay until its record is freed. */
+struct weft__extras {
+    _Atomic uint64_t free_mark_; /* zero: tells a walk over the records that this is no task */
+    void *arg;
+    char *name;
+    struct weft__locals *locals;
+    struct weft__worker *pinned_to; /* once a pinned task has run */
+    weft__at_end *at_end;
+    void *at_end_arg;
+    struct weft__group *parent;
+    struct weft__link siblings; /* under the parent's lock */
+    weft_task *task;
+    struct weft__timer timer; /* this and the next two: the scope of a stackless wait */
+    int64_t deadline;
+    uint16_t shield;
+    uint8_t stack_class;
+};
+
+/* Any thread that holds a reference. */
+WEFT__INLINE struct weft__extras *weft__task_extras(const weft_task *task) {
+    /* Acquire: pairs with the change that sets WEFT__HAS_EXTRAS. */
+    return weft__load(&task->life, acquire) & WEFT__HAS_EXTRAS ? task->extras : NULL;
+}
+
+/* The task itself only. NULL without memory. */
+struct weft__extras *weft__task_need_extras(weft_task *task);
+
+/* The task that waits on an enlisted op. */
+WEFT__INLINE weft_task *weft__op_task(struct weft__op *op) {
+    return op->embedded ? WEFT__CONTAINER_OF(op, weft_task, op) : op->task;
+}
+
+/* Tasks in order, linked through `next`. All zero is empty. */
+struct weft__tasks {
+    weft_task *first, *last;
+    size_t count;
+};
+
+WEFT__INLINE void weft__tasks_push(struct weft__tasks *tasks, weft_task *task) {
+    if (tasks->count++)
+        tasks->last->next = task;
+    else
+        tasks->first = task;
+    tasks->last = task;
+}
+
+WEFT__INLINE weft_task *weft__tasks_pop(struct weft__tasks *tasks) {
+    if (!tasks->count) return NULL;
+    weft_task *task = tasks->first;
+    if (--tasks->count) tasks->first = task->next;
+    return task;
+}
+
+/* Moves all of `from` to the end of `tasks`. */
+WEFT__INLINE void weft__tasks_splice(struct weft__tasks *tasks, struct weft__tasks *from) {
+    if (!from->count) return;
+    size_t count = tasks->count + from->count;
+    weft__tasks_push(tasks, from->first);
+    tasks->last = from->last;
+    tasks->count = count;
+    from->count = 0;
+}
+
+/* Takes a reference unless the task has ended. The record may be free, but must be mapped. */
+bool weft__task_try_retain(weft_task *task);
+
+/* Makes sure that the handle from the spawn is still out; else it is misuse of `call`. */
+void weft__task_check_joinable(weft_task *task, const char *call);
+
+/* Sets `bits` in the task's life, and ends its wait unless a shield above `level` hides it. Level
+ * 0 is the task's own cancellation; level n is that of the nth group that it has open. */
+void weft__task_interrupt(weft_task *task, uint32_t bits, unsigned level,
+                          struct weft__tasks *woken);
+
+/* How messages call a task: by its name, or else by its address and function. */
+struct weft__label {
+    char text[160];
+};
+struct weft__label weft__task_label(const weft_task *task);
+
+/* Logs a mistake that `call` refuses, naming the calling task, and returns `error`. */
+WEFT__COLD int weft__mistake(int error, const char *call, const char *what);
+/* Logs misuse of `call`, naming the calling task, and aborts. */
+WEFT__COLD _Noreturn void weft__misuse(const char *call, const char *what);
+
+#endif

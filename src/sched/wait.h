@@ -1,0 +1,67 @@
+/* How a public call waits. Most are one line:
+ *
+ *     return weft__wait(&some_op_type, primitive, data);
+ *
+ * A hot one calls weft__wait_begin, tries in its own way, and only then calls weft__wait_parked.
+ * A task may come back from any of these on another thread. */
+#ifndef WEFT_SCHED_WAIT_H
+#define WEFT_SCHED_WAIT_H
+
+#include "sched/waiters.h"
+#include "sched/worker.h"
+
+/* The calling task, or the record that stands in for the calling thread. */
+weft_task *weft__thread_task(void);
+WEFT__INLINE weft_task *weft__caller(void) {
+    struct weft__worker *worker = weft__this_worker();
+    return WEFT__LIKELY(worker) ? weft__peek(&worker->current) : weft__thread_task();
+}
+
+/* The worker that runs the calling task. Outside a task it is misuse of `call`. */
+WEFT__INLINE struct weft__worker *weft__task_worker(const char *call) {
+    struct weft__worker *worker = weft__this_worker();
+    if (WEFT__UNLIKELY(!worker || weft__peek(&worker->current) == &worker->home))
+        weft__misuse(call, "it was called outside a task");
+    return worker;
+}
+
+/* Whether anything but the common case needs a look: a cancellation, or the deadline. */
+WEFT__INLINE bool weft__task_is_alerted(struct weft__worker *worker, weft_task *task) {
+    /* Relaxed: weft__suspend reads it again behind a fence before the task parks. */
+    return (weft__load(&task->life, relaxed) & (WEFT__CANCELLED | WEFT__GROUP_FAILED)) ||
+           task->deadline <= worker->now;
+}
+
+int weft__wait_begin_slowly(const char *call);
+
+/* What every call that waits does first. It spends `cost` of the task's budget and yields if that is
+ * gone: 1 for a few instructions, WEFT__SYSTEM_CALL_COST for a system call. Returns 0, -ECANCELED
+ * or -ETIMEDOUT. Any thread. `caller`, unless NULL, gets weft__caller(). */
+WEFT__INLINE int weft__wait_begin(const char *call, int cost, weft_task **caller) {
+    struct weft__worker *worker = weft__this_worker();
+    if (WEFT__LIKELY(worker)) {
+        weft_task *task = weft__peek(&worker->current);
+        int budget = weft__peek(&worker->budget) - cost;
+        weft__poke(&worker->budget, budget);
+        if (caller) *caller = task;
+        if (WEFT__LIKELY(budget > 0 && !weft__task_is_alerted(worker, task))) return 0;
+    } else if (caller) {
+        *caller = weft__thread_task();
+    }
+    return weft__wait_begin_slowly(call);
+}
+
+/* Each of these returns the op's result, or -ECANCELED or -ETIMEDOUT if it took no effect, and works
+ * on any thread. */
+
+/* The whole of a wait: begins, tries, and parks if it must. */
+int weft__wait(const struct weft__op_type *type, void *object, void *data);
+/* The rest of a wait that has begun and has just been tried in vain. */
+int weft__wait_parked(const struct weft__op_type *type, void *object, void *data);
+/* A wait that neither cancellation nor the deadline ends: for getting lent memory back. */
+int weft__wait_shielded(const struct weft__op_type *type, void *object, void *data);
+
+/* weft_select on any thread, for the public `call`; `count` is from 1 to INT_MAX. */
+int weft__wait_any(weft_op ops[], size_t count, const char *call);
+
+#endif
