@@ -13,5 +13,6 @@
 #include <weft/select.h>
 #include <weft/task.h>
 #include <weft/time.h>
+#include <weft/version.h>
 
 #endif

@@ -1,0 +1,79 @@
+# What code that runs in tasks must be built with: weft's own, and through the targets, its users'.
+# compat/ holds the <errno.h> that stays right when a task changes thread, and stack probes keep a
+# large frame from jumping over the guard.
+add_library(weft_headers INTERFACE)
+set_target_properties(weft_headers PROPERTIES EXPORT_NAME headers)
+target_include_directories(weft_headers INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include/weft/compat>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/weft/compat>)
+target_compile_options(weft_headers INTERFACE $<$<COMPILE_LANGUAGE:C,CXX>:-fstack-clash-protection>)
+
+if(PROJECT_VERSION_MAJOR EQUAL 0)
+  set(abi_version 0.${PROJECT_VERSION_MINOR})
+else()
+  set(abi_version ${PROJECT_VERSION_MAJOR})
+endif()
+
+# Compiles SOURCES once, for the targets <name>_static and <name>_shared. Users name those
+# weft::<prefix>static and weft::<prefix>shared.
+function(weft_add_library name prefix)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "SOURCES;LIBRARIES")
+  add_library(${name}_objects OBJECT ${arg_SOURCES})
+  set_target_properties(${name}_objects PROPERTIES
+    POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
+  # With these, position-independent code is as fast as any, and never runs the dynamic linker on
+  # a task's stack.
+  target_compile_options(${name}_objects PRIVATE
+    "$<$<COMPILE_LANGUAGE:C>:-fno-semantic-interposition;-fno-plt;-ftls-model=initial-exec>")
+  if(WEFT_PROCESSOR STREQUAL "aarch64")
+    target_compile_options(${name}_objects PRIVATE -mbranch-protection=standard)
+  endif()
+  target_link_libraries(${name}_objects PRIVATE weft_headers ${arg_LIBRARIES})
+
+  foreach(kind static shared)
+    string(TOUPPER ${kind} type)
+    add_library(${name}_${kind} ${type} $<TARGET_OBJECTS:${name}_objects>)
+    add_library(weft::${prefix}${kind} ALIAS ${name}_${kind})
+    target_link_libraries(${name}_${kind} PUBLIC weft_headers PRIVATE ${arg_LIBRARIES})
+    string(REPLACE _ - file_name ${name})
+    set_target_properties(${name}_${kind} PROPERTIES
+      OUTPUT_NAME ${file_name} EXPORT_NAME ${prefix}${kind} LINKER_LANGUAGE C)
+    if(NOT PROJECT_IS_TOP_LEVEL AND NOT WEFT_INSTALL)
+      set_target_properties(${name}_objects ${name}_${kind} PROPERTIES EXCLUDE_FROM_ALL ON)
+    endif()
+  endforeach()
+
+  set(version_script ${PROJECT_SOURCE_DIR}/cmake/weft.map)
+  set_target_properties(${name}_shared PROPERTIES
+    VERSION ${PROJECT_VERSION} SOVERSION ${abi_version} LINK_DEPENDS ${version_script})
+  # nodelete: signal handlers and threads point into the library, so dlclose() must not unmap it.
+  target_link_options(${name}_shared PRIVATE
+    LINKER:--version-script=${version_script} LINKER:-z,nodelete)
+endfunction()
+
+if(BUILD_SHARED_LIBS)
+  set(default_kind shared)
+else()
+  set(default_kind static)
+endif()
+
+set(patterns *.c context/*_${WEFT_PROCESSOR}.S)
+foreach(layer base context sched sync io stream net os inspect)
+  list(APPEND patterns ${layer}/*.c)
+endforeach()
+file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+weft_add_library(weft "" SOURCES ${sources} LIBRARIES Liburing::Liburing Threads::Threads)
+weft_use_internals(weft_objects)
+add_library(weft::weft ALIAS weft_${default_kind})
+
+file(GLOB tls_sources CONFIGURE_DEPENDS tls/*.c)
+if(NOT OpenSSL_FOUND)
+  message(STATUS "weft: OpenSSL 3 was not found, so weft::tls is left out")
+elseif(tls_sources)
+  weft_add_library(weft_tls tls_ SOURCES ${tls_sources} LIBRARIES OpenSSL::SSL)
+  target_link_libraries(weft_tls_static PUBLIC weft_static)
+  target_link_libraries(weft_tls_shared PUBLIC weft_shared)
+  add_library(weft::tls ALIAS weft_tls_${default_kind})
+endif()

@@ -1,0 +1,33 @@
+add_library(test_main OBJECT support/main.c)
+target_link_libraries(test_main PUBLIC PkgConfig::Criterion)
+target_compile_options(test_main PUBLIC
+  -iquote${PROJECT_SOURCE_DIR}/src -iquote${PROJECT_SOURCE_DIR}/tests)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+list(FILTER support_sources EXCLUDE REGEX "/main\\.c$")
+add_library(test_support STATIC ${support_sources} ${PROJECT_SOURCE_DIR}/src/version.c)
+target_link_libraries(test_support PUBLIC test_main weft::static Liburing::Liburing m)
+
+# Each directory is a suite. One with a CMakeLists.txt declares its tests itself.
+file(GLOB files RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS
+  */*_test.c */*_test.cpp */CMakeLists.txt)
+list(TRANSFORM files REPLACE "/.*" "" OUTPUT_VARIABLE suites)
+list(REMOVE_DUPLICATES suites)
+
+foreach(suite IN LISTS suites)
+  if(suite STREQUAL "tls" AND NOT TARGET weft::tls)
+    continue()
+  elseif(${suite}/CMakeLists.txt IN_LIST files)
+    add_subdirectory(${suite})
+  elseif(suite STREQUAL "tls")
+    weft_add_suite(tls IO LIBRARIES weft::tls_static OpenSSL::SSL)
+  elseif(suite MATCHES "^(io|stream|net|os)$")
+    weft_add_suite(${suite} IO)
+  else()
+    weft_add_suite(${suite})
+  endif()
+endforeach()
+
+if(TARGET weft-stress)
+  weft_add_test(stress IO COMMAND weft-stress --tasks 1000)
+endif()
