@@ -34,9 +34,11 @@ enum { WEFT__NOT_WAITING = 0, WEFT__WAITING = 1 /* plus the wait's shield level 
 /* Where the task's state is. Only the worker that runs the task changes it. */
 enum weft__place {
     WEFT__UNSTARTED,
-    WEFT__RUNNING,  /* a worker is still inside it, though it may be in a run queue already */
-    WEFT__ON_STACK, /* switched out; `sp` is valid */
-    WEFT__STACKLESS /* in weft_then; `op` is valid */
+    WEFT__STACKLESS, /* parked in weft_then; `op` is valid */
+    WEFT__ON_STACK,  /* switched out; `sp` is valid */
+    /* In the last two a worker is still inside it, though it may be in a run queue already. */
+    WEFT__BETWEEN_STEPS, /* entering or leaving weft_then's wait; `op` is valid */
+    WEFT__RUNNING
 };
 
 struct weft_task {
@@ -53,7 +55,10 @@ struct weft_task {
             int64_t deadline;
             struct weft__stack *stack;
             struct weft__group *group; /* the innermost that it has open */
-            _Atomic uint32_t woken;    /* the futex of a plain thread */
+            union {
+                _Atomic uint32_t woken;     /* the futex of a plain thread */
+                const struct weft__op *awaits; /* while it is parked: the first op of its wait */
+            };
             weft_task *next; /* in a list of ready tasks; an embedded op does not use this word */
         };
     };
@@ -74,7 +79,6 @@ typedef void weft__at_end(void *arg, int result, bool ran);
 
 /* What few tasks need. Once a task has extras, they stay until its record is freed. */
 struct weft__extras {
-    _Atomic uint64_t free_mark_; /* zero: tells a walk over the records that this is no task */
     void *arg;
     char *name;
     struct weft__locals *locals;

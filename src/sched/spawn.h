@@ -1,0 +1,42 @@
+/* The start and the end of a task. */
+#ifndef WEFT_SCHED_SPAWN_H
+#define WEFT_SCHED_SPAWN_H
+
+#include <weft/group.h>
+
+#include "sched/scheduler.h"
+
+/* All that can be asked of a new task. Only `fn` is needed. */
+struct weft__spawn {
+    weft_fn *fn;
+    void *arg;
+    const weft_task_options *options;
+    weft__at_end *at_end; /* gets `at_end_arg`; a group does not log the failure of such a child */
+    void *at_end_arg;
+};
+
+/* Any thread. Gives a handle to join or detach. Returns 0, -ENOMEM, -EINVAL for bad options, or
+ * -EPIPE from outside a runtime that is cancelling its tasks. After a failure, `at_end` is not
+ * called. */
+int weft__spawn(weft_runtime *runtime, const struct weft__spawn *spawn, weft_task **out);
+
+/* weft_group_spawn_with, with the same meaning of `at_end`. */
+int weft__group_spawn(weft_group *group, const struct weft__spawn *spawn, weft_task **retained);
+
+/* Waits until the group has no child, and leaves it open. Returns 0, -ECANCELED or -ETIMEDOUT. */
+int weft__group_wait_empty(weft_group *group);
+
+/* For groups: the two halves of weft__spawn. The new task has extras, and `life` besides its own
+ * reference. */
+int weft__task_new(weft_runtime *runtime, const struct weft__spawn *spawn, uint32_t life,
+                   weft_task **out);
+bool weft__task_launch(weft_task *task, bool may_refuse);
+/* Frees a record that has no reference left, or that was never launched. */
+void weft__task_free(struct weft__worker *worker, weft_task *task);
+
+/* Runs what the task left to do at its end, unless it never `ran`. It may wait. */
+void weft__task_clean_up(weft_task *task, int result, bool ran);
+/* Publishes the result, wakes those who wait for it, and drops the task's own reference. */
+void weft__task_end(struct weft__worker *worker, weft_task *task, int result);
+
+#endif

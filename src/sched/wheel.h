@@ -1,0 +1,51 @@
+/* One worker's timers: a hierarchical wheel whose lowest level is one nanosecond wide, so that they
+ * fire in exactly the order of their deadlines. Arming and disarming take constant time. */
+#ifndef WEFT_SCHED_WHEEL_H
+#define WEFT_SCHED_WHEEL_H
+
+#include <weft/common.h>
+
+#include "base/list.h"
+#include "base/spin.h"
+
+enum { WEFT__WHEEL_LEVELS = 11, WEFT__WHEEL_SLOTS = 64 };
+
+struct weft__tasks;
+
+/* Ends a task's wait at a time. */
+struct weft__timer {
+    struct weft__link link;
+    int64_t deadline;
+    weft_task *task;
+    _Atomic(struct weft__wheel *) wheel; /* NULL unless armed */
+};
+
+/* All zero is empty. */
+struct weft__wheel {
+    weft__spin lock;
+    _Atomic size_t count;
+    _Atomic int64_t soonest; /* no timer is due before it */
+    int64_t base;            /* a timer's level is that of the highest digit where it differs */
+    uint64_t occupied[WEFT__WHEEL_LEVELS];
+    struct weft__wheel_slot {
+        struct weft__link *timers;
+        int64_t soonest; /* of all that it has held since it was empty */
+    } slots[WEFT__WHEEL_LEVELS][WEFT__WHEEL_SLOTS];
+};
+
+/* Any thread, all of these. `now` is a time that has come. */
+void weft__wheel_arm(struct weft__wheel *wheel, struct weft__timer *timer, int64_t now);
+/* False if it has fired. Either way the wheel is done with it. */
+bool weft__wheel_disarm(struct weft__timer *timer);
+/* Claims the tasks of timers that are due, up to some hundreds. */
+void weft__wheel_expire(struct weft__wheel *wheel, int64_t now, struct weft__tasks *woken);
+/* When to call weft__wheel_expire next; WEFT_FOREVER if there is no timer. */
+int64_t weft__wheel_next(struct weft__wheel *wheel);
+/* Moves all timers. No two threads may move in opposite directions. */
+void weft__wheel_move(struct weft__wheel *from, struct weft__wheel *to);
+
+static inline bool weft__wheel_may_be_due(struct weft__wheel *wheel, int64_t now) {
+    return weft__peek(&wheel->count) && weft__peek(&wheel->soonest) <= now;
+}
+
+#endif

@@ -1,0 +1,150 @@
+/* A worker: one thread that runs tasks. Between ticks it switches from task to task directly. For a
+ * tick, or when it has nothing to run, it goes home: to its thread's own stack. */
+#ifndef WEFT_SCHED_WORKER_H
+#define WEFT_SCHED_WORKER_H
+
+#include <pthread.h>
+#include <weft/select.h>
+
+#include "base/pool.h"
+#include "context/stack.h"
+#include "sched/deque.h"
+#include "sched/driver.h"
+
+/* How much a task may do without parking before it must yield. */
+enum { WEFT__BUDGET = 512, WEFT__SYSTEM_CALL_COST = 16 };
+
+/* Bucket i counts delays of up to 2^i microseconds; the last one counts the rest. */
+enum { WEFT__DELAY_BUCKETS = 22 };
+
+/* Written by the worker alone, read by anyone. */
+struct weft__worker_counts {
+    _Atomic uint64_t spawned, started, ended, stolen;
+    _Atomic int64_t busy_time;
+    _Atomic uint64_t delays[WEFT__DELAY_BUCKETS]; /* sampled: from ready to running */
+    _Atomic int64_t delay_sum;
+};
+
+/* What weft_then leaves for the moment when the task's function returns. */
+struct weft__then {
+    weft_step *step; /* NULL unless one is pending */
+    void *arg;
+    struct weft__op op;
+    int64_t deadline;
+    uint16_t shield;
+};
+
+/* The worker's own record of its ticks. */
+struct weft__pace {
+    int64_t began, ended; /* the last tick, by the real clock */
+    uint64_t switches;    /* at that tick */
+    unsigned interval;    /* switches from one tick to the next */
+    unsigned brood_age, brood_turns;
+    size_t probe; /* the place in the ring of the task whose delay is being sampled */
+    int64_t probe_began;
+    int64_t trim_at;
+    bool trimming;
+};
+
+/* The monitor's own record of the worker. */
+struct weft__watch {
+    uint64_t switches;
+    int64_t since, cpu_time;
+    bool reported;
+};
+
+enum weft__duty {
+    WEFT__OFF_DUTY, /* a spare with no thread, or one whose thread is ending */
+    WEFT__DORMANT,  /* a spare that is not needed now */
+    WEFT__AWAKE,
+    WEFT__ASLEEP_ON_FUTEX,
+    WEFT__ASLEEP_IN_POLLER
+};
+
+enum weft__trace_kind {
+    WEFT__TRACE_RUN,  /* `subject` is the task; NULL when the worker stops running one */
+    WEFT__TRACE_WAKE, /* `subject` is the task made ready */
+    WEFT__TRACE_STEAL /* `subject` is the victim, a worker */
+};
+/* Called on the worker's own thread, perhaps with its deque locked. */
+typedef void weft__tracer(struct weft__worker *worker, enum weft__trace_kind kind, void *subject);
+
+struct WEFT__OWN_LINE weft__worker {
+    /* `current` becomes a task only with the deque locked: whoever visits all deques may read every
+     * switched-out task that is no worker's `current`. */
+    _Atomic(weft_task *) current; /* &home between tasks */
+    int64_t now;                  /* a time that has come, virtual or real */
+    _Atomic int budget;
+    unsigned woken; /* tasks that the current one has made ready */
+    _Atomic uint64_t switches;
+    _Atomic uint64_t next_tick; /* in switches; any thread may zero it to call the worker home */
+    weft_task *left;            /* the task whose stack the switch under way is leaving */
+    weft_task *pending;         /* picked, but it takes the home stack to get it going */
+    weft_runtime *runtime;
+    int *errno_at;
+    void *exceptions; /* the thread's C++ exception state, if that runtime is linked */
+    _Atomic(weft__tracer *) tracer;
+    bool slow; /* its tasks run long enough for even one that waits to be worth sharing */
+    struct weft__stacks stacks;
+    struct weft__pool_cache records, extras;
+    struct weft__worker_counts counts;
+    struct weft__then then;
+    weft_task home;
+    struct weft__stack home_stack;
+    struct weft__pace pace;
+    uint64_t random;
+    size_t pinned_count;
+    int64_t stole_at;
+    size_t loot_size; /* of the steal that it is living on, or 0 */
+
+    /* The I/O layer sets it, with release, on the worker's thread. Spares never get one. */
+    _Atomic(struct weft__poller *) poller;
+    unsigned index; /* spares come after the runtime's `worker_count` */
+    pthread_t thread;
+    bool has_thread;
+    _Atomic pid_t thread_id;
+    void *signal_stack;
+
+    /* Under the runtime's idle lock. */
+    WEFT__OWN_LINE _Atomic uint32_t duty;
+    bool searching;
+    struct weft__link idle_link;
+    struct weft__tasks mailbox; /* its pinned tasks, woken elsewhere */
+    _Atomic bool has_mail;
+
+    /* The monitor writes these. */
+    WEFT__OWN_LINE struct weft__watch watch;
+    _Atomic bool stuck;
+    _Atomic uint64_t stalls;
+
+    WEFT__OWN_LINE struct weft__deque deque;
+    WEFT__OWN_LINE struct weft__wheel wheel;
+};
+
+/* The calling thread's worker, or NULL. Ask again after anything that may wait. */
+struct weft__worker *weft__this_worker(void);
+
+/* NULL without memory. */
+struct weft__worker *weft__worker_new(weft_runtime *runtime, unsigned index);
+int weft__worker_start(struct weft__worker *worker);
+void weft__worker_join(struct weft__worker *worker);
+void weft__worker_free(struct weft__worker *worker);
+
+WEFT__INLINE void weft__trace(struct weft__worker *worker, enum weft__trace_kind kind,
+                              void *subject) {
+    /* Relaxed: a tracer acquires what it needs itself. */
+    weft__tracer *tracer = weft__load(&worker->tracer, relaxed);
+    if (WEFT__UNLIKELY(tracer)) tracer(worker, kind, subject);
+}
+
+/* Repeatable from the seed, and no good for secrets. */
+WEFT__INLINE uint32_t weft__random(struct weft__worker *worker) {
+    worker->random = worker->random * 6364136223846793005U + 1442695040888963407U;
+    return (uint32_t)(worker->random >> 32);
+}
+
+WEFT__INLINE uint32_t weft__random_below(struct weft__worker *worker, uint32_t bound) {
+    return (uint32_t)((uint64_t)weft__random(worker) * bound >> 32);
+}
+
+#endif
