@@ -27,5 +27,12 @@ build() {
     cmake --build "$ROOT/build/$1" -- "${quiet[@]}" "${@:2}" >&2
 }
 
+# Usage: copy_tree DIRECTORY
+# Copies the sources as they are now, committed or not.
+copy_tree() {
+    mkdir -p "$1"
+    tar -C "$ROOT" --exclude=./build --exclude=./.git -c . | tar -C "$1" -x --no-same-owner
+}
+
 # shellcheck source=scripts/lib/packages.sh
 source "$ROOT/scripts/lib/packages.sh"

@@ -1,0 +1,30 @@
+/* A first program, valid as C and as C++. */
+#include <errno.h>
+#ifndef WEFT_ERRNO_H
+#error "code that includes only <errno.h> does not get the errno that is safe across waits"
+#endif
+
+#include <stdio.h>
+#include <weft/weft.h>
+#ifdef WITH_TLS
+#include <weft/tls.h>
+#endif
+
+static int twice(void *arg) {
+    errno = EDOM;
+    int slept = weft_sleep(1000);
+    return slept == 0 && errno == EDOM ? *(int *)arg * 2 : -1;
+}
+
+static int start(void *arg) {
+    weft_task *task = weft_spawn(twice, arg);
+    return task ? weft_join(task) : -ENOMEM;
+}
+
+int main(void) {
+    int half = 21;
+    int result = weft_run(start, &half);
+    if (result == 42 && weft_version() == WEFT_VERSION) return 0;
+    fprintf(stderr, "got %d from weft %s\n", result, weft_version_string());
+    return 1;
+}
