@@ -19,7 +19,9 @@ set(WEFT_VARIANT_old_kernel WEFT_KERNEL=5.15)
 function(weft_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "IO;ONCE" "" "LABELS;COMMAND")
   set(variants default)
-  if(NOT arg_ONCE AND (arg_IO OR WEFT_TEST_EVERY_VARIANT))
+  if(NOT arg_ONCE AND CMAKE_CROSSCOMPILING_EMULATOR)
+    set(variants epoll) # qemu-user has no io_uring.
+  elseif(NOT arg_ONCE AND (arg_IO OR WEFT_TEST_EVERY_VARIANT))
     list(APPEND variants ${WEFT_VARIANTS})
   endif()
   foreach(variant IN LISTS variants)
@@ -28,6 +30,7 @@ function(weft_add_test name)
     set_tests_properties(${test} PROPERTIES
       LABELS "${name};${variant};${arg_LABELS}"
       ENVIRONMENT "${WEFT_VARIANT_${variant}}"
+      FAIL_REGULAR_EXPRESSION "SUMMARY: [A-Za-z]+Sanitizer" # From a child whose status is ignored.
       TIMEOUT 300)
   endforeach()
 endfunction()

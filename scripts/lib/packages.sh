@@ -38,9 +38,6 @@ install  file                    file
 
 aarch64  g++-aarch64-linux-gnu   aarch64-linux-gnu-g++
 aarch64  qemu-user               qemu-aarch64
-
-ci       ccache                  ccache
-ci       util-linux              setpriv
 '
 # shellcheck disable=SC2034 # read by scripts/aarch64-sysroot
 AARCH64_LIBRARIES=(libc6-dev libstdc++6 liburing-dev libcriterion-dev libssl-dev)

@@ -6,10 +6,14 @@
 #include <dlfcn.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/compiler.h"
 
 enum { TIME_LIMIT_SECONDS = 60 };
+
+static bool is_runner;
 
 #if WEFT__ASAN || WEFT__TSAN
 #include <sanitizer/common_interface_defs.h>
@@ -31,14 +35,21 @@ const char *__tsan_default_options(void) {
     return "halt_on_error=1 atexit_sleep_ms=0";
 }
 
-static bool is_runner;
-
 /* The runner maps the memory that it shares with tests at 0x200000000000 + (rand_r() << 24), most
  * of which ThreadSanitizer keeps for itself. This steers it to the 256 GiB at 0x550000000000. */
 int rand_r(unsigned *seed) {
     int (*next_rand_r)(unsigned *) = (int (*)(unsigned *))dlsym(RTLD_NEXT, "rand_r");
     int value = next_rand_r(seed);
     return is_runner ? 0x350000 + value % 0x4000 : value;
+}
+#endif
+
+#ifdef WEFT_TEST_EMULATOR
+/* The runner starts each test by executing its own program, which the host's kernel cannot run. */
+int execve(const char *path, char *const argv[], char *const envp[]) {
+    if (!is_runner) return (int)syscall(SYS_execve, path, argv, envp);
+    const char *command[] = {WEFT_TEST_EMULATOR, path, NULL};
+    return execvpe(command[0], (char *const *)command, envp);
 }
 #endif
 
@@ -51,9 +62,7 @@ static void limit_time(struct criterion_suite_set *suite) {
 }
 
 int main(int argc, char **argv) {
-#if WEFT__TSAN
     is_runner = true;
-#endif
     struct criterion_test_set *tests = criterion_initialize();
     FOREACH_SET(struct criterion_suite_set * suite, tests->suites) limit_time(suite);
     /* Of tests that run side by side with different limits, Criterion 2.4 loses the longer limit.
