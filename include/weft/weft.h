@@ -3,6 +3,7 @@
 #ifndef WEFT_WEFT_H
 #define WEFT_WEFT_H
 
+#include <weft/blocking.h>
 #include <weft/common.h>
 #include <weft/event.h>
 #include <weft/group.h>

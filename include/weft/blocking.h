@@ -1,0 +1,26 @@
+/** @file
+ * Calls that block or compute for long, away from the workers. */
+#ifndef WEFT_BLOCKING_H
+#define WEFT_BLOCKING_H
+
+#include <weft/common.h>
+
+WEFT_BEGIN_
+
+/** The most threads that a runtime keeps for weft_blocking(). Further jobs wait, in order. */
+#define WEFT_BLOCKING_THREADS 512
+
+/** Runs `fn(arg)` on a pool thread while the task waits. The pool grows on demand, and a thread
+ * ends after a second without work. To weft, `fn` is a plain thread, with no deadline or
+ * cancellation.
+ *
+ * Cancellation and the deadline withdraw a job that has not begun. One that has is awaited, so
+ * `arg` may point into the caller's stack; the next wait reports the cancellation. Outside tasks,
+ * `fn` runs on the calling thread. **Waits. Any thread.**
+ * @return The result of `fn`. If it did not run: `-ECANCELED`, `-ETIMEDOUT`, or `-EAGAIN` or
+ * `-ENOMEM` when the host allows the pool no thread at all. */
+WEFT_API int weft_blocking(weft_fn *fn, void *arg);
+
+WEFT_END_
+
+#endif
