@@ -9,9 +9,11 @@
 #include <weft/group.h>
 #include <weft/log.h>
 #include <weft/mutex.h>
+#include <weft/net.h>
 #include <weft/queue.h>
 #include <weft/runtime.h>
 #include <weft/select.h>
+#include <weft/stream.h>
 #include <weft/task.h>
 #include <weft/time.h>
 #include <weft/version.h>

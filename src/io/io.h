@@ -1,0 +1,31 @@
+/* What the I/O layer offers to the layers above: waits on descriptors, and one-shot requests. */
+#ifndef WEFT_IO_IO_H
+#define WEFT_IO_IO_H
+
+#include "io/source.h"
+
+struct io_uring_sqe;
+
+/* Before any thread exists: settles config.backend and sets runtime->poller. Logs a failure. */
+int weft__io_start(weft_runtime *runtime);
+/* After all threads have ended, whether or not the start succeeded. */
+void weft__io_free(weft_runtime *runtime);
+
+struct weft__io_counts {
+    uint64_t submitted, completed;
+    uint64_t completed_by_io_thread; /* rescues included */
+};
+
+/* Any thread: sums over all the pollers. */
+struct weft__io_counts weft__io_counts(weft_runtime *runtime);
+
+/* Whether weft__io_request works in the calling task's runtime. On epoll it does not. */
+bool weft__io_has_requests(const char *call);
+
+/* Tasks only. Runs `sqe`, which the caller has zeroed and filled with an io_uring_prep_* call, on
+ * the I/O thread's ring, and returns its result once the kernel is done with its memory. It is a
+ * whole wait: it gives -ECANCELED or -ETIMEDOUT only if the request took no effect. Raise a shield
+ * for one that must run. Without weft__io_has_requests it gives -ENOSYS. */
+int weft__io_request(const struct io_uring_sqe *sqe, const char *call);
+
+#endif
