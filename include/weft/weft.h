@@ -3,16 +3,22 @@
 #ifndef WEFT_WEFT_H
 #define WEFT_WEFT_H
 
+#include <weft/barrier.h>
 #include <weft/blocking.h>
+#include <weft/callback.h>
 #include <weft/common.h>
+#include <weft/cond.h>
 #include <weft/event.h>
+#include <weft/future.h>
 #include <weft/group.h>
+#include <weft/interval.h>
 #include <weft/log.h>
 #include <weft/mutex.h>
 #include <weft/net.h>
 #include <weft/queue.h>
 #include <weft/runtime.h>
 #include <weft/select.h>
+#include <weft/semaphore.h>
 #include <weft/stream.h>
 #include <weft/task.h>
 #include <weft/time.h>

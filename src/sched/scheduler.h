@@ -37,6 +37,7 @@ struct weft_runtime {
     bool can_bias;
     bool ends_on_deadlock;
     struct weft__poller *poller; /* the I/O thread's */
+    struct weft__blocking_pool *blocking;
     struct weft__observer observer;
     struct weft__worker **workers; /* then the spares, up to `slot_count` */
     pthread_t monitor;
