@@ -13,17 +13,6 @@
 
 #include "support/check.h"
 
-/* Criterion keeps a thread in each test's process, and ThreadSanitizer by default lets no child of
- * such a process start threads. */
-/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)
- */
-WEFT_API const char *__tsan_default_options(void);
-__attribute__((weak)) const char *__tsan_default_options(void) {
-    return "die_after_fork=0";
-}
-/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)
- */
-
 static _Noreturn void be_child(int output, weft_fn *fn, void *arg) {
     CHECK_OK(prctl(PR_SET_PDEATHSIG, SIGKILL));
     CHECK_OK(setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}));

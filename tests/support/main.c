@@ -32,7 +32,8 @@ __attribute__((constructor)) static void make_reports_fatal(void) {
 #if WEFT__TSAN
 const char *__tsan_default_options(void);
 const char *__tsan_default_options(void) {
-    return "halt_on_error=1 atexit_sleep_ms=0";
+    /* Criterion keeps a thread in each test's process, whose forked children start more. */
+    return "halt_on_error=1 atexit_sleep_ms=0 die_after_fork=0";
 }
 
 /* The runner maps the memory that it shares with tests at 0x200000000000 + (rand_r() << 24), most
