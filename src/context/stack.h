@@ -4,9 +4,9 @@
 
 #include "base/list.h"
 #include "base/spin.h"
+#include "context/guard.h"
 
-/* Debian's libc has unprobed frames of up to 33 KiB, which would jump a guard of one page. */
-enum { WEFT__GUARD_SIZE = 64 * 1024, WEFT__CACHED_STACKS = 64 };
+enum { WEFT__CACHED_STACKS = 64 };
 
 struct weft__stack {
     char *top;  /* staggered, so that the hot ends of stacks spread over the cache */
@@ -16,7 +16,7 @@ struct weft__stack {
     struct weft__stack_chunk *chunk;
     void *sanitizer; /* ThreadSanitizer's fiber */
     unsigned valgrind_id;
-    uint8_t guard;
+    enum weft__guard guard;
 };
 
 /* All zero is empty. */
@@ -31,7 +31,8 @@ struct weft__stack_pool {
     struct weft__link *chunks; /* those that have a free stack with no memory come first */
     size_t fewest_warm;        /* since the last trim began */
     size_t to_trim;
-    _Atomic size_t warm_count, in_memory; /* copies to peek at; the second includes those in use */
+    _Atomic size_t warm_count; /* a copy to peek at */
+    _Atomic size_t in_memory;  /* warm, cached or in use */
     size_t size;
 };
 

@@ -43,8 +43,8 @@ bool weft__deque_grow(struct weft__deque *deque);
 /* Gives back a grown ring that is nearly empty. */
 void weft__deque_shrink(struct weft__deque *deque);
 
-/* Moves the unstarted children of `parent` into the ring, as far as memory allows. */
-void weft__deque_release_brood(struct weft__deque *deque, const weft_task *parent);
+/* Moves the unstarted children of `parent` into the ring. False if memory ran out first. */
+bool weft__deque_release_brood(struct weft__deque *deque, const weft_task *parent);
 /* The first task of the oldest brood, or NULL. */
 weft_task *weft__deque_pop_oldest(struct weft__deque *deque);
 /* Any one task, chosen by `random`, or NULL. */

@@ -11,7 +11,8 @@ struct weft__idle {
     struct weft__link *sleepers; /* the latest first: its cache is the warmest */
     struct weft__worker *rester; /* a sleeper that will wake soon to search again */
     unsigned searchers;
-    int64_t rest;
+    _Atomic int64_t rest; /* how long the next rest lasts */
+    int64_t rested_at;
     bool monitor_asleep;
     bool draining, exiting;
     _Atomic unsigned wakers; /* threads that have unlocked, but will still touch the runtime */
@@ -19,7 +20,7 @@ struct weft__idle {
 
     /* Copies to peek at. */
     WEFT__OWN_LINE _Atomic bool wants_work; /* a worker sleeps, and none searches or rests */
-    _Atomic bool has_sleepers;
+    _Atomic bool has_rester;
     WEFT__OWN_LINE _Atomic size_t inbox_size;
     _Atomic unsigned awake;
 };
@@ -58,9 +59,8 @@ bool weft__idle_sleep(struct weft__worker *worker, int64_t deadline, bool rest);
 
 /* For a spare, with an empty deque: waits to be needed again. False when its thread is to end. */
 bool weft__idle_lie_dormant(struct weft__worker *spare);
-/* For the monitor: puts a spare on duty, and returns what it was; for WEFT__OFF_DUTY the caller
- * starts its thread. Anything else than that or WEFT__DORMANT means that nothing was done. */
-enum weft__duty weft__idle_call_up(struct weft__worker *spare);
+/* For the monitor: puts a worker on duty. True if the caller must start its thread. */
+bool weft__idle_call_up(struct weft__worker *spare);
 /* Takes a worker whose thread could not be started off duty. */
 void weft__idle_stand_down(struct weft__worker *worker);
 

@@ -2,6 +2,7 @@
 #ifndef WEFT_SCHED_SCHEDULER_H
 #define WEFT_SCHED_SCHEDULER_H
 
+#include <signal.h>
 #include <weft/runtime.h>
 
 #include "sched/idle.h"
@@ -10,6 +11,8 @@
 
 enum {
     WEFT__MOST_SPARES = 256,
+    WEFT__SMALLEST_STACK = 32 * 1024,
+    WEFT__LARGEST_STACK = 1024 * 1024 * 1024,
     WEFT__STACK_CLASSES = 16 /* class n is 2^n times the runtime's stack size */
 };
 
@@ -26,6 +29,7 @@ struct weft__starved {
     weft__spin lock;
     struct weft__tasks tasks;
     int64_t give_up_at;
+    const char *limit;
     bool reported;
 };
 
@@ -40,6 +44,7 @@ struct weft_runtime {
     struct weft__blocking_pool *blocking;
     struct weft__observer observer;
     struct weft__worker **workers; /* then the spares, up to `slot_count` */
+    sigset_t signal_mask; /* the workers': that of the thread that started them */
     pthread_t monitor;
     bool has_monitor;
 
@@ -79,18 +84,20 @@ WEFT__INLINE unsigned weft__slot_count(weft_runtime *runtime) {
 }
 
 /* `config` has its defaults filled in. NULL without memory. */
-weft_runtime *weft__scheduler_new(const weft_config *config);
+weft_runtime *weft__scheduler_new(const weft_config *config, bool with_spares);
 /* Starts the threads, once `poller` is set. On failure the caller still stops and frees it. */
 int weft__scheduler_start(weft_runtime *runtime);
 /* Servers drain, and the workers exit once no task is left. */
 void weft__scheduler_drain(weft_runtime *runtime);
 /* Cancels the tasks outside groups, and those to come. */
 void weft__scheduler_cancel(weft_runtime *runtime);
+/* Under virtual time, nothing can wake a task. False if that is no deadlock, since none is alive. */
+bool weft__scheduler_end_deadlock(weft_runtime *runtime);
 /* After a drain: returns when all threads have ended. */
 void weft__scheduler_join(weft_runtime *runtime);
 void weft__scheduler_free(weft_runtime *runtime);
 /* Frees the record of an ended task, on a thread that is not one of its runtime's workers. */
-void weft__scheduler_take_back(weft_task *task);
+void weft__scheduler_take_back(weft_task *task, uint32_t life);
 
 /* Any thread: visits each task that has not ended, holding a reference to it. */
 void weft__each_task(weft_runtime *runtime, void (*visit)(weft_task *task, void *arg), void *arg);

@@ -26,13 +26,21 @@ int weft__group_spawn(weft_group *group, const struct weft__spawn *spawn, weft_t
 /* Waits until the group has no child, and leaves it open. Returns 0, -ECANCELED or -ETIMEDOUT. */
 int weft__group_wait_empty(weft_group *group);
 
-/* For groups: the two halves of weft__spawn. The new task has extras, and `life` besides its own
- * reference. */
-int weft__task_new(weft_runtime *runtime, const struct weft__spawn *spawn, uint32_t life,
-                   weft_task **out);
+/* The steps of a spawn. A new record is invisible until it is given its `life`, to which that adds
+ * the task's own reference. A launch may be refused as weft__idle_admit says. */
+int weft__task_new(weft_runtime *runtime, const struct weft__spawn *spawn,
+                   struct weft__group *parent, weft_task **out);
+void weft__task_give_life(weft_task *task, uint32_t life);
 bool weft__task_launch(weft_task *task, bool may_refuse);
-/* Frees a record that has no reference left, or that was never launched. */
-void weft__task_free(struct weft__worker *worker, weft_task *task);
+/* Frees a new record that was given no life. */
+void weft__task_discard(weft_task *task);
+/* Frees a record that has no reference left; `life` is its last. */
+void weft__task_free(weft_task *task, uint32_t life);
+
+/* A visitor for weft__each_task. */
+void weft__cancel_unless_in_group(weft_task *task, void *unused);
+/* Logs the result of an ended task that nobody will collect, if it is a failure. */
+void weft__task_log_failure(const weft_task *task);
 
 /* Runs what the task left to do at its end, unless it never `ran`. It may wait. */
 void weft__task_clean_up(weft_task *task, int result, bool ran);

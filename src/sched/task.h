@@ -28,7 +28,7 @@ enum {
     WEFT__ONE_REF = 1 << 9 /* the rest counts handles, and one more until the task is done */
 };
 
-/* `claim` decides who ends a wait; wait.c has the protocol. */
+/* `claim` decides who ends a wait; wait_steps.h has the protocol. */
 enum { WEFT__NOT_WAITING = 0, WEFT__WAITING = 1 /* plus the wait's shield level */ };
 
 /* Where the task's state is. Only the worker that runs the task changes it. */
@@ -144,13 +144,15 @@ bool weft__task_try_retain(weft_task *task);
 
 /* Makes sure that the handle from the spawn is still out; else it is misuse of `call`. */
 void weft__task_check_joinable(weft_task *task, const char *call);
+/* Gives up that handle to an ended task, and returns its result. */
+int weft__task_collect(weft_task *task, const char *call);
 
 /* Sets `bits` in the task's life, and ends its wait unless a shield above `level` hides it. Level
  * 0 is the task's own cancellation; level n is that of the nth group that it has open. */
 void weft__task_interrupt(weft_task *task, uint32_t bits, unsigned level,
                           struct weft__tasks *woken);
 
-/* How messages call a task: by its name, or else by its address and function. */
+/* How messages call a task: by its name, or else by its address. */
 struct weft__label {
     char text[160];
 };

@@ -27,10 +27,13 @@ WEFT__INLINE struct weft__worker *weft__task_worker(const char *call) {
 
 /* Whether anything but the common case needs a look: a cancellation, or the deadline. */
 WEFT__INLINE bool weft__task_is_alerted(struct weft__worker *worker, weft_task *task) {
-    /* Relaxed: weft__suspend reads it again behind a fence before the task parks. */
+    /* Relaxed: weft__wait_suspend reads it again behind a fence before the task parks. */
     return (weft__load(&task->life, relaxed) & (WEFT__CANCELLED | WEFT__GROUP_FAILED)) ||
            task->deadline <= worker->now;
 }
+
+/* What a wait of the calling task or thread would fail with at the time `now`, or 0. */
+int weft__wait_error(weft_task *task, int64_t now);
 
 int weft__wait_begin_slowly(const char *call);
 

@@ -7,7 +7,7 @@
 #include <weft/select.h>
 
 #include "base/pool.h"
-#include "context/stack.h"
+#include "context/switch.h"
 #include "sched/deque.h"
 #include "sched/driver.h"
 
@@ -32,6 +32,7 @@ struct weft__then {
     struct weft__op op;
     int64_t deadline;
     uint16_t shield;
+    int budget; /* set aside, so that a later wait takes the slow path and is caught */
 };
 
 /* The worker's own record of its ticks. */
@@ -39,18 +40,19 @@ struct weft__pace {
     int64_t began, ended; /* the last tick, by the real clock */
     uint64_t switches;    /* at that tick */
     unsigned interval;    /* switches from one tick to the next */
-    unsigned brood_age, brood_turns;
+    unsigned brood_age;   /* ticks since the oldest brood had its turns */
+    unsigned aged_brood, brood_turns, turns_left;
     size_t probe; /* the place in the ring of the task whose delay is being sampled */
     int64_t probe_began;
     int64_t trim_at;
-    bool trimming;
+    bool trimming, left_large_stack;
 };
 
 /* The monitor's own record of the worker. */
 struct weft__watch {
     uint64_t switches;
     int64_t since, cpu_time;
-    bool reported;
+    bool asleep, reported;
 };
 
 enum weft__duty {
@@ -80,9 +82,10 @@ struct WEFT__OWN_LINE weft__worker {
     _Atomic uint64_t next_tick; /* in switches; any thread may zero it to call the worker home */
     weft_task *left;            /* the task whose stack the switch under way is leaving */
     weft_task *pending;         /* picked, but it takes the home stack to get it going */
+    struct weft__stack *stack;  /* being entered, or left for home to give back */
     weft_runtime *runtime;
     int *errno_at;
-    void *exceptions; /* the thread's C++ exception state, if that runtime is linked */
+    struct weft__exceptions *exceptions; /* the thread's, if a C++ runtime is linked */
     _Atomic(weft__tracer *) tracer;
     bool slow; /* its tasks run long enough for even one that waits to be worth sharing */
     struct weft__stacks stacks;
@@ -93,7 +96,7 @@ struct WEFT__OWN_LINE weft__worker {
     struct weft__stack home_stack;
     struct weft__pace pace;
     uint64_t random;
-    size_t pinned_count;
+    _Atomic size_t pinned_count;
     int64_t stole_at;
     size_t loot_size; /* of the steal that it is living on, or 0 */
 
@@ -114,7 +117,8 @@ struct WEFT__OWN_LINE weft__worker {
 
     /* The monitor writes these. */
     WEFT__OWN_LINE struct weft__watch watch;
-    _Atomic bool stuck;
+    _Atomic bool stuck;     /* and has ready tasks, which busy workers should take too */
+    _Atomic bool dismissed; /* a spare that is to lie dormant */
     _Atomic uint64_t stalls;
 
     WEFT__OWN_LINE struct weft__deque deque;
@@ -126,6 +130,7 @@ struct weft__worker *weft__this_worker(void);
 
 /* NULL without memory. */
 struct weft__worker *weft__worker_new(weft_runtime *runtime, unsigned index);
+/* Puts it on duty, on a new thread if it has none. 0 or a negative errno. */
 int weft__worker_start(struct weft__worker *worker);
 void weft__worker_join(struct weft__worker *worker);
 void weft__worker_free(struct weft__worker *worker);

@@ -1,0 +1,204 @@
+/* A child stays in its group's list, and keeps its own reference, until after its result is out. So
+ * whoever holds the group's lock may cancel any child in the list, and when the list is empty no
+ * child touches the group or its owner again. */
+#include "sched/group.h"
+
+#include <weft/time.h>
+
+#include "sched/spawn.h"
+#include "sched/wait.h"
+
+enum {
+    OPEN = 1 << 1,
+    JOINED = 1 << 2,
+    CANCELLED = 1 << 3,
+    CUT_SHORT = 1 << 4 /* a child has ended with -ECANCELED because it was cancelled */
+};
+
+_Static_assert(sizeof(struct weft__group) <= sizeof(weft_group), "weft_group holds a weft__group");
+
+static uint32_t lock_group(struct weft__group *group, const char *call) {
+    uint32_t state = weft__spin_lock(&group->word);
+    if (!(state & (OPEN | JOINED))) weft__misuse(call, "the group was never opened");
+    return state;
+}
+
+/* With the lock held. Returns the new state. */
+static uint32_t cancel_children(struct weft__group *group, uint32_t state,
+                                struct weft__tasks *woken) {
+    if (state & CANCELLED) return state;
+    for (struct weft__link *at = group->children; at; at = weft__list_next(group->children, at))
+        weft__task_interrupt(WEFT__CONTAINER_OF(at, struct weft__extras, siblings)->task,
+                             WEFT__CANCELLED, 0, woken);
+    return state | CANCELLED;
+}
+
+bool weft__group_fails_owner(struct weft__group *innermost, unsigned shield) {
+    for (struct weft__group *at = innermost; at && at->level >= shield; at = at->outer)
+        if (weft__load(&at->fails_owner, seq_cst)) return true;
+    return false;
+}
+
+void weft__group_child_ended(weft_task *child, uint32_t life, struct weft__tasks *woken) {
+    struct weft__extras *extras = child->extras;
+    struct weft__group *group = extras->parent;
+    bool cut_short = child->result == -ECANCELED && life & WEFT__CANCELLED;
+    bool failed = child->result < 0 && !cut_short;
+
+    uint32_t state = weft__spin_lock(&group->word) | (cut_short ? CUT_SHORT : 0);
+    weft__list_remove(&group->children, &extras->siblings);
+    bool first = failed && !group->failure;
+    if (first) group->failure = child->result;
+    if (first && !group->keeps_going) {
+        state = cancel_children(group, state, woken);
+        weft__store(&group->fails_owner, true, seq_cst);
+        weft__task_interrupt(group->owner, WEFT__GROUP_FAILED, group->level, woken);
+    }
+    if (!group->children) weft__waiters_finish_all(&group->waiters, 0, woken);
+    weft__spin_unlock_as(&group->word, state);
+
+    if (failed && !first && life & WEFT__DETACHED && !extras->at_end) weft__task_log_failure(child);
+}
+
+static bool try_empty(struct weft__op *op) {
+    struct weft__group *group = op->object;
+    uint32_t state = weft__spin_lock(&group->word);
+    bool empty = !group->children;
+    weft__spin_unlock_as(&group->word, state);
+    op->result = 0;
+    return empty;
+}
+
+static bool enlist(struct weft__op *op) {
+    struct weft__group *group = op->object;
+    uint32_t state = weft__spin_lock(&group->word);
+    bool waits = group->children != NULL;
+    if (waits) weft__waiters_add(&group->waiters, op);
+    weft__spin_unlock_as(&group->word, state);
+    return waits;
+}
+
+static void withdraw(struct weft__op *op) {
+    struct weft__group *group = op->object;
+    weft__waiters_withdraw(&group->word, &group->waiters, op);
+}
+
+static const struct weft__op_type empty_op = {"weft_group_join", try_empty, enlist, withdraw, NULL};
+
+int weft__group_wait_empty(weft_group *group) {
+    return weft__wait(&empty_op, group, NULL);
+}
+
+void weft_group_open(weft_group *public, unsigned flags) {
+    struct weft__worker *worker = weft__task_worker(__func__);
+    weft_task *owner = weft__peek(&worker->current);
+    struct weft__group *group = (struct weft__group *)public;
+    unsigned level = WEFT__MAX(owner->group ? owner->group->level + 1U : 1U, owner->shield);
+    if (flags & ~(unsigned)WEFT_KEEP_GOING) weft__misuse(__func__, "a flag is unknown");
+    if (group == owner->group) weft__misuse(__func__, "the group is open already");
+    if (level >= UINT16_MAX - 2) weft__misuse(__func__, "too many groups are open in one task");
+    *group = (struct weft__group){.word = OPEN,
+                                  .keeps_going = flags & WEFT_KEEP_GOING,
+                                  .level = (uint16_t)level,
+                                  .owner = owner,
+                                  .runtime = worker->runtime,
+                                  .outer = owner->group};
+    owner->group = group;
+}
+
+int weft__group_spawn(weft_group *public, const struct weft__spawn *spawn, weft_task **retained) {
+    struct weft__group *group = (struct weft__group *)public;
+    if (retained) *retained = NULL;
+    if (!group->runtime) weft__misuse("weft_group_spawn", "the group was never opened");
+    if (!(weft__spin_read(&group->word) & OPEN)) return -EPIPE;
+    weft_task *task;
+    int error = weft__task_new(group->runtime, spawn, group, &task);
+    if (error) return error;
+
+    uint32_t state = weft__spin_lock(&group->word);
+    if (state & OPEN) {
+        weft__task_give_life(task, (retained ? WEFT__ONE_REF : WEFT__DETACHED) |
+                                       (state & CANCELLED ? WEFT__CANCELLED : 0));
+        weft__list_append(&group->children, &task->extras->siblings);
+    }
+    weft__spin_unlock_as(&group->word, state);
+    if (!(state & OPEN)) {
+        weft__task_discard(task);
+        return -EPIPE;
+    }
+    if (retained) *retained = task;
+    weft__task_launch(task, false);
+    return 0;
+}
+
+int weft_group_spawn(weft_group *group, weft_fn *fn, void *arg) {
+    return weft_group_spawn_with(group, NULL, fn, arg, NULL);
+}
+
+int weft_group_spawn_with(weft_group *group, const weft_task_options *options, weft_fn *fn,
+                          void *arg, weft_task **retained) {
+    return weft__group_spawn(group, &(struct weft__spawn){.fn = fn, .arg = arg, .options = options},
+                             retained);
+}
+
+void weft_group_cancel(weft_group *public) {
+    struct weft__group *group = (struct weft__group *)public;
+    struct weft__tasks woken = {0};
+    weft__spin_unlock_as(&group->word, cancel_children(group, lock_group(group, __func__), &woken));
+    weft__wake_all(&woken);
+}
+
+/* False if a child has come meanwhile. */
+static bool seal(struct weft__group *group, uint32_t *state) {
+    *state = weft__spin_lock(&group->word);
+    bool empty = !group->children;
+    weft__spin_unlock_as(&group->word, empty ? (*state & ~(uint32_t)OPEN) | JOINED : *state);
+    return empty;
+}
+
+static void leave_owner(struct weft__group *group) {
+    weft_task *owner = group->owner;
+    struct weft__group **at = &owner->group;
+    while (*at != group) at = &(*at)->outer;
+    *at = group->outer;
+    if (!weft__peek(&group->fails_owner)) return;
+    uint32_t life = weft__spin_lock(&owner->life);
+    if (!weft__group_fails_owner(owner->group, 0)) life &= ~(uint32_t)WEFT__GROUP_FAILED;
+    weft__spin_unlock_as(&owner->life, life);
+}
+
+static int join(weft_group *public, const char *call) {
+    struct weft__group *group = (struct weft__group *)public;
+    uint32_t state = lock_group(group, call);
+    weft__spin_unlock_as(&group->word, state);
+    if (state & JOINED) weft__misuse(call, "the group was joined already");
+    if (group->owner != weft__caller()) weft__misuse(call, "another task opened the group");
+
+    int reason = 0;
+    while (!seal(group, &state)) {
+        if (reason) {
+            weft__wait_shielded(&empty_op, group, NULL);
+        } else if ((reason = weft__group_wait_empty(public))) {
+            weft_group_cancel(public);
+        }
+    }
+    leave_owner(group);
+    if (group->failure) return group->failure;
+    return state & CUT_SHORT ? reason : 0;
+}
+
+int weft_group_join(weft_group *group) {
+    return join(group, __func__);
+}
+
+void weft_group_close(weft_group *public) {
+    struct weft__group *group = (struct weft__group *)public;
+    if (!(weft__spin_read(&group->word) & OPEN)) return;
+    weft_group_cancel(public);
+    join(public, __func__);
+    if (group->failure)
+        weft__log(WEFT_LOG_ERROR,
+                  "weft_group_close in %s: a child failed with %d (%s), and nobody collected that",
+                  weft__task_label(group->owner).text, group->failure,
+                  weft__error_text(group->failure));
+}

@@ -1,0 +1,91 @@
+#include "sched/steal.h"
+
+#include <weft/time.h>
+
+#include "base/clock.h"
+#include "sched/wake.h"
+
+/* What a steal costs the two workers: a wake and a visit, and cache misses for each task. */
+#define STEAL_COST WEFT_US(15)
+#define COST_PER_TASK 600
+/* A worker that keeps switching runs its one waiting task sooner than this. */
+#define LONE_TASK_GRACE WEFT_US(3)
+
+static bool steal_from(struct weft__worker *thief, struct weft__worker *victim) {
+    weft_task *loot[WEFT__MOST_STOLEN];
+    weft__biased_visit(&victim->deque.lock);
+    size_t count = weft__deque_steal(&victim->deque, loot);
+    weft__biased_depart(&victim->deque.lock);
+
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) __builtin_prefetch(loot[i], 1);
+    for (size_t i = 0; i < count; i++) {
+        if (weft__task_pinned_to(loot[i]))
+            weft__idle_mail(victim, loot[i]);
+        else
+            loot[kept++] = loot[i];
+    }
+    if (!kept) return false;
+
+    size_t unqueued = 0;
+    weft__biased_enter(&thief->deque.lock);
+    for (size_t i = 0; i < kept; i++) {
+        if (weft__peek(&loot[i]->place) == WEFT__UNSTARTED)
+            weft__deque_push_child(&thief->deque, &thief->home, loot[i]);
+        else if (!weft__deque_push(&thief->deque, loot[i]))
+            loot[unqueued++] = loot[i];
+    }
+    weft__biased_exit(&thief->deque.lock);
+    for (size_t i = 0; i < unqueued; i++) weft__idle_mail(thief, loot[i]);
+
+    weft__tally(&thief->counts.stolen, kept);
+    weft__trace(thief, WEFT__TRACE_STEAL, victim);
+    thief->loot_size = kept;
+    thief->stole_at = weft__clock();
+    return true;
+}
+
+static bool has_work_to_spare(struct weft__worker *victim) {
+    size_t size = weft__deque_size(&victim->deque);
+    if (size != 1 || weft__peek(&victim->stuck)) return size != 0;
+    uint64_t switches = weft__peek(&victim->switches);
+    for (int64_t end = weft__clock() + LONE_TASK_GRACE; weft__clock() < end;) continue;
+    return weft__peek(&victim->switches) == switches;
+}
+
+static bool is_stuck(struct weft__worker *victim) {
+    return weft__peek(&victim->stuck) && weft__deque_size(&victim->deque);
+}
+
+/* Returns the worker that it stole from, or NULL. */
+static struct weft__worker *steal(struct weft__worker *thief, bool (*fit)(struct weft__worker *)) {
+    weft_runtime *runtime = thief->runtime;
+    unsigned count = weft__slot_count(runtime);
+    unsigned first = weft__random_below(thief, count);
+    for (unsigned i = 0; i < count; i++) {
+        struct weft__worker *victim = runtime->workers[(first + i) % count];
+        if (victim != thief && fit(victim) && steal_from(thief, victim)) return victim;
+    }
+    return NULL;
+}
+
+enum weft__search weft__search(struct weft__worker *thief) {
+    bool was_woken = thief->searching;
+    int64_t loot_size = (int64_t)thief->loot_size;
+    thief->loot_size = 0;
+    if (loot_size) {
+        if (thief->pace.ended - thief->stole_at >= STEAL_COST + loot_size * COST_PER_TASK)
+            weft__idle_paid_off(thief->runtime);
+        else if (!weft__peek(&thief->runtime->stuck_count))
+            return WEFT__NOT_WORTH_IT;
+    }
+    if (!weft__idle_begin_search(thief)) return WEFT__FOUND_NOTHING;
+    struct weft__worker *victim = steal(thief, has_work_to_spare);
+    if (!victim) return was_woken ? WEFT__NOT_WORTH_IT : WEFT__FOUND_NOTHING;
+    weft__idle_end_search(thief, weft__deque_size(&victim->deque) || thief->loot_size > 1);
+    return WEFT__FOUND_WORK;
+}
+
+void weft__relieve_stuck(struct weft__worker *thief) {
+    steal(thief, is_stuck);
+}

@@ -1,0 +1,22 @@
+/* A worker's memory: finding stacks when they are short, and giving back what a spike left. All of
+ * it is for a worker at home. */
+#ifndef WEFT_SCHED_SUPPLY_H
+#define WEFT_SCHED_SUPPLY_H
+
+#include "sched/worker.h"
+
+/* A stack for a picked task. If there is none, the task joins the starved. */
+struct weft__stack *weft__find_stack(struct weft__worker *worker, weft_task *task);
+
+/* A starved task and a stack for it, if one can be had now. Ends those that have waited in vain. */
+weft_task *weft__feed_starved(struct weft__worker *worker, struct weft__stack **stack);
+/* When to call that again at the latest, by the runtime's clock. */
+int64_t weft__starved_deadline(weft_runtime *runtime);
+
+/* Plans a trim if there is a surplus, and does a slice of one that is due. Sets `pace.trim_at`. */
+void weft__trim(struct weft__worker *worker, int64_t real_now);
+
+/* Empties the worker's caches into the runtime's pools. */
+void weft__give_caches_back(struct weft__worker *worker);
+
+#endif

@@ -1,0 +1,134 @@
+/* A switch does not read the clock. So a worker counts switches, and sets the count from how long
+ * the last ones took, to come home about every TICK_TIME. */
+#include "sched/tick.h"
+
+#include <weft/time.h>
+
+#include "base/clock.h"
+#include "sched/run.h"
+#include "sched/steal.h"
+#include "sched/supply.h"
+#include "sched/wake.h"
+
+#define TICK_TIME WEFT_US(50)
+/* Time per switch. Below the first, a lock's atomic step matters, and a thief gets an answer soon.
+ * Above the second, a task is worth the wake of another worker. */
+#define BRISK_TURN 500
+#define SLOW_TURN WEFT_US(10)
+
+enum {
+    LONGEST_INTERVAL = 256,
+    VIRTUAL_INTERVAL = 64, /* fixed, so that runs repeat */
+    BRISK_SAMPLE = 32,
+    BROOD_PATIENCE = 16, /* ticks, for each brood: the deeper a tree, the more stacks a turn costs */
+    SHUFFLED_BUDGET = 4
+};
+
+static void adapt(struct weft__worker *worker, int64_t now) {
+    struct weft__pace *pace = &worker->pace;
+    weft__tally(&worker->counts.busy_time, now - pace->began);
+    int64_t turns = (int64_t)(weft__peek(&worker->switches) - pace->switches);
+    if (!turns) return;
+    int64_t turn = (now - pace->ended) / turns + 1;
+    int64_t longest = WEFT__MIN(2 * pace->interval, LONGEST_INTERVAL);
+    pace->interval = (unsigned)WEFT__MIN(TICK_TIME / turn + 1, longest);
+    worker->slow = turn > SLOW_TURN;
+
+    /* With the time in system calls at home, since the worker answers no thief there either. */
+    bool brisk = now - pace->began < turns * BRISK_TURN;
+    if (worker->runtime->can_bias && (!brisk || turns >= BRISK_SAMPLE))
+        weft__biased_prefer(&worker->deque.lock, brisk);
+}
+
+/* With the deque locked. Follows one ready task at a time through the ring. */
+static void sample_delay(struct weft__worker *worker) {
+    struct weft__pace *pace = &worker->pace;
+    struct weft__deque *deque = &worker->deque;
+    if (pace->probe_began && (deque->head >= pace->probe || deque->tail < pace->probe)) {
+        int64_t delay = pace->ended - pace->probe_began;
+        uint64_t micros = (uint64_t)WEFT__MAX(delay - 1, 0) / 1000;
+        int bucket = micros ? 64 - __builtin_clzll(micros) : 0;
+        weft__tally(&worker->counts.delays[WEFT__MIN(bucket, WEFT__DELAY_BUCKETS - 1)], 1);
+        weft__tally(&worker->counts.delay_sum, delay);
+        pace->probe_began = 0;
+    }
+    if (!pace->probe_began && deque->head != deque->tail) {
+        pace->probe = deque->tail;
+        pace->probe_began = pace->began;
+    }
+}
+
+void weft__tick(struct weft__worker *worker) {
+    weft_runtime *runtime = worker->runtime;
+    struct weft__pace *pace = &worker->pace;
+    int64_t now = weft__clock();
+    adapt(worker, now);
+    pace->began = pace->ended = now;
+    pace->switches = weft__peek(&worker->switches);
+    if (runtime->config.virtual_time)
+        pace->interval = runtime->config.shuffle ? 1 : VIRTUAL_INTERVAL;
+    else
+        worker->now = now;
+    weft__poke(&worker->next_tick, pace->switches + pace->interval);
+
+    struct weft__tasks ready = {0};
+    if (weft__wheel_may_be_due(&worker->wheel, worker->now))
+        weft__wheel_expire(&worker->wheel, worker->now, &ready);
+    weft__idle_collect(worker, &ready);
+    weft__wake_all(&ready);
+    struct weft__poller *poller = weft__peek(&worker->poller);
+    if (poller) {
+        poller->calls->poll(poller);
+        pace->ended = weft__clock();
+    }
+    if (weft__peek(&runtime->stuck_count)) weft__relieve_stuck(worker);
+    weft__trim(worker, now);
+
+    weft__share_work(worker);
+    /* A rest was for the sake of short tasks. */
+    if (worker->slow && weft__deque_size(&worker->deque) > 1 &&
+        weft__peek(&runtime->idle.has_rester))
+        weft__idle_rouse(runtime);
+}
+
+/* With the deque locked. Whether the oldest brood has a turn; it gets twice as many each time. */
+static bool is_oldest_broods_turn(struct weft__pace *pace, const struct weft__deque *deque) {
+    if (deque->brood_count < 2 || pace->aged_brood != deque->oldest) {
+        pace->aged_brood = deque->oldest;
+        pace->brood_turns = pace->turns_left = 0;
+    }
+    if (deque->brood_count < 2) return false;
+    if (!pace->turns_left && ++pace->brood_age >= BROOD_PATIENCE * deque->brood_count) {
+        pace->brood_age = 0;
+        pace->turns_left = pace->brood_turns = WEFT__MIN(2 * pace->brood_turns + 1, UINT16_MAX);
+    }
+    if (!pace->turns_left) return false;
+    pace->turns_left--;
+    return true;
+}
+
+weft_task *weft__tick_pick(struct weft__worker *worker) {
+    struct weft__deque *deque = &worker->deque;
+    bool shuffled = worker->runtime->config.shuffle;
+    weft_task *task;
+    weft__biased_enter(&deque->lock);
+    if (shuffled) {
+        task = weft__deque_pop_any(deque, weft__random(worker));
+    } else if (is_oldest_broods_turn(&worker->pace, deque)) {
+        task = weft__deque_pop_oldest(deque);
+        if (worker->pace.turns_left) weft__poke(&worker->next_tick, 0);
+    } else {
+        task = weft__deque_pop(deque, false);
+    }
+    sample_delay(worker);
+    weft__begin_turn(worker, task);
+    weft__biased_exit(&deque->lock);
+    if (shuffled && task)
+        weft__poke(&worker->budget, 1 + (int)weft__random_below(worker, SHUFFLED_BUDGET));
+    return task;
+}
+
+void weft__tick_restart(struct weft__worker *worker) {
+    worker->pace.began = worker->pace.ended = weft__clock();
+    worker->pace.switches = weft__peek(&worker->switches);
+}

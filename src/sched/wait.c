@@ -1,0 +1,125 @@
+/* Waits that keep their stack, in tasks and on plain threads. */
+#include "sched/wait.h"
+
+#include <limits.h>
+
+#include "base/system.h"
+#include "sched/run.h"
+#include "sched/wait_steps.h"
+
+/* A deadline that was seen to pass stays passed, whatever another worker's cached time says. */
+#define EXPIRED INT64_MIN
+
+weft_task *weft__thread_task(void) {
+    static _Thread_local weft_task thread = {.life = WEFT__THREAD, .deadline = WEFT_FOREVER};
+    return &thread;
+}
+
+int weft__wait_error(weft_task *task, int64_t now) {
+    if (weft__is_cancelled(task, task->shield, task->group)) return -ECANCELED;
+    if (task->deadline > now) return 0;
+    task->deadline = EXPIRED;
+    return -ETIMEDOUT;
+}
+
+int weft__wait_begin_slowly(const char *call) {
+    struct weft__worker *worker = weft__this_worker();
+    if (!worker) {
+        weft_task *thread = weft__thread_task();
+        return thread->deadline == WEFT_FOREVER ? 0 : weft__wait_error(thread, weft__clock());
+    }
+    weft_task *task = weft__peek(&worker->current);
+    weft__check_may_park(worker, call);
+    if (weft__peek(&worker->budget) <= 0) worker = weft__take_turns(worker, task);
+    return weft__wait_error(task, worker->now);
+}
+
+static void park_thread(weft_task *thread, int64_t limit) {
+    while (!weft__load(&thread->woken, acquire)) { /* pairs with wake_thread */
+        if (limit != WEFT_FOREVER && weft__clock() >= limit) {
+            if (weft__task_claim(thread)) return;
+            limit = WEFT_FOREVER; /* the winner of the claim is about to wake it */
+        }
+        weft__futex_wait(&thread->woken, 0, limit);
+    }
+    weft__poke(&thread->woken, 0);
+}
+
+/* The loop of wait_steps.h. `tried` leaves out its first attempt. */
+WEFT__INLINE int run_wait(struct weft__op *ops, int count, const char *call, bool tried) {
+    struct weft__worker *worker = weft__this_worker();
+    weft_task *task = worker ? weft__peek(&worker->current) : weft__thread_task();
+    struct weft__timer timer;
+    struct weft__wait wait = {.task = task,
+                              .ops = ops,
+                              .count = count,
+                              .deadline = task->deadline,
+                              .shield = task->shield,
+                              .group = task->group,
+                              .timer = &timer};
+    weft__wait_open(&wait);
+    int outcome = tried ? WEFT__PENDING : weft__wait_attempt(&wait, worker);
+    if (WEFT__LIKELY(worker) && outcome == WEFT__PENDING) {
+        weft__check_may_park(worker, call);
+        task->awaits = ops;
+    }
+    while (outcome == WEFT__PENDING) {
+        if (weft__wait_suspend(&wait, worker)) {
+            if (WEFT__LIKELY(worker))
+                worker = weft__park(worker, task);
+            else
+                park_thread(task, weft__wait_limit(&wait));
+        }
+        outcome = weft__wait_settle(&wait, worker);
+    }
+    if (outcome == -ETIMEDOUT) task->deadline = EXPIRED;
+    return outcome;
+}
+
+WEFT__INLINE int wait_for_one(const struct weft__op_type *type, void *object, void *data,
+                              bool tried) {
+    struct weft__op op = {.type = type, .object = object, .data = data};
+    int outcome = run_wait(&op, 1, type->call, tried);
+    return outcome < 0 ? outcome : op.result;
+}
+
+int weft__wait_parked(const struct weft__op_type *type, void *object, void *data) {
+    return wait_for_one(type, object, data, true);
+}
+
+static int wait_untried(const struct weft__op_type *type, void *object, void *data) {
+    return wait_for_one(type, object, data, false);
+}
+
+int weft__wait(const struct weft__op_type *type, void *object, void *data) {
+    int error = weft__wait_begin(type->call, 1, NULL);
+    return error ? error : wait_untried(type, object, data);
+}
+
+int weft__wait_shielded(const struct weft__op_type *type, void *object, void *data) {
+    WEFT_SHIELD();
+    return wait_untried(type, object, data);
+}
+
+int weft__wait_any(weft_op ops[], size_t count, const char *call) {
+    int error = weft__wait_begin(call, 1, NULL);
+    return error ? error : run_wait((struct weft__op *)ops, (int)count, call, false);
+}
+
+void weft__check_ops(weft_op ops[], size_t count, const char *call) {
+    for (size_t i = 0; i < count; i++)
+        if (!((struct weft__op *)&ops[i])->type)
+            weft__misuse(call, "an op was not made by a weft_op_ call");
+}
+
+int weft_select(weft_op ops[], size_t count) {
+    weft__task_worker(__func__);
+    if (count == 0 || count > INT_MAX) return -EINVAL;
+    weft__check_ops(ops, count, __func__);
+    return weft__wait_any(ops, count, __func__);
+}
+
+int weft_check(void) {
+    weft_task *task = weft__caller();
+    return weft__wait_error(task, task->deadline == WEFT_FOREVER ? 0 : weft_now());
+}

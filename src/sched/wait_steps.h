@@ -1,0 +1,159 @@
+/* The one wait protocol. Blocking calls, weft_select and weft_then are all this loop:
+ *
+ *     attempt; while (nothing happened) { if (suspend) park; settle; }
+ *
+ * `suspend` opens the task's claim, enlists each op and arms a timer. Whoever closes the claim, be it
+ * a primitive, a cancel, the timer or the task itself, has ended the wait, and all others leave the
+ * task alone. A primitive claims before it hands anything over, so a wait that ends otherwise took
+ * nothing. `settle` withdraws the rest. The races:
+ *
+ * - A primitive becomes ready after the try: `enlist` sees that under its lock, and the task claims
+ *   itself and tries again.
+ * - A cancel comes before the claim is open: the canceller writes `life` and then reads `claim`; the
+ *   task writes `claim` and then reads `life`. With a fence in each, one sees the other.
+ * - The task is woken before it has left its stack: it is queued at once, and the worker that picks
+ *   it waits for `place` to say that it has left.
+ * - The primitive is freed while a loser withdraws: see waiters.h. */
+#ifndef WEFT_SCHED_WAIT_STEPS_H
+#define WEFT_SCHED_WAIT_STEPS_H
+
+#include <weft/time.h>
+
+#include "base/clock.h"
+#include "sched/group.h"
+#include "sched/wait.h"
+
+/* A step gives this, the index of the op that took effect, -ECANCELED or -ETIMEDOUT. */
+enum { WEFT__PENDING = -EINPROGRESS };
+
+struct weft__wait {
+    weft_task *task;
+    struct weft__op *ops; /* as far apart as in an array of weft_op */
+    int count;
+    int sleeper; /* the op that waits for the earliest time, or -1 */
+    int64_t deadline;
+    uint16_t shield;
+    struct weft__group *group;
+    struct weft__timer *timer;
+};
+
+WEFT__INLINE struct weft__op *weft__wait_op(const struct weft__wait *wait, int index) {
+    return (struct weft__op *)((char *)wait->ops + (size_t)index * sizeof(weft_op));
+}
+
+/* `worker` is NULL on a plain thread, here and below. */
+WEFT__INLINE int64_t weft__cached_now(struct weft__worker *worker) {
+    return worker ? worker->now : weft__clock();
+}
+
+WEFT__INLINE bool weft__is_cancelled(weft_task *task, unsigned shield, struct weft__group *group) {
+    uint32_t life = weft__load(&task->life, seq_cst);
+    if (WEFT__LIKELY(!(life & (WEFT__CANCELLED | WEFT__GROUP_FAILED)))) return false;
+    return (life & WEFT__CANCELLED && !shield) || weft__group_fails_owner(group, shield);
+}
+
+WEFT__INLINE void weft__wait_find_sleeper(struct weft__wait *wait) {
+    wait->sleeper = -1;
+    for (int i = 0; i < wait->count; i++) {
+        struct weft__op *op = weft__wait_op(wait, i);
+        if (op->type->due &&
+            (wait->sleeper < 0 || op->due < weft__wait_op(wait, wait->sleeper)->due))
+            wait->sleeper = i;
+    }
+}
+
+/* Readies the ops for a new wait. */
+WEFT__INLINE void weft__wait_open(struct weft__wait *wait) {
+    for (int i = 0; i < wait->count; i++) {
+        struct weft__op *op = weft__wait_op(wait, i);
+        weft__poke(&op->state, WEFT__OP_IDLE);
+        op->retried = false;
+        op->task = wait->task;
+        if (op->type->due) op->due = op->type->due(op);
+    }
+    weft__wait_find_sleeper(wait);
+}
+
+/* When the clock ends the wait. */
+WEFT__INLINE int64_t weft__wait_limit(const struct weft__wait *wait) {
+    if (wait->sleeper < 0) return wait->deadline;
+    return WEFT__MIN(wait->deadline, weft__wait_op(wait, wait->sleeper)->due);
+}
+
+WEFT__INLINE bool weft__wait_sleeper_is_due(const struct weft__wait *wait, int64_t now) {
+    return wait->sleeper >= 0 &&
+           weft__wait_op(wait, wait->sleeper)->due <= WEFT__MIN(now, wait->deadline);
+}
+
+WEFT__INLINE int weft__wait_attempt(struct weft__wait *wait, struct weft__worker *worker) {
+    if (weft__is_cancelled(wait->task, wait->shield, wait->group)) return -ECANCELED;
+    int64_t now = weft__cached_now(worker);
+    if (wait->deadline <= now) return -ETIMEDOUT;
+    int index = 0;
+    if (wait->count > 1 && worker) index = (int)weft__random_below(worker, (uint32_t)wait->count);
+    for (int left = wait->count; left > 0; left--) {
+        struct weft__op *op = weft__wait_op(wait, index);
+        bool may = !op->type->due || (index == wait->sleeper && op->due <= now);
+        if (may && op->type->try_now(op)) return index;
+        if (++index == wait->count) index = 0;
+    }
+    return WEFT__PENDING;
+}
+
+/* Whether the task must park. Either way it settles next. */
+WEFT__INLINE bool weft__wait_suspend(struct weft__wait *wait, struct weft__worker *worker) {
+    weft_task *task = wait->task;
+    int64_t limit = weft__wait_limit(wait);
+    bool timed = worker && limit != WEFT_FOREVER;
+    bool ready = false;
+    /* Release: pairs with the claim, after which the winner writes `next`. */
+    weft__store(&task->claim, (uint16_t)(WEFT__WAITING + wait->shield), release);
+    for (int i = 0; i < wait->count && !ready; i++) {
+        struct weft__op *op = weft__wait_op(wait, i);
+        ready = !op->type->due && !op->type->enlist(op);
+    }
+    if (timed) {
+        wait->timer->deadline = limit;
+        wait->timer->task = task;
+        weft__wheel_arm(&worker->wheel, wait->timer, worker->now);
+    }
+    if (wait->sleeper >= 0 && !timed)
+        weft__fence(); /* there may have been no lock */
+    else
+        weft__fence_after_lock();
+    if (ready || weft__is_cancelled(task, wait->shield, wait->group)) return !weft__task_claim(task);
+    return true;
+}
+
+WEFT__INLINE int weft__wait_settle(struct weft__wait *wait, struct weft__worker *worker) {
+    /* The timer may have fired on a worker whose cached time is later than this one's. */
+    if (worker && weft__wait_limit(wait) != WEFT_FOREVER && !weft__wheel_disarm(wait->timer))
+        worker->now = WEFT__MAX(worker->now, wait->timer->deadline);
+
+    int winner = -1;
+    for (int i = 0; i < wait->count; i++) {
+        struct weft__op *op = weft__wait_op(wait, i);
+        uint8_t state = weft__load(&op->state, acquire); /* pairs with weft__waiters_drop */
+        if (state == WEFT__OP_LISTED)
+            op->type->withdraw(op);
+        else if (state != WEFT__OP_IDLE)
+            winner = i;
+    }
+    if (WEFT__LIKELY(winner >= 0)) {
+        struct weft__op *op = weft__wait_op(wait, winner);
+        if (!weft__op_is_retry(op) || op->type->try_now(op)) return winner;
+        weft__poke(&op->state, WEFT__OP_IDLE);
+        op->retried = true;
+    } else if (weft__wait_sleeper_is_due(wait, weft__cached_now(worker)) &&
+               !weft__is_cancelled(wait->task, wait->shield, wait->group)) {
+        /* It came before the deadline, though both may have passed by now. */
+        struct weft__op *op = weft__wait_op(wait, wait->sleeper);
+        if (op->type->try_now(op)) return wait->sleeper;
+    }
+    return weft__wait_attempt(wait, worker);
+}
+
+/* Misuse of `call` if an op was not made by a weft_op_ call. */
+void weft__check_ops(weft_op ops[], size_t count, const char *call);
+
+#endif

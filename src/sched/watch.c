@@ -1,0 +1,177 @@
+/* A wait for many tasks is one select with an op on each. Those ops share a tally, and an ending task
+ * claims the waiter only if its end decides the wait. So n tasks cost one wake, not n of them. */
+#include "sched/watch.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <weft/group.h>
+
+#include "sched/wait.h"
+
+enum { OPS_ON_STACK = 16 };
+
+struct tally {
+    weft_until until;
+    _Atomic size_t running;
+};
+
+static bool is_decisive(weft_until until, int result) {
+    return until == WEFT_FIRST_COMPLETED || (until == WEFT_FIRST_FAILED && result < 0) ||
+           (until == WEFT_FIRST_SUCCEEDED && result >= 0);
+}
+
+/* An op's `result` is 1 until its task's end is in the tally, and then tells whether that decided. */
+static bool ends_wait(struct weft__op *op) {
+    weft_task *task = op->object;
+    struct tally *tally = op->data;
+    if (!tally) return true;
+    if (op->result == 1) {
+        bool last = weft__fetch_sub(&tally->running, 1) == 1;
+        op->result = last || is_decisive(tally->until, task->result) ? 0 : -EAGAIN;
+    }
+    return op->result == 0;
+}
+
+static int result_of(struct weft__op *op) {
+    return op->data ? 0 : weft_task_result(op->object);
+}
+
+static bool try_done(struct weft__op *op) {
+    if (!weft_task_done(op->object) || !ends_wait(op)) return false;
+    op->result = result_of(op);
+    return true;
+}
+
+static bool enlist(struct weft__op *op) {
+    weft_task *task = op->object;
+    if (!task) return false;
+    uint32_t life = weft__spin_lock(&task->life);
+    if (!(life & WEFT__DONE)) weft__waiters_add(&task->waiters, op);
+    weft__spin_unlock_as(&task->life, life);
+    return !(life & WEFT__DONE) || !ends_wait(op);
+}
+
+static void withdraw(struct weft__op *op) {
+    weft_task *task = op->object;
+    weft__waiters_withdraw(&task->life, &task->waiters, op);
+}
+
+static const struct weft__op_type done_op = {"weft_op_done", try_done, enlist, withdraw, NULL};
+static const struct weft__op_type join_op = {"weft_join", try_done, enlist, withdraw, NULL};
+static const struct weft__op_type wait_op = {"weft_wait", try_done, enlist, withdraw, NULL};
+static const struct weft__op_type gather_op = {"weft_gather", try_done, enlist, withdraw, NULL};
+
+void weft__tell_watchers(weft_task *task, struct weft__tasks *woken) {
+    while (task->waiters) {
+        struct weft__op *op = weft__op_of(task->waiters);
+        if (ends_wait(op) && weft__task_claim(weft__op_task(op))) {
+            weft__list_remove(&task->waiters, &op->link);
+            weft__op_finish(op, op->data ? 0 : task->result, woken);
+        } else {
+            weft__waiters_drop(&task->waiters, op);
+        }
+    }
+}
+
+weft_op weft_op_done(weft_task *task) {
+    return weft__op_new(&done_op, task, NULL);
+}
+
+int weft__await_end(weft_task *task, bool shielded) {
+    if (shielded) {
+        weft__wait_shielded(&join_op, task, NULL);
+        return 0;
+    }
+    int error = weft__wait_begin(join_op.call, 1, NULL);
+    if (!error) error = weft__wait_parked(&join_op, task, NULL);
+    return weft_task_done(task) ? 0 : error;
+}
+
+/* Returns the index of the task that ended the wait. The first that had decided it already wins. */
+static ssize_t watch(const struct weft__op_type *type, weft_task *const tasks[], size_t count,
+                     weft_until until) {
+    size_t running = 0;
+    ssize_t last = -EINVAL;
+    for (size_t i = 0; i < count; i++) {
+        if (!tasks[i]) continue;
+        last = (ssize_t)i;
+        if (!weft_task_done(tasks[i]))
+            running++;
+        else if (is_decisive(until, tasks[i]->result))
+            return last;
+    }
+    if (!running) return last;
+
+    weft_op few[OPS_ON_STACK];
+    weft_op *ops = count <= OPS_ON_STACK ? few : count <= INT_MAX ? malloc(count * sizeof *ops) : 0;
+    if (!ops) return -ENOMEM;
+    struct tally tally = {.until = until};
+    size_t watched = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!tasks[i]) continue;
+        ops[watched] = weft__op_new(type, tasks[i], &tally);
+        ops[watched++].result = 1;
+    }
+    weft__poke(&tally.running, watched);
+    ssize_t index = weft__wait_any(ops, watched, type->call);
+    if (ops != few) free(ops);
+    for (ssize_t i = 0; i <= index; i++) index += !tasks[i];
+    return index;
+}
+
+ssize_t weft_wait(weft_task *const tasks[], size_t count, weft_until until) {
+    int error = weft__wait_begin(__func__, 1, NULL);
+    if (error) return error;
+    if ((unsigned)until > WEFT_FIRST_SUCCEEDED) return -EINVAL;
+    return watch(&wait_op, tasks, count, until);
+}
+
+/* Without memory to watch them all, a failure is seen only once the tasks before it have ended. */
+static ssize_t watch_in_turn(weft_task *const tasks[], size_t count, weft_until until) {
+    for (size_t i = 0; i < count; i++) {
+        if (!tasks[i]) continue;
+        int error = weft__await_end(tasks[i], false);
+        if (error) return error;
+        if (is_decisive(until, tasks[i]->result)) return (ssize_t)i;
+    }
+    return -EINVAL;
+}
+
+int weft_gather(weft_task *const tasks[], size_t count, int results[], unsigned flags) {
+    if (flags & ~(unsigned)WEFT_KEEP_GOING) weft__misuse(__func__, "a flag is unknown");
+    int failure = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (tasks[i])
+            weft__task_check_joinable(tasks[i], __func__);
+        else
+            failure = -ENOMEM;
+    }
+
+    /* Why the tasks are cut short: 0, a task's failure, or the caller's own cancel or deadline. */
+    int cut = flags & WEFT_KEEP_GOING ? 0 : failure;
+    bool own_reason = false;
+    for (weft_until until = WEFT_FIRST_FAILED; !cut; until = WEFT_ALL_COMPLETED) {
+        ssize_t index = watch(&gather_op, tasks, count, until);
+        if (index == -ENOMEM) index = watch_in_turn(tasks, count, until);
+        own_reason = index == -ECANCELED || index == -ETIMEDOUT;
+        if (own_reason) cut = (int)index;
+        if (index < 0 || until == WEFT_ALL_COMPLETED || tasks[index]->result >= 0) break;
+        if (!failure) failure = tasks[index]->result;
+        if (!(flags & WEFT_KEEP_GOING)) cut = failure;
+    }
+
+    for (size_t i = 0; cut && i < count; i++) weft_cancel(tasks[i]);
+    int reason = 0;
+    for (size_t i = 0; i < count; i++) {
+        int result = -ENOMEM;
+        if (tasks[i]) {
+            if (!weft_task_done(tasks[i])) weft__await_end(tasks[i], true);
+            bool caused = cut && weft_task_cancelled(tasks[i]) && tasks[i]->result == -ECANCELED;
+            result = weft__task_collect(tasks[i], __func__);
+            if (caused && own_reason) result = reason = cut;
+            if (!caused && !failure && result < 0) failure = result;
+        }
+        if (results) results[i] = result;
+    }
+    return failure ? failure : reason;
+}

@@ -1,0 +1,251 @@
+/* A worker's thread, and the loop on its home stack. */
+#include "sched/worker.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+#include <weft/time.h>
+
+#include "base/system.h"
+#include "context/crash.h"
+#include "sched/run.h"
+#include "sched/scheduler.h"
+#include "sched/steal.h"
+#include "sched/supply.h"
+#include "sched/tick.h"
+
+/* Where a virtual clock starts: the same in every run, and far enough from zero to subtract from. */
+#define VIRTUAL_EPOCH WEFT_SECONDS(1000000)
+
+static _Thread_local struct weft__worker *this_worker;
+
+/* The compiler must not keep a thread-local's address across a switch. The asm stops it from
+ * finding, even at link time, that this function could be merged with an earlier call. */
+WEFT__NOINLINE struct weft__worker *weft__this_worker(void) {
+    __asm__ volatile("");
+    return this_worker;
+}
+
+/* Runs the current task. */
+static void run(struct weft__worker *worker, weft_task *task, struct weft__stack *stack) {
+    enum weft__place place;
+    for (unsigned rounds = 0; (place = weft__place_of(task)) > WEFT__ON_STACK;)
+        weft__backoff(&rounds);
+    if (place != WEFT__ON_STACK && !stack) {
+        weft__poke(&worker->current, &worker->home); /* it may starve, and go to another worker */
+        if (!(stack = weft__find_stack(worker, task))) return;
+        weft__biased_enter(&worker->deque.lock);
+        weft__poke(&worker->current, task);
+        weft__biased_exit(&worker->deque.lock);
+    }
+    weft__run_from_home(worker, stack);
+    if (!worker->stack) return;
+    struct weft__stacks large = {0};
+    weft__stacks_push(&large, worker->stack);
+    weft__stack_pool_flush(worker->stack->pool, &large, 0);
+    worker->stack = NULL;
+    worker->pace.left_large_stack = true;
+    weft__trace(worker, WEFT__TRACE_RUN, NULL);
+}
+
+/* Runs a task that is in no deque. */
+static void run_aside(struct weft__worker *worker, weft_task *task, struct weft__stack *stack) {
+    weft__biased_enter(&worker->deque.lock);
+    weft__poke(&worker->current, task);
+    weft__biased_exit(&worker->deque.lock);
+    run(worker, task, stack);
+}
+
+static void run_pending(struct weft__worker *worker) {
+    for (weft_task *task; (task = worker->pending);) {
+        worker->pending = NULL;
+        run_aside(worker, task, NULL);
+    }
+}
+
+/* Runs tasks up to the next tick. False if there was none. */
+static bool run_some(struct weft__worker *worker) {
+    struct weft__stack *stack = NULL;
+    weft_task *task = NULL;
+    if (WEFT__UNLIKELY(weft__peek(&worker->runtime->has_starved))) {
+        weft__poke(&worker->next_tick, 0); /* so that each freed stack goes to them */
+        task = weft__feed_starved(worker, &stack);
+    }
+    if (task) {
+        weft__biased_enter(&worker->deque.lock);
+        weft__begin_turn(worker, task);
+        weft__biased_exit(&worker->deque.lock);
+    } else {
+        stack = NULL;
+        if (!(task = weft__tick_pick(worker))) return false;
+    }
+    if (worker->searching) weft__idle_end_search(worker, weft__deque_size(&worker->deque));
+    run(worker, task, stack);
+    run_pending(worker);
+    return true;
+}
+
+static int64_t next_deadline(struct weft__worker *worker) {
+    int64_t timer = weft__peek(&worker->wheel.count) ? weft__wheel_next(&worker->wheel) : WEFT_FOREVER;
+    int64_t starved = weft__starved_deadline(worker->runtime);
+    return WEFT__MIN(timer, starved);
+}
+
+static bool is_busy(struct weft__poller *poller) {
+    return poller && poller->calls->is_busy(poller);
+}
+
+/* Every task waits. False if only something outside can change that. */
+static bool pass_virtual_time(struct weft__worker *worker) {
+    weft_runtime *runtime = worker->runtime;
+    /* In this order: what stops being outstanding has woken its task by then. */
+    if (weft__load(&runtime->outside_jobs, seq_cst)) return false;
+    bool expects_io = is_busy(weft__peek(&worker->poller)) || is_busy(runtime->poller);
+    if (weft__load(&runtime->idle.inbox_size, seq_cst)) return true;
+
+    int64_t next = next_deadline(worker);
+    if (next != WEFT_FOREVER) {
+        worker->now = WEFT__MAX(worker->now, next);
+        return true;
+    }
+    if (expects_io || !runtime->ends_on_deadlock) return false;
+    return weft__scheduler_end_deadlock(runtime);
+}
+
+/* False when it is time to exit. */
+static bool await_work(struct weft__worker *worker) {
+    weft_runtime *runtime = worker->runtime;
+    enum weft__search search = weft__search(worker);
+    if (search == WEFT__FOUND_WORK) return true;
+    int64_t deadline = worker->pace.trim_at;
+    if (!runtime->config.virtual_time) {
+        int64_t next = next_deadline(worker);
+        deadline = WEFT__MIN(deadline, next);
+    } else if (pass_virtual_time(worker)) {
+        return true;
+    }
+    if (deadline <= worker->pace.ended) return true;
+    if (runtime->can_bias) weft__biased_prefer(&worker->deque.lock, false);
+    weft__tally(&worker->counts.busy_time, worker->pace.ended - worker->pace.began);
+    bool stays = weft__idle_sleep(worker, deadline, search == WEFT__NOT_WORTH_IT);
+    weft__tick_restart(worker);
+    return stays;
+}
+
+/* A spare hands on all that it holds. False when its thread is to end. */
+static bool step_aside(struct weft__worker *spare) {
+    weft_runtime *runtime = spare->runtime;
+    weft__poke(&spare->dismissed, false);
+    if (weft__peek(&spare->pinned_count)) return true;
+
+    struct weft__tasks tasks = {0};
+    weft__biased_prefer(&spare->deque.lock, false);
+    weft__biased_enter(&spare->deque.lock);
+    for (weft_task *task; (task = weft__deque_pop(&spare->deque, false));)
+        weft__tasks_push(&tasks, task);
+    weft__deque_shrink(&spare->deque);
+    weft__biased_exit(&spare->deque.lock);
+    if (tasks.count) weft__idle_inject(runtime, &tasks);
+
+    struct weft__worker *heir = runtime->workers[spare->index % runtime->worker_count];
+    weft__wheel_move(&spare->wheel, &heir->wheel);
+    weft__give_caches_back(spare);
+    weft__idle_mail(heir, NULL);
+    bool stays = weft__idle_lie_dormant(spare);
+    weft__tick_restart(spare);
+    return stays;
+}
+
+static void work(struct weft__worker *worker) {
+    weft__tick_restart(worker);
+    for (bool stays = true; stays;) {
+        weft__tick(worker);
+        if (WEFT__UNLIKELY(weft__peek(&worker->dismissed)))
+            stays = step_aside(worker);
+        else
+            stays = run_some(worker) || await_work(worker);
+    }
+}
+
+static void *worker_thread(void *arg) {
+    struct weft__worker *worker = arg;
+    this_worker = worker;
+    worker->errno_at = &errno;
+    worker->exceptions = weft__exceptions_of_thread();
+    weft__poke(&worker->thread_id, gettid());
+    weft__stack_of_thread(&worker->home_stack);
+    bool spare = worker->index >= worker->runtime->worker_count;
+    weft__thread_name(spare ? "weft-spare-%u" : "weft-%u", worker->index);
+    bool lends_signal_stack = weft__signal_stack_use(worker->signal_stack);
+    pthread_sigmask(SIG_SETMASK, &worker->runtime->signal_mask, NULL);
+
+    work(worker);
+
+    struct weft__poller *poller = weft__peek(&worker->poller);
+    if (poller) poller->calls->retire(poller);
+    if (lends_signal_stack) weft__signal_stack_stop_using();
+    this_worker = NULL; /* destructors of thread-locals run next, as on a plain thread */
+    return NULL;
+}
+
+static const char *overflowed(const char *address, const struct weft__stack **stack) {
+    struct weft__worker *worker = this_worker;
+    if (!worker) return NULL;
+    /* During a switch, the stack is still that of the task that is being left. */
+    weft_task *suspects[] = {worker->left, weft__peek(&worker->current)};
+    for (size_t i = 0; i < WEFT__COUNT_OF(suspects); i++) {
+        weft_task *task = suspects[i];
+        if (!task || task == &worker->home || weft__peek(&task->place) != WEFT__RUNNING) continue;
+        *stack = task->stack;
+        if (weft__stack_guards(task->stack, address)) return weft_task_name(task);
+    }
+    return NULL;
+}
+
+static void exception_escaped(void) {
+    weft__log(WEFT_LOG_FATAL, "an exception escaped from %s", weft__task_label(weft_self()).text);
+}
+
+struct weft__worker *weft__worker_new(weft_runtime *runtime, unsigned index) {
+    static const struct weft__crash_witness witness = {overflowed, exception_escaped};
+    weft__crash_watch(&witness);
+
+    /* Mapped, so that the parts of the deque and the wheel that it never uses cost nothing. */
+    struct weft__worker *worker = weft__map(sizeof *worker, 1);
+    if (!worker) return NULL;
+    weft__deque_init(&worker->deque);
+    worker->signal_stack = weft__signal_stack_new();
+    if (!worker->signal_stack) {
+        weft__worker_free(worker);
+        return NULL;
+    }
+    worker->runtime = runtime;
+    worker->index = index;
+    worker->random = runtime->config.shuffle * 0x9e3779b97f4a7c15U + index;
+    worker->now = runtime->config.virtual_time ? VIRTUAL_EPOCH : 0;
+    worker->home.deadline = WEFT_FOREVER;
+    worker->home.stack = &worker->home_stack;
+    weft__poke(&worker->current, &worker->home);
+    worker->pace.interval = 1;
+    worker->pace.trim_at = WEFT_FOREVER;
+    return worker;
+}
+
+int weft__worker_start(struct weft__worker *worker) {
+    if (!weft__idle_call_up(worker)) return 0;
+    weft__worker_join(worker);
+    int error = weft__thread_start(&worker->thread, true, worker_thread, worker);
+    worker->has_thread = !error;
+    if (error) weft__idle_stand_down(worker);
+    return error;
+}
+
+void weft__worker_join(struct weft__worker *worker) {
+    if (worker->has_thread) pthread_join(worker->thread, NULL);
+    worker->has_thread = false;
+}
+
+void weft__worker_free(struct weft__worker *worker) {
+    weft__deque_destroy(&worker->deque);
+    weft__signal_stack_free(worker->signal_stack);
+    munmap(worker, sizeof *worker);
+}
