@@ -35,9 +35,9 @@ WEFT_API ssize_t weft_wait(weft_task *const tasks[], size_t count, weft_until un
 /** A scope for tasks: its children end before it does.
  *
  * A child's failure cancels the others and, until the join, the owner's waits. A child that ends
- * with `-ECANCELED` because it was cancelled has not failed. Groups nest: a join clears only its own
- * group's cancellation. The owner's cancellation reaches the children at the join. Children of a
- * cancelled group start cancelled. A group must not move while it is open. */
+ * with `-ECANCELED` because it was cancelled has not failed. Groups nest: a join clears only its
+ * own group's cancellation. The owner's cancellation reaches the children at the join. Children of
+ * a cancelled group start cancelled. A group must not move while it is open. */
 typedef struct weft_group {
     void *private_[12]; /**< The library's own. */
 } weft_group;

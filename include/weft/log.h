@@ -14,8 +14,8 @@ typedef enum {
     WEFT_LOG_FATAL    /**< Misuse: the process aborts when the hook returns. */
 } weft_log_level;
 
-/** Receives one message: a line with no newline, whose control characters are escaped. It may run on
- * any thread, on several at once, and must not wait. */
+/** Receives one message: a line with no newline, whose control characters are escaped. It may run
+ * on any thread, on several at once, and must not wait. */
 typedef void weft_log_hook(weft_log_level level, const char *message, void *arg);
 
 /** Sends the messages of all runtimes to `hook`, or to stderr if it is NULL. The report of a stack

@@ -27,9 +27,9 @@ WEFT_API WEFT_MUST_USE weft_queue *weft_queue_new_lifo(size_t item_size, size_t 
 
 /** weft_queue_new(), but the least item comes out first; equal items keep their order. `compare` is
  * as for `qsort`. It runs with the queue locked, so it must not call weft. **Any thread.** */
-WEFT_API WEFT_MUST_USE weft_queue *
-weft_queue_new_priority(size_t item_size, size_t capacity,
-                        int (*compare)(const void *, const void *));
+WEFT_API WEFT_MUST_USE weft_queue *weft_queue_new_priority(size_t item_size, size_t capacity,
+                                                           int (*compare)(const void *,
+                                                                          const void *));
 
 /** Adds an item, waiting for room. **Waits. Any thread.**
  * @return 0, `-EPIPE` once closed, `-ENOMEM`, `-ECANCELED` or `-ETIMEDOUT`. */
@@ -61,8 +61,8 @@ WEFT_API size_t weft_queue_size(const weft_queue *queue);
 /** Fails waiting and later puts with `-EPIPE`. Gets drain what is left first. **Any thread.** */
 WEFT_API void weft_queue_close(weft_queue *queue);
 
-/** Frees the queue and the items in it. Calls that still wait on it get `-EPIPE`; no call may begin
- * afterwards. NULL is ignored. **Any thread.** */
+/** Frees the queue and the items in it. Nobody may be using it, but a call that has been woken, as
+ * by weft_queue_close(), does not count. NULL is ignored. **Any thread.** */
 WEFT_API void weft_queue_free(weft_queue *queue);
 
 /** weft_queue_get() as an op. **Any thread.** */

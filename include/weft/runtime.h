@@ -32,7 +32,8 @@ typedef struct weft_config {
     weft_backend backend; /**< See ::weft_backend. */
     weft_io_mode io;      /**< See ::weft_io_mode. */
     bool virtual_time;    /**< One worker; the clock jumps ahead whenever every task waits. */
-    uint64_t shuffle; /**< With `virtual_time`: a seed for a random but repeatable order of tasks. */
+    uint64_t
+        shuffle; /**< With `virtual_time`: a seed for a random but repeatable order of tasks. */
     uint64_t reserved_[16]; /**< Must be zero. */
 } weft_config;
 
@@ -63,8 +64,9 @@ WEFT_API WEFT_MUST_USE weft_task *weft_runtime_spawn(weft_runtime *runtime, weft
  * @return 0, or `-EDEADLK` from a task of `runtime`. */
 WEFT_API int weft_runtime_stop(weft_runtime *runtime, int64_t grace);
 
-/** Stops a runtime with no grace, if need be, and frees it. Tasks that were never joined or detached
- * are logged; handles stay valid until given up. NULL is ignored. **Any thread** but its own. */
+/** Stops a runtime with no grace, if need be, and frees it. Tasks that were never joined or
+ * detached are logged; handles stay valid until given up. NULL is ignored. **Any thread** but its
+ * own. */
 WEFT_API void weft_runtime_free(weft_runtime *runtime);
 
 WEFT_END_

@@ -29,7 +29,8 @@ WEFT_API WEFT_MUST_USE int weft_then(weft_op op, weft_step *next, void *arg);
 
 /** weft_then() for weft_select(): `next` gets what that would return. The caller keeps `ops` alive,
  * off the stack, until `next` runs. **Waits. Tasks only.** */
-WEFT_API WEFT_MUST_USE int weft_then_select(weft_op ops[], size_t count, weft_step *next, void *arg);
+WEFT_API WEFT_MUST_USE int weft_then_select(weft_op ops[], size_t count, weft_step *next,
+                                            void *arg);
 
 WEFT_END_
 

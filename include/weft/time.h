@@ -46,8 +46,8 @@ WEFT_API WEFT_MUST_USE weft_scope weft_timeout(int64_t duration);
 /** weft_timeout() up to a point in time. **Any thread.** */
 WEFT_API WEFT_MUST_USE weft_scope weft_deadline(int64_t time);
 
-/** Hides the deadline and the cancellation of all that is outside it. Timeouts set and groups opened
- * inside it still work. **Any thread.**
+/** Hides the deadline and the cancellation of all that is outside it. Timeouts set and groups
+ * opened inside it still work. **Any thread.**
  * @return The scope that it replaced, for weft_restore(). */
 WEFT_API WEFT_MUST_USE weft_scope weft_shield(void);
 

@@ -1,9 +1,9 @@
 /* A lock that one thread, its owner, takes millions of times a second, and others rarely.
  *
- * Shared, it is a spin lock. Biased, the owner takes it with no atomic step: it raises `inside`, then
- * reads `mode`. A visitor takes the spin lock and writes `mode`, and then needs to know that the
- * owner has seen that. A busy owner says so on its next entry. For a silent one, the visitor fences
- * all threads: after that, either `inside` is visible or the owner will see the new mode.
+ * Shared, it is a spin lock. Biased, the owner takes it with no atomic step: it raises `inside`,
+ * then reads `mode`. A visitor takes the spin lock and writes `mode`, and then needs to know that
+ * the owner has seen that. A busy owner says so on its next entry. For a silent one, the visitor
+ * fences all threads: after that, either `inside` is visible or the owner will see the new mode.
  *
  * That fence interrupts every core, so the owner asks for the bias only while it is busy enough to
  * answer, and the lock stays shared after a visit until it asks again. */

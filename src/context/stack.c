@@ -64,11 +64,11 @@ static struct weft__stack_chunk *chunk_new(struct weft__stack_pool *pool) {
     madvise(memory, count * stride, MADV_NOHUGEPAGE); /* or one touch could cost 2 MiB */
     *chunk = (struct weft__stack_chunk){.memory = memory, .count = count};
     for (size_t i = count; i-- > 0;) {
-        chunk->stacks[i] = (struct weft__stack){
-            .top = memory + (i + 1) * stride - i * 5 % STAGGER_COUNT * STAGGER_STEP,
-            .base = memory + i * stride + WEFT__GUARD_SIZE,
-            .pool = pool,
-            .chunk = chunk};
+        chunk->stacks[i] = (struct weft__stack){.top = memory + (i + 1) * stride -
+                                                       i * 5 % STAGGER_COUNT * STAGGER_STEP,
+                                                .base = memory + i * stride + WEFT__GUARD_SIZE,
+                                                .pool = pool,
+                                                .chunk = chunk};
         weft__stacks_push(&chunk->cold, &chunk->stacks[i]);
     }
     return chunk;

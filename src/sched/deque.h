@@ -7,8 +7,8 @@
  *   2. the one task that the parking task woke, whose data is in the cache;
  *   3. the front of the ring.
  *
- * Each streak of the first two earns the ring as many turns, and the worker's tick gives turns to the
- * oldest brood. Thieves take the oldest brood too: in a tree that is the largest piece of work.
+ * Each streak of the first two earns the ring as many turns, and the worker's tick gives turns to
+ * the oldest brood. Thieves take the oldest brood too: in a tree that is the largest piece of work.
  *
  * Every call needs `lock`, but for weft__deque_size. */
 #ifndef WEFT_SCHED_DEQUE_H

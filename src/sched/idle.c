@@ -1,7 +1,7 @@
-/* One lock guards the inbox, the mailboxes and who is awake, so no wake is lost: a worker checks its
- * inbox and lies down in one step, and a sender adds a task and picks a sleeper in one step. A sender
- * wakes nobody while a worker searches, since each searcher looks at the inbox under the lock when it
- * stops. Sleeping is a wait on `duty`, or in a poller whose wakes are remembered.
+/* One lock guards the inbox, the mailboxes and who is awake, so no wake is lost: a worker checks
+ * its inbox and lies down in one step, and a sender adds a task and picks a sleeper in one step. A
+ * sender wakes nobody while a worker searches, since each searcher looks at the inbox under the
+ * lock when it stops. Sleeping is a wait on `duty`, or in a poller whose wakes are remembered.
  *
  * Sharing a deque is a matter of speed, not of safety, and is not always a gain: tasks that talk
  * through a lock or a queue are faster on one core. So a worker that was woken in vain, or whose
@@ -71,7 +71,8 @@ static void set_duty(struct weft__idle *idle, struct weft__worker *worker, enum 
     if (duty > WEFT__AWAKE) weft__list_prepend(&idle->sleepers, &worker->idle_link);
     if (idle->rester == worker) idle->rester = NULL;
     if (duty != WEFT__AWAKE) set_searching(idle, worker, false);
-    weft__poke(&idle->awake, weft__peek(&idle->awake) + (duty == WEFT__AWAKE) - (was == WEFT__AWAKE));
+    weft__poke(&idle->awake,
+               weft__peek(&idle->awake) + (duty == WEFT__AWAKE) - (was == WEFT__AWAKE));
     weft__poke(&worker->duty, duty);
 }
 
@@ -129,7 +130,8 @@ uint64_t weft__tasks_alive(weft_runtime *runtime) {
     unsigned count = weft__slot_count(runtime);
     for (unsigned i = 0; i < count; i++) ended += weft__peek(&runtime->workers[i]->counts.ended);
     uint64_t spawned = weft__peek(&runtime->idle.spawned_outside);
-    for (unsigned i = 0; i < count; i++) spawned += weft__peek(&runtime->workers[i]->counts.spawned);
+    for (unsigned i = 0; i < count; i++)
+        spawned += weft__peek(&runtime->workers[i]->counts.spawned);
     return spawned > ended ? spawned - ended : 0;
 }
 
@@ -151,7 +153,8 @@ static void unlock_and_exit(weft_runtime *runtime) {
 /* After a worker has stopped being awake. With none awake, the counts of tasks stand still. */
 static void unlock_or_exit(weft_runtime *runtime) {
     struct weft__idle *idle = &runtime->idle;
-    if (idle->draining && !idle->exiting && !weft__peek(&idle->awake) && !weft__tasks_alive(runtime))
+    if (idle->draining && !idle->exiting && !weft__peek(&idle->awake) &&
+        !weft__tasks_alive(runtime))
         unlock_and_exit(runtime);
     else
         unlock_and_deliver(idle, idle->inbox.count ? find_searcher(idle) : (struct call){0});
@@ -182,7 +185,8 @@ void weft__idle_collect(struct weft__worker *worker, struct weft__tasks *tasks) 
     weft__tasks_splice(tasks, &worker->mailbox);
     size_t share = WEFT__MIN(idle->inbox.count / weft__peek(&idle->awake) + 1, WEFT__MOST_STOLEN);
     if (share >= idle->inbox.count) weft__tasks_splice(tasks, &idle->inbox);
-    for (; share && idle->inbox.count; share--) weft__tasks_push(tasks, weft__tasks_pop(&idle->inbox));
+    for (; share && idle->inbox.count; share--)
+        weft__tasks_push(tasks, weft__tasks_pop(&idle->inbox));
     unlock_idle(idle);
 }
 

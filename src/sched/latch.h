@@ -15,9 +15,12 @@ bool weft__latch_try(struct weft__op *op);
 bool weft__latch_enlist(struct weft__op *op);
 void weft__latch_withdraw(struct weft__op *op);
 
-/* The initialiser of an op type that waits for a latch on behalf of the public `call`. */
-#define WEFT__LATCH_OP(call)                                                                       \
-    { call, weft__latch_try, weft__latch_enlist, weft__latch_withdraw, NULL }
+/* The initialiser of an op type that waits for a latch on behalf of the public call `name`. */
+#define WEFT__LATCH_OP(name)                                                                       \
+    {                                                                                              \
+        .call = (name), .try_now = weft__latch_try, .enlist = weft__latch_enlist,                  \
+        .withdraw = weft__latch_withdraw                                                           \
+    }
 
 /* All of these: any thread. */
 bool weft__latch_is_set(const struct weft__latch *latch);

@@ -1,7 +1,7 @@
-/* The I/O thread. It serves the runtime's own poller and, while any worker is awake, looks at all of
- * them on a tick. A worker that has not switched since the last tick is stuck: this thread fires its
- * timers and reaps its ring, and has other workers take its ready tasks. For each one that is stuck
- * asleep in the kernel, a spare thread stands in. */
+/* The I/O thread. It serves the runtime's own poller and, while any worker is awake, looks at all
+ * of them on a tick. A worker that has not switched since the last tick is stuck: this thread fires
+ * its timers and reaps its ring, and has other workers take its ready tasks. For each one that is
+ * stuck asleep in the kernel, a spare thread stands in. */
 #include "sched/monitor.h"
 
 #include <sched.h>

@@ -20,13 +20,17 @@ struct weft__op_type {
      * nothing. Otherwise calls weft__waiters_add and returns true. */
     bool (*enlist)(struct weft__op *op);
 
-    /* Undoes `enlist`, starting with weft__waiters_leave. Until that returns true, the primitive may
-     * have been freed: take addresses inside it, but read nothing. */
+    /* Undoes `enlist`, starting with weft__waiters_leave. Until that returns true, the primitive
+     * may have been freed: take addresses inside it, but read nothing. */
     void (*withdraw)(struct weft__op *op);
 
     /* Only for an op that waits for the clock, which has no `enlist` or `withdraw`: the time at
      * which it is ready. Asked once per wait; `try_now` is called once that time has come. */
     int64_t (*due)(struct weft__op *op);
+
+    /* Only for a primitive that may be freed while it is waited on: weft_select and weft_then call
+     * it with true before they can yield, and with false when they are done with the op. */
+    void (*hold)(struct weft__op *op, bool held);
 };
 
 enum weft__op_state {

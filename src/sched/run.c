@@ -1,5 +1,7 @@
 #include "sched/run.h"
 
+#include <weft/time.h>
+
 #include "sched/spawn.h"
 #include "sched/then.h"
 #include "sched/wait.h"
@@ -27,7 +29,8 @@ WEFT__INLINE weft_task *pick(struct weft__worker *worker) {
     return pick_and_unlock(worker, worker->woken == 1);
 }
 
-/* Leaves a picked task, if any, for home to get going: it may have to wait for it, or map a stack. */
+/* Leaves a picked task, if any, for home to get going: it may have to wait for it, or map a stack.
+ */
 static weft_task *via_home(struct weft__worker *worker, weft_task *next) {
     worker->pending = next;
     weft__poke(&worker->current, &worker->home);

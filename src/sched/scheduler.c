@@ -5,8 +5,10 @@
 #include <string.h>
 
 #include "base/system.h"
+#include "sched/blocking.h"
 #include "sched/monitor.h"
 #include "sched/spawn.h"
+#include "sched/supply.h"
 
 enum {
     ORPHANED = 1 << 1,
@@ -53,7 +55,9 @@ weft_runtime *weft__scheduler_new(const weft_config *config, bool with_spares) {
         if (!(runtime->workers[i] = weft__worker_new(runtime, i))) break;
         weft__poke(&runtime->slot_count, i + 1);
     }
-    if (weft__slot_count(runtime) == runtime->worker_count) return runtime;
+    if (weft__slot_count(runtime) == runtime->worker_count &&
+        (runtime->blocking = weft__blocking_new()))
+        return runtime;
     free_workers(runtime);
     free_records(runtime);
     return NULL;
@@ -91,8 +95,8 @@ void weft__scheduler_drain(weft_runtime *runtime) {
 
 void weft__scheduler_cancel(weft_runtime *runtime) {
     if (weft__swap(&runtime->cancelling, true)) return;
-    /* A task that is picked after its deque was locked here sees the flag as it starts. One that was
-     * picked before is visible to the walk. */
+    /* A task that is picked after its deque was locked here sees the flag as it starts. One that
+     * was picked before is visible to the walk. */
     for (unsigned i = 0; i < weft__slot_count(runtime); i++) {
         struct weft__biased_lock *lock = &runtime->workers[i]->deque.lock;
         if (runtime->workers[i] == weft__this_worker()) continue;
@@ -141,11 +145,13 @@ static void report_if_unjoined(void *record, void *arg) {
     size_t *count = arg;
     uint32_t life = weft__load(&task->life, acquire); /* pairs with weft__task_end */
     if (!(life & WEFT__JOINABLE) || !(life & WEFT__DONE) || ++*count > UNJOINED_SHOWN) return;
-    weft__log(WEFT_LOG_ERROR, "%s was never joined or detached (weft_join, weft_detach); it gave %d",
+    weft__log(WEFT_LOG_ERROR,
+              "%s was never joined or detached (weft_join, weft_detach); it gave %d",
               weft__task_label(task).text, task->result);
 }
 
 void weft__scheduler_free(weft_runtime *runtime) {
+    weft__blocking_free(runtime->blocking);
     free_workers(runtime);
     /* While this is held, no other thread frees a record. */
     weft__spin_lock(&runtime->orphaned);

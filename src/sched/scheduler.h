@@ -44,7 +44,7 @@ struct weft_runtime {
     struct weft__blocking_pool *blocking;
     struct weft__observer observer;
     struct weft__worker **workers; /* then the spares, up to `slot_count` */
-    sigset_t signal_mask; /* the workers': that of the thread that started them */
+    sigset_t signal_mask;          /* the workers': that of the thread that started them */
     pthread_t monitor;
     bool has_monitor;
 
@@ -91,7 +91,8 @@ int weft__scheduler_start(weft_runtime *runtime);
 void weft__scheduler_drain(weft_runtime *runtime);
 /* Cancels the tasks outside groups, and those to come. */
 void weft__scheduler_cancel(weft_runtime *runtime);
-/* Under virtual time, nothing can wake a task. False if that is no deadlock, since none is alive. */
+/* Under virtual time, nothing can wake a task. False if that is no deadlock, since none is alive.
+ */
 bool weft__scheduler_end_deadlock(weft_runtime *runtime);
 /* After a drain: returns when all threads have ended. */
 void weft__scheduler_join(weft_runtime *runtime);

@@ -56,7 +56,7 @@ struct weft_task {
             struct weft__stack *stack;
             struct weft__group *group; /* the innermost that it has open */
             union {
-                _Atomic uint32_t woken;     /* the futex of a plain thread */
+                _Atomic uint32_t woken;        /* the futex of a plain thread */
                 const struct weft__op *awaits; /* while it is parked: the first op of its wait */
             };
             weft_task *next; /* in a list of ready tasks; an embedded op does not use this word */

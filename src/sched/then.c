@@ -1,6 +1,6 @@
-/* weft_then only leaves a note with the worker, since scopes are still to be restored on the way out
- * of the task's function. The wait begins once that has returned. Its op then moves into the task's
- * record; for a select, that op has no type and points to the caller's array. */
+/* weft_then only leaves a note with the worker, since scopes are still to be restored on the way
+ * out of the task's function. The wait begins once that has returned. Its op then moves into the
+ * task's record; for a select, that op has no type and points to the caller's array. */
 #include "sched/then.h"
 
 #include <limits.h>
@@ -42,14 +42,14 @@ static int leave_note(const char *call, const struct weft__op *op, weft_step *ne
 }
 
 int weft_then(weft_op op, weft_step *next, void *arg) {
-    weft__check_ops(&op, 1, __func__);
+    weft__hold_ops(&op, 1, __func__);
     return leave_note(__func__, (struct weft__op *)&op, next, arg);
 }
 
 int weft_then_select(weft_op ops[], size_t count, weft_step *next, void *arg) {
     if (count > INT_MAX) count = 0;
     weft_task *task = weft__peek(&weft__task_worker(__func__)->current);
-    weft__check_ops(ops, count, __func__);
+    weft__hold_ops(ops, count, __func__);
     for (size_t i = 0; i < count; i++)
         if (points_into_stack(task, (struct weft__op *)&ops[i]))
             weft__misuse(__func__, "an op points into the stack that it gives back");
@@ -84,6 +84,7 @@ static bool carry_on(struct weft__worker *worker, struct weft__wait *wait, int o
         outcome = weft__wait_settle(wait, worker);
     }
     *result = outcome >= 0 && task->op.type ? task->op.result : outcome;
+    weft__release_ops(wait->ops, (size_t)wait->count);
     return true;
 }
 
@@ -104,12 +105,11 @@ bool weft__then_begin(struct weft__worker **worker, weft_task *task, int *result
     weft__poke(&(*worker)->budget, then.budget - 1);
     if (then.budget <= 1) *worker = weft__take_turns(*worker, task);
 
-    bool scoped = needs_extras(&then);
-    struct weft__extras *extras = scoped ? weft__task_need_extras(task) : weft__task_extras(task);
+    bool needy = needs_extras(&then);
+    struct weft__extras *extras = needy ? weft__task_need_extras(task) : weft__task_extras(task);
     task->body = (void (*)(void))then.step;
     *(extras ? &extras->arg : &task->arg) = then.arg;
-    *result = !then.op.type && !then.op.number ? -EINVAL : scoped && !extras ? -ENOMEM : 0;
-    if (*result) return true;
+    bool scoped = needy && extras;
     if (scoped) {
         extras->deadline = then.deadline;
         extras->shield = then.shield;
@@ -120,6 +120,8 @@ bool weft__then_begin(struct weft__worker **worker, weft_task *task, int *result
     task->op.embedded = true;
     task->op.scoped = scoped;
     struct weft__wait wait = wait_of(task);
+    if (!wait.count || needy != scoped)
+        return carry_on(*worker, &wait, wait.count ? -ENOMEM : -EINVAL, result);
     weft__wait_open(&wait);
     return carry_on(*worker, &wait, weft__wait_attempt(&wait, *worker), result);
 }

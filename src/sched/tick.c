@@ -20,7 +20,8 @@ enum {
     LONGEST_INTERVAL = 256,
     VIRTUAL_INTERVAL = 64, /* fixed, so that runs repeat */
     BRISK_SAMPLE = 32,
-    BROOD_PATIENCE = 16, /* ticks, for each brood: the deeper a tree, the more stacks a turn costs */
+    BROOD_PATIENCE =
+        16, /* ticks, for each brood: the deeper a tree, the more stacks a turn costs */
     SHUFFLED_BUDGET = 4
 };
 

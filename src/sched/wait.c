@@ -106,17 +106,28 @@ int weft__wait_any(weft_op ops[], size_t count, const char *call) {
     return error ? error : run_wait((struct weft__op *)ops, (int)count, call, false);
 }
 
-void weft__check_ops(weft_op ops[], size_t count, const char *call) {
-    for (size_t i = 0; i < count; i++)
-        if (!((struct weft__op *)&ops[i])->type)
-            weft__misuse(call, "an op was not made by a weft_op_ call");
+void weft__hold_ops(weft_op ops[], size_t count, const char *call) {
+    for (size_t i = 0; i < count; i++) {
+        struct weft__op *op = (struct weft__op *)&ops[i];
+        if (!op->type) weft__misuse(call, "an op was not made by a weft_op_ call");
+        if (op->type->hold) op->type->hold(op, true);
+    }
+}
+
+void weft__release_ops(struct weft__op *ops, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        struct weft__op *op = weft__op_at(ops, i);
+        if (op->type->hold) op->type->hold(op, false);
+    }
 }
 
 int weft_select(weft_op ops[], size_t count) {
     weft__task_worker(__func__);
     if (count == 0 || count > INT_MAX) return -EINVAL;
-    weft__check_ops(ops, count, __func__);
-    return weft__wait_any(ops, count, __func__);
+    weft__hold_ops(ops, count, __func__);
+    int outcome = weft__wait_any(ops, count, __func__);
+    weft__release_ops((struct weft__op *)ops, count);
+    return outcome;
 }
 
 int weft_check(void) {

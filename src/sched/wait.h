@@ -37,9 +37,9 @@ int weft__wait_error(weft_task *task, int64_t now);
 
 int weft__wait_begin_slowly(const char *call);
 
-/* What every call that waits does first. It spends `cost` of the task's budget and yields if that is
- * gone: 1 for a few instructions, WEFT__SYSTEM_CALL_COST for a system call. Returns 0, -ECANCELED
- * or -ETIMEDOUT. Any thread. `caller`, unless NULL, gets weft__caller(). */
+/* What every call that waits does first. It spends `cost` of the task's budget and yields if that
+ * is gone: 1 for a few instructions, WEFT__SYSTEM_CALL_COST for a system call. Returns 0,
+ * -ECANCELED or -ETIMEDOUT. Any thread. `caller`, unless NULL, gets weft__caller(). */
 WEFT__INLINE int weft__wait_begin(const char *call, int cost, weft_task **caller) {
     struct weft__worker *worker = weft__this_worker();
     if (WEFT__LIKELY(worker)) {
@@ -54,8 +54,8 @@ WEFT__INLINE int weft__wait_begin(const char *call, int cost, weft_task **caller
     return weft__wait_begin_slowly(call);
 }
 
-/* Each of these returns the op's result, or -ECANCELED or -ETIMEDOUT if it took no effect, and works
- * on any thread. */
+/* Each of these returns the op's result, or -ECANCELED or -ETIMEDOUT if it took no effect, and
+ * works on any thread. */
 
 /* The whole of a wait: begins, tries, and parks if it must. */
 int weft__wait(const struct weft__op_type *type, void *object, void *data);

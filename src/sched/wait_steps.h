@@ -2,15 +2,15 @@
  *
  *     attempt; while (nothing happened) { if (suspend) park; settle; }
  *
- * `suspend` opens the task's claim, enlists each op and arms a timer. Whoever closes the claim, be it
- * a primitive, a cancel, the timer or the task itself, has ended the wait, and all others leave the
- * task alone. A primitive claims before it hands anything over, so a wait that ends otherwise took
- * nothing. `settle` withdraws the rest. The races:
+ * `suspend` opens the task's claim, enlists each op and arms a timer. Whoever closes the claim, be
+ * it a primitive, a cancel, the timer or the task itself, has ended the wait, and all others leave
+ * the task alone. A primitive claims before it hands anything over, so a wait that ends otherwise
+ * took nothing. `settle` withdraws the rest. The races:
  *
  * - A primitive becomes ready after the try: `enlist` sees that under its lock, and the task claims
  *   itself and tries again.
- * - A cancel comes before the claim is open: the canceller writes `life` and then reads `claim`; the
- *   task writes `claim` and then reads `life`. With a fence in each, one sees the other.
+ * - A cancel comes before the claim is open: the canceller writes `life` and then reads `claim`;
+ * the task writes `claim` and then reads `life`. With a fence in each, one sees the other.
  * - The task is woken before it has left its stack: it is queued at once, and the worker that picks
  *   it waits for `place` to say that it has left.
  * - The primitive is freed while a loser withdraws: see waiters.h. */
@@ -37,8 +37,12 @@ struct weft__wait {
     struct weft__timer *timer;
 };
 
+WEFT__INLINE struct weft__op *weft__op_at(struct weft__op *ops, size_t index) {
+    return (struct weft__op *)((char *)ops + index * sizeof(weft_op));
+}
+
 WEFT__INLINE struct weft__op *weft__wait_op(const struct weft__wait *wait, int index) {
-    return (struct weft__op *)((char *)wait->ops + (size_t)index * sizeof(weft_op));
+    return weft__op_at(wait->ops, (size_t)index);
 }
 
 /* `worker` is NULL on a plain thread, here and below. */
@@ -121,7 +125,8 @@ WEFT__INLINE bool weft__wait_suspend(struct weft__wait *wait, struct weft__worke
         weft__fence(); /* there may have been no lock */
     else
         weft__fence_after_lock();
-    if (ready || weft__is_cancelled(task, wait->shield, wait->group)) return !weft__task_claim(task);
+    if (ready || weft__is_cancelled(task, wait->shield, wait->group))
+        return !weft__task_claim(task);
     return true;
 }
 
@@ -153,7 +158,8 @@ WEFT__INLINE int weft__wait_settle(struct weft__wait *wait, struct weft__worker 
     return weft__wait_attempt(wait, worker);
 }
 
-/* Misuse of `call` if an op was not made by a weft_op_ call. */
-void weft__check_ops(weft_op ops[], size_t count, const char *call);
+/* Around a wait on ops that the user made. It is misuse of `call` if no weft_op_ call made one. */
+void weft__hold_ops(weft_op ops[], size_t count, const char *call);
+void weft__release_ops(struct weft__op *ops, size_t count);
 
 #endif

@@ -1,13 +1,14 @@
 /* The list of ops that wait on a primitive, guarded by that primitive's spin lock.
  *
- * To wake: with the lock held, claim an op, do its work, and finish it into a list of tasks; unlock;
- * then weft__wake_all. No task runs before the unlock, so a woken waiter may free the primitive.
+ * To wake: with the lock held, claim an op, do its work, and finish it into a list of tasks;
+ * unlock; then weft__wake_all. No task runs before the unlock, so a woken waiter may free the
+ * primitive.
  *
  * A waiter whose wait ended for another reason still has its op in the list, and must not touch a
  * primitive that some woken waiter has freed. So the two shake hands on the op's state. The waiter
- * moves it from LISTED to LEAVING for each attempt on the lock, and a waker drops such an op only by
- * moving it from LISTED to IDLE. A waker therefore never gets past an op whose task is touching the
- * lock, and a task whose op was dropped never touches it again. */
+ * moves it from LISTED to LEAVING for each attempt on the lock, and a waker drops such an op only
+ * by moving it from LISTED to IDLE. A waker therefore never gets past an op whose task is touching
+ * the lock, and a task whose op was dropped never touches it again. */
 #ifndef WEFT_SCHED_WAITERS_H
 #define WEFT_SCHED_WAITERS_H
 

@@ -1,5 +1,6 @@
-/* A wait for many tasks is one select with an op on each. Those ops share a tally, and an ending task
- * claims the waiter only if its end decides the wait. So n tasks cost one wake, not n of them. */
+/* A wait for many tasks is one select with an op on each. Those ops share a tally, and an ending
+ * task claims the waiter only if its end decides the wait. So n tasks cost one wake, not n of them.
+ */
 #include "sched/watch.h"
 
 #include <limits.h>
@@ -20,7 +21,8 @@ static bool is_decisive(weft_until until, int result) {
            (until == WEFT_FIRST_SUCCEEDED && result >= 0);
 }
 
-/* An op's `result` is 1 until its task's end is in the tally, and then tells whether that decided. */
+/* An op's `result` is 1 until its task's end is in the tally, and then tells whether that decided.
+ */
 static bool ends_wait(struct weft__op *op) {
     weft_task *task = op->object;
     struct tally *tally = op->data;
@@ -56,10 +58,10 @@ static void withdraw(struct weft__op *op) {
     weft__waiters_withdraw(&task->life, &task->waiters, op);
 }
 
-static const struct weft__op_type done_op = {"weft_op_done", try_done, enlist, withdraw, NULL};
-static const struct weft__op_type join_op = {"weft_join", try_done, enlist, withdraw, NULL};
-static const struct weft__op_type wait_op = {"weft_wait", try_done, enlist, withdraw, NULL};
-static const struct weft__op_type gather_op = {"weft_gather", try_done, enlist, withdraw, NULL};
+static const struct weft__op_type done_op = {"weft_op_done", try_done, enlist, withdraw};
+static const struct weft__op_type join_op = {"weft_join", try_done, enlist, withdraw};
+static const struct weft__op_type wait_op = {"weft_wait", try_done, enlist, withdraw};
+static const struct weft__op_type gather_op = {"weft_gather", try_done, enlist, withdraw};
 
 void weft__tell_watchers(weft_task *task, struct weft__tasks *woken) {
     while (task->waiters) {

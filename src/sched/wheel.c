@@ -1,7 +1,7 @@
 /* Times are read as digits of 6 bits. A timer stands at the level of the highest digit in which it
  * differs from `base`, in the slot of that digit, so the first occupied slot of the lowest occupied
- * level holds the earliest timers. When that slot comes due, `base` moves up to its soonest time and
- * its timers sink to lower levels; those that equal `base` fire. */
+ * level holds the earliest timers. When that slot comes due, `base` moves up to its soonest time
+ * and its timers sink to lower levels; those that equal `base` fire. */
 #include "sched/wheel.h"
 
 #include <weft/time.h>

@@ -13,7 +13,8 @@
 #include "sched/supply.h"
 #include "sched/tick.h"
 
-/* Where a virtual clock starts: the same in every run, and far enough from zero to subtract from. */
+/* Where a virtual clock starts: the same in every run, and far enough from zero to subtract from.
+ */
 #define VIRTUAL_EPOCH WEFT_SECONDS(1000000)
 
 static _Thread_local struct weft__worker *this_worker;
@@ -85,7 +86,8 @@ static bool run_some(struct weft__worker *worker) {
 }
 
 static int64_t next_deadline(struct weft__worker *worker) {
-    int64_t timer = weft__peek(&worker->wheel.count) ? weft__wheel_next(&worker->wheel) : WEFT_FOREVER;
+    int64_t timer =
+        weft__peek(&worker->wheel.count) ? weft__wheel_next(&worker->wheel) : WEFT_FOREVER;
     int64_t starved = weft__starved_deadline(worker->runtime);
     return WEFT__MIN(timer, starved);
 }

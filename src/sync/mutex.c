@@ -2,7 +2,7 @@
  * frees it, and wakes that waiter, the heir, to try again. Until the heir has done so, no other is
  * woken, and running tasks may take the mutex. Each time they do is counted; at the bound they must
  * queue up, and the next unlock hands the mutex over. An heir that fails goes back to the front. */
-#include <weft/mutex.h>
+#include "sync/mutex.h"
 
 #include "sched/wait.h"
 
@@ -79,7 +79,7 @@ static void withdraw(struct weft__op *op) {
     weft__waiters_withdraw(&mutex->word, &mutex->waiters, op);
 }
 
-static const struct weft__op_type lock_op = {"weft_mutex_lock", try_lock, enlist, withdraw, NULL};
+static const struct weft__op_type lock_op = {"weft_mutex_lock", try_lock, enlist, withdraw};
 
 int weft_mutex_lock(weft_mutex *public) {
     struct mutex *mutex = (struct mutex *)public;
@@ -124,6 +124,10 @@ int weft_mutex_unlock(weft_mutex *public) {
         !weft__spin_change(&mutex->word, &state, state & ~(uint32_t)HELD))
         unlock_and_wake(mutex);
     return 0;
+}
+
+bool weft__mutex_is_mine(weft_mutex *mutex) {
+    return weft__peek(&((struct mutex *)mutex)->holder) == weft__caller();
 }
 
 weft_op weft_op_lock(weft_mutex *mutex) {

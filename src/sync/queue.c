@@ -1,10 +1,10 @@
 /* A put hands its item straight to a waiting getter, so getters wait only on an empty queue.
  *
- * Refilling a full queue from the first waiting putter on each get would cost a switch per item. So a
- * get wakes that putter, the heir, to try again. Until it has, no other is woken, and running tasks
- * may put. Each time they do is counted; at the bound they must queue up. An heir that fails goes
- * back to the front, and one that succeeds wakes the next if room is left. A rendezvous has no room,
- * and its gets take from the first putter. */
+ * Refilling a full queue from the first waiting putter on each get would cost a switch per item. So
+ * a get wakes that putter, the heir, to try again. Until it has, no other is woken, and running
+ * tasks may put. Each time they do is counted; at the bound they must queue up. An heir that fails
+ * goes back to the front, and one that succeeds wakes the next if room is left. A rendezvous has no
+ * room, and its gets take from the first putter. */
 #include <weft/queue.h>
 
 #include <stdlib.h>
@@ -27,7 +27,8 @@ struct weft_queue {
 
 static weft_queue *queue_new(const char *call, size_t item_size, size_t capacity,
                              enum weft__order order, int (*compare)(const void *, const void *)) {
-    if (!capacity) weft__misuse(call, "a capacity of 0 is unclear: say WEFT_UNBOUNDED or WEFT_RENDEZVOUS");
+    if (!capacity)
+        weft__misuse(call, "a capacity of 0 is unclear: say WEFT_UNBOUNDED or WEFT_RENDEZVOUS");
     weft_queue *queue = calloc(1, sizeof *queue);
     if (!queue || !weft__store_init(&queue->store, item_size, order, compare)) {
         free(queue);
@@ -191,8 +192,8 @@ static bool enlist_put(struct weft__op *op) {
 static bool enlist_get(struct weft__op *op) {
     weft_queue *queue = op->object;
     uint32_t state = weft__spin_lock(&queue->word);
-    bool offers = queue->capacity ? weft__store_count(&queue->store) != 0
-                                  : has_partner(&queue->putters, op);
+    bool offers =
+        queue->capacity ? weft__store_count(&queue->store) != 0 : has_partner(&queue->putters, op);
     return enlist_unless(state & CLOSED || offers, queue, state, &queue->getters, op);
 }
 
@@ -217,10 +218,10 @@ static void withdraw_join(struct weft__op *op) {
     weft__waiters_withdraw(&queue->word, &queue->joiners, op);
 }
 
-static const struct weft__op_type put_op = {"weft_queue_put", try_put, enlist_put, withdraw_put, NULL};
-static const struct weft__op_type get_op = {"weft_queue_get", try_get, enlist_get, withdraw_get, NULL};
-static const struct weft__op_type join_op = {"weft_queue_join", try_join, enlist_join, withdraw_join,
-                                             NULL};
+static const struct weft__op_type put_op = {"weft_queue_put", try_put, enlist_put, withdraw_put};
+static const struct weft__op_type get_op = {"weft_queue_get", try_get, enlist_get, withdraw_get};
+static const struct weft__op_type join_op = {"weft_queue_join", try_join, enlist_join,
+                                             withdraw_join, NULL};
 
 int weft_queue_try_put(weft_queue *queue, const void *item) {
     return put_now(queue, item);
@@ -261,7 +262,8 @@ int weft_queue_task_done(weft_queue *queue) {
     if (owed && !--queue->unfinished) weft__waiters_finish_all(&queue->joiners, 0, &woken);
     weft__spin_unlock_as(&queue->word, state);
     weft__wake_all(&woken);
-    return owed ? 0 : weft__mistake(-EINVAL, __func__, "it was called more often than items were put");
+    return owed ? 0
+                : weft__mistake(-EINVAL, __func__, "it was called more often than items were put");
 }
 
 int weft_queue_join(weft_queue *queue) {
@@ -290,7 +292,6 @@ void weft_queue_free(weft_queue *queue) {
     if (!queue) return;
     struct weft__tasks woken = {0};
     uint32_t state = lock_and_close(queue, &woken);
-    weft__waiters_finish_all(&queue->joiners, -EPIPE, &woken);
     if (state & HEIR)
         weft__spin_unlock_as(&queue->word, state | FREED);
     else

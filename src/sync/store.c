@@ -10,7 +10,8 @@ bool weft__store_init(struct weft__store *store, size_t item_size, enum weft__or
     size_t slot_size = item_size;
     if (order == WEFT__BY_PRIORITY) {
         /* A serial follows each item, and `compare` gets items as aligned as their size allows. */
-        size_t alignment = item_size % _Alignof(max_align_t) ? sizeof(uint64_t) : _Alignof(max_align_t);
+        size_t alignment =
+            item_size % _Alignof(max_align_t) ? sizeof(uint64_t) : _Alignof(max_align_t);
         slot_size = (item_size + sizeof(uint64_t) + alignment - 1) / alignment * alignment;
     }
     *store = (struct weft__store){.item_size = item_size,
