@@ -13,6 +13,7 @@
 #include <weft/group.h>
 #include <weft/interval.h>
 #include <weft/log.h>
+#include <weft/metrics.h>
 #include <weft/mutex.h>
 #include <weft/net.h>
 #include <weft/queue.h>
@@ -22,6 +23,7 @@
 #include <weft/stream.h>
 #include <weft/task.h>
 #include <weft/time.h>
+#include <weft/trace.h>
 #include <weft/version.h>
 
 #endif
