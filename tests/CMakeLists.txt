@@ -9,7 +9,7 @@ endif()
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 list(FILTER support_sources EXCLUDE REGEX "/main\\.c$")
-add_library(test_support STATIC ${support_sources} ${PROJECT_SOURCE_DIR}/src/version.c)
+add_library(test_support STATIC ${support_sources})
 target_link_libraries(test_support PUBLIC test_main weft::static Liburing::Liburing m)
 
 # Each directory is a suite. One with a CMakeLists.txt declares its tests itself.
