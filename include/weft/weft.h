@@ -9,6 +9,7 @@
 #include <weft/common.h>
 #include <weft/cond.h>
 #include <weft/event.h>
+#include <weft/file.h>
 #include <weft/future.h>
 #include <weft/group.h>
 #include <weft/interval.h>
@@ -16,10 +17,12 @@
 #include <weft/metrics.h>
 #include <weft/mutex.h>
 #include <weft/net.h>
+#include <weft/process.h>
 #include <weft/queue.h>
 #include <weft/runtime.h>
 #include <weft/select.h>
 #include <weft/semaphore.h>
+#include <weft/signal.h>
 #include <weft/stream.h>
 #include <weft/task.h>
 #include <weft/time.h>
