@@ -3,6 +3,7 @@
 #ifndef WEFT_WEFT_H
 #define WEFT_WEFT_H
 
+#include <weft/address.h>
 #include <weft/barrier.h>
 #include <weft/blocking.h>
 #include <weft/callback.h>

@@ -2,35 +2,33 @@
 #ifndef WEFT_NET_ADDRESS_H
 #define WEFT_NET_ADDRESS_H
 
-#include <netinet/in.h>
-#include <sys/socket.h>
-#include <sys/un.h>
-#include <weft/net.h>
+#include <weft/address.h>
 
-struct weft__address {
-    socklen_t size;
-    union {
-        struct sockaddr any;
-        struct sockaddr_in v4;
-        struct sockaddr_in6 v6;
-        struct sockaddr_un local;
-    };
-};
-
-enum { WEFT__MOST_ADDRESSES = 16 };
+#define weft__address weft_address
+#define weft__address_format weft_address_format
+#define WEFT__MOST_ADDRESSES WEFT_MOST_ADDRESSES
 
 struct weft__addresses {
     size_t count;
-    struct weft__address at[WEFT__MOST_ADDRESSES];
+    weft_address at[WEFT_MOST_ADDRESSES];
 };
 
-/* Any thread. Gives at least one address, or -EINVAL for malformed text, or the look-up's error. It
- * waits, and can be cancelled, only to look a name up. With `passive`, ":port" gives [::] and then
- * 0.0.0.0. */
+/* What the text of an address says. */
+struct weft__endpoint {
+    weft_address address;      /* of size 0 for a name and for ":port" */
+    char host[WEFT_HOST_SIZE]; /* as weft_address_split gives it */
+    uint16_t port;
+};
+
+/* Any thread. 0, -EINVAL, or -ENODEV for an unknown zone. Only a zone's name costs a system call.
+ */
+int weft__address_parse(const char *text, struct weft__endpoint *out);
+
+/* Any thread. Gives at least one address, or an error of weft_resolve. It waits, and can be
+ * cancelled, only to look a name up. With `passive`, ":port" gives [::] and then 0.0.0.0. */
 int weft__address_resolve(const char *text, bool passive, struct weft__addresses *out);
 
-/* Any thread. Text that weft__address_resolve takes, with a mapped IPv4 address as plain IPv4.
- * Returns its length, -ENOSPC or -EAFNOSUPPORT. */
-int weft__address_format(const struct weft__address *address, char *text, size_t size);
+/* Turns ::ffff:a.b.c.d into a.b.c.d, and leaves other addresses alone. */
+void weft__address_unmap(weft_address *address);
 
 #endif
