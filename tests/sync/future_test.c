@@ -75,7 +75,8 @@ static int resolve_and_release(void *future) {
 
 TASK_TEST(future, each_value_is_taken_or_dropped_when_a_cancel_races) {
     enum { ROUNDS = 2000 };
-    int taken = dropped = 0;
+    int taken = 0;
+    dropped = 0;
     for (int round = 0; round < ROUNDS; round++) {
         weft_future *future = weft_future_new(count_drop);
         weft_task *waiter = weft_spawn(await_value, future);
