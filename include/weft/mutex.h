@@ -10,7 +10,7 @@ WEFT_BEGIN_
 /** All zero is unlocked, and there is nothing to destroy. Waiters get it in order, but running
  * tasks may overtake each of them up to 255 times. */
 typedef struct weft_mutex {
-    void *private_[4]; /**< The library's own. */
+    void *private_[6]; /**< The library's own. */
 } weft_mutex;
 
 /** Takes the mutex. **Waits. Any thread.**

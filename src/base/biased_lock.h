@@ -5,20 +5,26 @@
  * the owner has seen that. A busy owner says so on its next entry. For a silent one, the visitor
  * fences all threads: after that, either `inside` is visible or the owner will see the new mode.
  *
- * That fence interrupts every core, so the owner asks for the bias only while it is busy enough to
- * answer, and the lock stays shared after a visit until it asks again. */
+ * That fence interrupts every core. So the owner has the bias only while it is busy enough to
+ * answer, and not for a good while after a fence. */
 #ifndef WEFT_BASE_BIASED_LOCK_H
 #define WEFT_BASE_BIASED_LOCK_H
 
 #include "base/spin.h"
 
-enum { WEFT__SHARED, WEFT__BIASED, WEFT__REVOKING };
+enum {
+    WEFT__SHARED,
+    WEFT__BIASED,
+    WEFT__REVOKING, /* the owner may not know yet */
+    WEFT__REVOKED   /* it will not enter again, but may still be inside */
+};
 
 /* All zero is shared and unlocked. */
 struct weft__biased_lock {
     weft__spin word;
     _Atomic uint8_t mode;
     _Atomic bool inside;
+    _Atomic uint8_t penalty; /* reviews to sit out */
 };
 
 void weft__biased_enter_shared(struct weft__biased_lock *lock);
@@ -33,15 +39,19 @@ WEFT__INLINE void weft__biased_enter(struct weft__biased_lock *lock) {
 
 WEFT__INLINE void weft__biased_exit(struct weft__biased_lock *lock) {
     if (WEFT__LIKELY(weft__peek(&lock->inside)))
-        weft__store(&lock->inside, false, release); /* pairs with weft__biased_visit */
+        weft__store(&lock->inside, false, release); /* pairs with weft__biased_try_visit */
     else
         weft__spin_unlock_as(&lock->word, 0);
 }
 
-/* The owner, outside the lock. A bias needs weft__fence_all_threads_works. */
-void weft__biased_prefer(struct weft__biased_lock *lock, bool biased);
+/* The owner, outside the lock, and only where weft__fence_all_threads_works: takes or drops the
+ * bias, given how often it has entered in the last `elapsed` nanoseconds. */
+void weft__biased_review(struct weft__biased_lock *lock, uint64_t entries, int64_t elapsed);
+/* The owner, outside the lock, before it falls silent. */
+void weft__biased_resign(struct weft__biased_lock *lock);
 
-/* Any thread but the owner. */
+/* Any thread but the owner. A try never waits for a holder. */
+bool weft__biased_try_visit(struct weft__biased_lock *lock);
 void weft__biased_visit(struct weft__biased_lock *lock);
 WEFT__INLINE void weft__biased_depart(struct weft__biased_lock *lock) {
     weft__spin_unlock_as(&lock->word, 0);

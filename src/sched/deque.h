@@ -7,7 +7,7 @@
  *   2. the one task that the parking task woke, whose data is in the cache;
  *   3. the front of the ring.
  *
- * Each streak of the first two earns the ring as many turns, and the worker's tick gives turns to
+ * Each streak of the first two earns the ring some turns, and the worker's tick gives turns to
  * the oldest brood. Thieves take the oldest brood too: in a tree that is the largest piece of work.
  *
  * Every call needs `lock`, but for weft__deque_size. */
@@ -17,7 +17,13 @@
 #include "base/biased_lock.h"
 #include "sched/task.h"
 
-enum { WEFT__BROODS = 256, WEFT__SMALL_RING = 256, WEFT__STREAK = 32, WEFT__MOST_STOLEN = 256 };
+enum {
+    WEFT__BROODS = 256,
+    WEFT__SMALL_RING = 256,
+    WEFT__STREAK = 32,
+    WEFT__MOST_OWED = 256,
+    WEFT__MOST_STOLEN = 256
+};
 
 struct weft__brood {
     struct weft__tasks children;
@@ -122,7 +128,7 @@ WEFT__INLINE weft_task *weft__deque_pop(struct weft__deque *deque, bool hand_ove
         return deque->ring[deque->head++ & deque->mask];
     }
     if (queued && ++deque->streak >= WEFT__STREAK)
-        deque->owed = (unsigned)WEFT__MIN(queued, WEFT__STREAK);
+        deque->owed = (unsigned)WEFT__MIN(queued, WEFT__MOST_OWED);
     if (!deque->brood_count) return deque->ring[--deque->tail & deque->mask];
     weft_task *child = weft__tasks_pop(&deque->broods[weft__deque_newest(deque)].children);
     weft__deque_drop_newest_if_empty(deque);

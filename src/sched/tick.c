@@ -11,15 +11,12 @@
 #include "sched/wake.h"
 
 #define TICK_TIME WEFT_US(50)
-/* Time per switch. Below the first, a lock's atomic step matters, and a thief gets an answer soon.
- * Above the second, a task is worth the wake of another worker. */
-#define BRISK_TURN 500
+/* Tasks whose turns are this long are worth the wake of another worker. */
 #define SLOW_TURN WEFT_US(10)
 
 enum {
     LONGEST_INTERVAL = 256,
     VIRTUAL_INTERVAL = 64, /* fixed, so that runs repeat */
-    BRISK_SAMPLE = 32,
     BROOD_PATIENCE =
         16, /* ticks, for each brood: the deeper a tree, the more stacks a turn costs */
     SHUFFLED_BUDGET = 4
@@ -35,10 +32,11 @@ static void adapt(struct weft__worker *worker, int64_t now) {
     pace->interval = (unsigned)WEFT__MIN(TICK_TIME / turn + 1, longest);
     worker->slow = turn > SLOW_TURN;
 
-    /* With the time in system calls at home, since the worker answers no thief there either. */
-    bool brisk = now - pace->began < turns * BRISK_TURN;
-    if (worker->runtime->can_bias && (!brisk || turns >= BRISK_SAMPLE))
-        weft__biased_prefer(&worker->deque.lock, brisk);
+    if (!worker->runtime->can_bias) return;
+    /* With the time in system calls at home, since the worker answers no visitor there either. */
+    weft__biased_review(&worker->deque.lock, (uint64_t)turns, now - pace->began);
+    weft__biased_review(&worker->tenant->lock, worker->tenant->entries, now - pace->began);
+    worker->tenant->entries = 0;
 }
 
 /* With the deque locked. Follows one ready task at a time through the ring. */

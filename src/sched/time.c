@@ -64,7 +64,7 @@ static weft_scope scope_of(const weft_task *task) {
 
 WEFT__INLINE weft_scope shorten(int64_t time, bool from_now) {
     struct weft__worker *worker = weft__this_worker();
-    weft_task *task = worker ? weft__peek(&worker->current) : weft__thread_task();
+    weft_task *task = weft__caller_on(worker);
     weft_scope outer = scope_of(task);
     int64_t now = read_clock(worker);
     if (from_now) time = weft__time_add(now, time);

@@ -10,6 +10,9 @@
 /* A deadline that was seen to pass stays passed, whatever another worker's cached time says. */
 #define EXPIRED INT64_MIN
 
+_Static_assert(sizeof(struct weft__timer) <= sizeof((struct weft__stack *)0)->timer,
+               "a stack has room for a timer");
+
 weft_task *weft__thread_task(void) {
     static _Thread_local weft_task thread = {.life = WEFT__THREAD, .deadline = WEFT_FOREVER};
     return &thread;
@@ -48,15 +51,14 @@ static void park_thread(weft_task *thread, int64_t limit) {
 /* The loop of wait_steps.h. `tried` leaves out its first attempt. */
 WEFT__INLINE int run_wait(struct weft__op *ops, int count, const char *call, bool tried) {
     struct weft__worker *worker = weft__this_worker();
-    weft_task *task = worker ? weft__peek(&worker->current) : weft__thread_task();
-    struct weft__timer timer;
+    weft_task *task = weft__caller_on(worker);
     struct weft__wait wait = {.task = task,
                               .ops = ops,
                               .count = count,
                               .deadline = task->deadline,
                               .shield = task->shield,
                               .group = task->group,
-                              .timer = &timer};
+                              .timer = worker ? (struct weft__timer *)task->stack->timer : NULL};
     weft__wait_open(&wait);
     int outcome = tried ? WEFT__PENDING : weft__wait_attempt(&wait, worker);
     if (WEFT__LIKELY(worker) && outcome == WEFT__PENDING) {

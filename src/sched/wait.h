@@ -12,9 +12,15 @@
 
 /* The calling task, or the record that stands in for the calling thread. */
 weft_task *weft__thread_task(void);
-WEFT__INLINE weft_task *weft__caller(void) {
-    struct weft__worker *worker = weft__this_worker();
+WEFT__INLINE weft_task *weft__caller_on(struct weft__worker *worker) {
     return WEFT__LIKELY(worker) ? weft__peek(&worker->current) : weft__thread_task();
+}
+WEFT__INLINE weft_task *weft__caller(void) {
+    return weft__caller_on(weft__this_worker());
+}
+
+WEFT__INLINE struct weft__tenant *weft__tenant_of(struct weft__worker *worker) {
+    return WEFT__LIKELY(worker) ? worker->tenant : NULL;
 }
 
 /* The worker that runs the calling task. Outside a task it is misuse of `call`. */
@@ -39,19 +45,24 @@ int weft__wait_begin_slowly(const char *call);
 
 /* What every call that waits does first. It spends `cost` of the task's budget and yields if that
  * is gone: 1 for a few instructions, WEFT__SYSTEM_CALL_COST for a system call. Returns 0,
- * -ECANCELED or -ETIMEDOUT. Any thread. `caller`, unless NULL, gets weft__caller(). */
+ * -ECANCELED or -ETIMEDOUT. Any thread. `*worker` is weft__this_worker(), before and after. */
+WEFT__INLINE int weft__wait_begin_on(struct weft__worker **worker, const char *call, int cost) {
+    if (WEFT__LIKELY(*worker)) {
+        int budget = weft__peek(&(*worker)->budget) - cost;
+        weft__poke(&(*worker)->budget, budget);
+        if (WEFT__LIKELY(budget > 0 && !weft__task_is_alerted(*worker, weft__caller_on(*worker))))
+            return 0;
+    }
+    int error = weft__wait_begin_slowly(call);
+    *worker = weft__this_worker();
+    return error;
+}
+
+/* The same. `caller`, unless NULL, gets weft__caller(). */
 WEFT__INLINE int weft__wait_begin(const char *call, int cost, weft_task **caller) {
     struct weft__worker *worker = weft__this_worker();
-    if (WEFT__LIKELY(worker)) {
-        weft_task *task = weft__peek(&worker->current);
-        int budget = weft__peek(&worker->budget) - cost;
-        weft__poke(&worker->budget, budget);
-        if (caller) *caller = task;
-        if (WEFT__LIKELY(budget > 0 && !weft__task_is_alerted(worker, task))) return 0;
-    } else if (caller) {
-        *caller = weft__thread_task();
-    }
-    return weft__wait_begin_slowly(call);
+    if (caller) *caller = weft__caller_on(worker);
+    return weft__wait_begin_on(&worker, call, cost);
 }
 
 /* Each of these returns the op's result, or -ECANCELED or -ETIMEDOUT if it took no effect, and

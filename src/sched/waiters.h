@@ -12,6 +12,7 @@
 #ifndef WEFT_SCHED_WAITERS_H
 #define WEFT_SCHED_WAITERS_H
 
+#include "base/lease.h"
 #include "sched/task.h"
 
 /* For `enlist`, with the lock held. */
@@ -28,6 +29,10 @@ WEFT__INLINE void weft__waiters_withdraw(weft__spin *lock, struct weft__link **w
                                          struct weft__op *op) {
     if (weft__waiters_leave(lock, waiters, op)) weft__spin_unlock(lock);
 }
+
+/* The same for a primitive whose lock is a lease. */
+void weft__waiters_withdraw_leased(struct weft__lease *lease, struct weft__link **waiters,
+                                   struct weft__op *op);
 
 /* With the lock held: removes an op whose wait has ended for another reason. */
 void weft__waiters_drop(struct weft__link **waiters, struct weft__op *op);

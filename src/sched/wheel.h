@@ -13,7 +13,7 @@ enum { WEFT__WHEEL_LEVELS = 11, WEFT__WHEEL_SLOTS = 64 };
 struct weft__tasks;
 
 /* Ends a task's wait at a time. */
-struct weft__timer {
+struct WEFT__OVERLAY weft__timer {
     struct weft__link link;
     int64_t deadline;
     weft_task *task;

@@ -113,6 +113,11 @@ static bool pass_virtual_time(struct weft__worker *worker) {
     return weft__scheduler_end_deadlock(runtime);
 }
 
+static void fall_silent(struct weft__worker *worker) {
+    weft__biased_resign(&worker->deque.lock);
+    weft__biased_resign(&worker->tenant->lock);
+}
+
 /* False when it is time to exit. */
 static bool await_work(struct weft__worker *worker) {
     weft_runtime *runtime = worker->runtime;
@@ -126,7 +131,7 @@ static bool await_work(struct weft__worker *worker) {
         return true;
     }
     if (deadline <= worker->pace.ended) return true;
-    if (runtime->can_bias) weft__biased_prefer(&worker->deque.lock, false);
+    fall_silent(worker);
     weft__tally(&worker->counts.busy_time, worker->pace.ended - worker->pace.began);
     bool stays = weft__idle_sleep(worker, deadline, search == WEFT__NOT_WORTH_IT);
     weft__tick_restart(worker);
@@ -140,7 +145,7 @@ static bool step_aside(struct weft__worker *spare) {
     if (weft__peek(&spare->pinned_count)) return true;
 
     struct weft__tasks tasks = {0};
-    weft__biased_prefer(&spare->deque.lock, false);
+    fall_silent(spare);
     weft__biased_enter(&spare->deque.lock);
     for (weft_task *task; (task = weft__deque_pop(&spare->deque, false));)
         weft__tasks_push(&tasks, task);
@@ -216,7 +221,8 @@ struct weft__worker *weft__worker_new(weft_runtime *runtime, unsigned index) {
     if (!worker) return NULL;
     weft__deque_init(&worker->deque);
     worker->signal_stack = weft__signal_stack_new();
-    if (!worker->signal_stack) {
+    worker->tenant = weft__tenant_take();
+    if (!worker->signal_stack || !worker->tenant) {
         weft__worker_free(worker);
         return NULL;
     }
@@ -248,6 +254,7 @@ void weft__worker_join(struct weft__worker *worker) {
 
 void weft__worker_free(struct weft__worker *worker) {
     weft__deque_destroy(&worker->deque);
+    if (worker->tenant) weft__tenant_give_back(worker->tenant);
     weft__signal_stack_free(worker->signal_stack);
     munmap(worker, sizeof *worker);
 }

@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <weft/select.h>
 
+#include "base/lease.h"
 #include "base/pool.h"
 #include "context/switch.h"
 #include "sched/deque.h"
@@ -84,6 +85,7 @@ struct WEFT__OWN_LINE weft__worker {
     weft_task *pending;         /* picked, but it takes the home stack to get it going */
     struct weft__stack *stack;  /* being entered, or left for home to give back */
     weft_runtime *runtime;
+    struct weft__tenant *tenant;
     int *errno_at;
     struct weft__exceptions *exceptions; /* the thread's, if a C++ runtime is linked */
     _Atomic(weft__tracer *) tracer;

@@ -6,49 +6,48 @@
 
 #include "sched/wait.h"
 
-enum {
-    HELD = 1 << 1,
-    QUEUED = 1 << 2, /* the list may have waiters */
-    HEIR = 1 << 3,
-    ONE_OVERTAKE = 1 << 4,
-    OVERTAKES = 255 * ONE_OVERTAKE
-};
+enum { MOST_OVERTAKES = 255 };
 
 struct WEFT__OVERLAY mutex {
-    weft__spin word;
+    struct weft__lease lease;
     struct weft__link *waiters;
-    _Atomic(weft_task *) holder; /* only to catch mistakes: a task compares it with itself */
+    weft_task *holder;
+    unsigned overtakes;
+    bool has_heir;
 };
 
 _Static_assert(sizeof(struct mutex) <= sizeof(weft_mutex), "weft_mutex holds a mutex");
 
-WEFT__INLINE bool is_open(uint32_t state) {
-    return !(state & HELD) && (state & OVERTAKES) != OVERTAKES;
+WEFT__INLINE bool is_open(const struct mutex *mutex) {
+    return !mutex->holder && mutex->overtakes < MOST_OVERTAKES;
 }
 
-WEFT__INLINE bool try_take(struct mutex *mutex, weft_task *caller) {
-    uint32_t state = weft__peek(&mutex->word);
-    while (is_open(state)) {
-        uint32_t unlocked = state & ~(uint32_t)WEFT__LOCKED;
-        uint32_t next = (unlocked | HELD) + (state & (QUEUED | HEIR) ? ONE_OVERTAKE : 0);
-        if (WEFT__LIKELY(weft__spin_change(&mutex->word, &state, next))) {
-            weft__poke(&mutex->holder, caller);
-            return true;
-        }
-        state = weft__spin_read(&mutex->word);
+/* 0, -EAGAIN, or -EDEADLK if the caller holds it. */
+WEFT__INLINE int take(struct mutex *mutex, struct weft__worker *worker, weft_task *caller) {
+    weft__lease_lock(&mutex->lease, weft__tenant_of(worker));
+    int result = 0;
+    if (WEFT__LIKELY(is_open(mutex))) {
+        mutex->holder = caller;
+        mutex->overtakes += mutex->has_heir;
+    } else {
+        result = mutex->holder == caller ? -EDEADLK : -EAGAIN;
     }
-    return false;
+    weft__lease_unlock(&mutex->lease);
+    return result;
 }
 
-static bool try_as_heir(struct mutex *mutex, weft_task *heir) {
-    uint32_t state = weft__spin_lock(&mutex->word) & ~(uint32_t)HEIR;
-    bool taken = !(state & HELD);
-    if (taken) {
-        state = (state | HELD) & ~(uint32_t)OVERTAKES;
-        weft__poke(&mutex->holder, heir);
-    }
-    weft__spin_unlock_as(&mutex->word, state);
-    return taken;
+static void grant(struct mutex *mutex, weft_task *waiter) {
+    mutex->holder = waiter;
+    mutex->overtakes = 0;
+}
+
+static int take_as_heir(struct mutex *mutex, struct weft__worker *worker, weft_task *heir) {
+    weft__lease_lock(&mutex->lease, weft__tenant_of(worker));
+    bool free = !mutex->holder;
+    mutex->has_heir = false;
+    if (free) grant(mutex, heir);
+    weft__lease_unlock(&mutex->lease);
+    return free ? 0 : -EAGAIN;
 }
 
 static int relocked(const char *call) {
@@ -56,78 +55,87 @@ static int relocked(const char *call) {
 }
 
 static bool try_lock(struct weft__op *op) {
-    struct mutex *mutex = op->object;
+    struct weft__worker *worker = weft__this_worker();
     weft_task *caller = weft__op_task(op);
-    op->result = 0;
-    if (weft__op_is_retry(op) ? try_as_heir(mutex, caller) : try_take(mutex, caller)) return true;
-    if (weft__peek(&mutex->holder) != caller) return false;
-    op->result = relocked("weft_op_lock");
-    return true;
+    op->result = weft__op_is_retry(op) ? take_as_heir(op->object, worker, caller)
+                                       : take(op->object, worker, caller);
+    if (op->result == -EDEADLK) relocked("weft_op_lock");
+    return op->result != -EAGAIN;
 }
 
 static bool enlist(struct weft__op *op) {
     struct mutex *mutex = op->object;
-    uint32_t state = weft__spin_lock(&mutex->word);
-    bool waits = !is_open(state);
+    weft__lease_lock(&mutex->lease, weft__tenant_of(weft__this_worker()));
+    bool waits = !is_open(mutex);
     if (waits) weft__waiters_add(&mutex->waiters, op);
-    weft__spin_unlock_as(&mutex->word, state | (waits ? QUEUED : 0));
+    weft__lease_unlock_and_fence(&mutex->lease);
     return waits;
 }
 
 static void withdraw(struct weft__op *op) {
     struct mutex *mutex = op->object;
-    weft__waiters_withdraw(&mutex->word, &mutex->waiters, op);
+    weft__waiters_withdraw_leased(&mutex->lease, &mutex->waiters, op);
 }
 
 static const struct weft__op_type lock_op = {"weft_mutex_lock", try_lock, enlist, withdraw};
 
-int weft_mutex_lock(weft_mutex *public) {
-    struct mutex *mutex = (struct mutex *)public;
-    weft_task *caller;
-    int error = weft__wait_begin(__func__, 1, &caller);
-    if (WEFT__UNLIKELY(error) || WEFT__LIKELY(try_take(mutex, caller))) return error;
-    if (weft__peek(&mutex->holder) == caller) return relocked(__func__);
-    return weft__wait_parked(&lock_op, mutex, NULL);
+int weft_mutex_lock(weft_mutex *mutex) {
+    struct weft__worker *worker = weft__this_worker();
+    int result = weft__wait_begin_on(&worker, __func__, 1);
+    if (WEFT__UNLIKELY(result)) return result;
+    result = take((struct mutex *)mutex, worker, weft__caller_on(worker));
+    if (WEFT__LIKELY(!result)) return 0;
+    return result == -EAGAIN ? weft__wait_parked(&lock_op, mutex, NULL) : relocked(__func__);
 }
 
 int weft_mutex_try_lock(weft_mutex *mutex) {
-    return try_take((struct mutex *)mutex, weft__caller()) ? 0 : -EAGAIN;
+    struct weft__worker *worker = weft__this_worker();
+    return take((struct mutex *)mutex, worker, weft__caller_on(worker)) ? -EAGAIN : 0;
 }
 
-static WEFT__NOINLINE void unlock_and_wake(struct mutex *mutex) {
+/* With the lock held, which it gives up; the mutex is free and has no heir. */
+static WEFT__NOINLINE void pass_on(struct mutex *mutex) {
     struct weft__tasks woken = {0};
-    uint32_t state = weft__spin_lock(&mutex->word) & ~(uint32_t)HELD;
-    struct weft__op *op = state & HEIR ? NULL : weft__waiters_claim(&mutex->waiters);
-    if (op && is_open(state)) {
-        state |= HEIR;
+    struct weft__op *op = weft__waiters_claim(&mutex->waiters);
+    if (!op) {
+        mutex->overtakes = 0;
+    } else if (is_open(mutex)) {
+        mutex->has_heir = true;
         weft__op_retry(op, &woken);
-    } else if (op) {
-        state = (state | HELD) & ~(uint32_t)OVERTAKES;
-        weft__poke(&mutex->holder, weft__op_task(op));
+    } else {
+        grant(mutex, weft__op_task(op));
         weft__op_finish(op, 0, &woken);
-    } else if (!(state & HEIR)) {
-        state = 0;
     }
-    weft__spin_unlock_as(&mutex->word, mutex->waiters ? state : state & ~(uint32_t)QUEUED);
+    weft__lease_unlock(&mutex->lease);
     weft__wake_all(&woken);
 }
 
 int weft_mutex_unlock(weft_mutex *public) {
     struct mutex *mutex = (struct mutex *)public;
-    weft_task *holder = weft__peek(&mutex->holder);
-    if (WEFT__UNLIKELY(holder != weft__caller()))
+    struct weft__worker *worker = weft__this_worker();
+    weft_task *caller = weft__caller_on(worker);
+    weft__lease_lock(&mutex->lease, weft__tenant_of(worker));
+    weft_task *holder = mutex->holder;
+    if (WEFT__UNLIKELY(holder != caller)) {
+        weft__lease_unlock(&mutex->lease);
         return weft__mistake(-EPERM, __func__,
                              holder ? "another task holds this mutex" : "this mutex is not locked");
-    weft__poke(&mutex->holder, NULL);
-    uint32_t state = weft__peek(&mutex->word) & ~(uint32_t)WEFT__LOCKED;
-    if (!(state == HELD || state & HEIR) ||
-        !weft__spin_change(&mutex->word, &state, state & ~(uint32_t)HELD))
-        unlock_and_wake(mutex);
+    }
+    mutex->holder = NULL;
+    if (mutex->has_heir || (!mutex->waiters && !mutex->overtakes))
+        weft__lease_unlock(&mutex->lease);
+    else
+        pass_on(mutex);
     return 0;
 }
 
-bool weft__mutex_is_mine(weft_mutex *mutex) {
-    return weft__peek(&((struct mutex *)mutex)->holder) == weft__caller();
+bool weft__mutex_is_mine(weft_mutex *public) {
+    struct mutex *mutex = (struct mutex *)public;
+    struct weft__worker *worker = weft__this_worker();
+    weft__lease_lock(&mutex->lease, weft__tenant_of(worker));
+    weft_task *holder = mutex->holder;
+    weft__lease_unlock(&mutex->lease);
+    return holder == weft__caller_on(worker);
 }
 
 weft_op weft_op_lock(weft_mutex *mutex) {

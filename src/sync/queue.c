@@ -12,12 +12,13 @@
 #include "sched/wait.h"
 #include "sync/store.h"
 
-enum { CLOSED = 1 << 1, HEIR = 1 << 2, FREED = 1 << 3 /* the heir frees it */ };
 enum { MOST_OVERTAKES = 1024 };
 
 struct weft_queue {
-    weft__spin word;
+    struct weft__lease lease;
     unsigned overtakes;
+    bool closed, has_heir;
+    bool freed;      /* by its user, and left for the heir to free */
     size_t capacity; /* 0 for a rendezvous */
     size_t unfinished;
     struct weft__link *getters, *putters;
@@ -57,34 +58,41 @@ static void destroy(weft_queue *queue) {
     free(queue);
 }
 
+WEFT__INLINE weft_queue *lock(weft_queue *queue) {
+    weft__lease_lock(&queue->lease, weft__tenant_of(weft__this_worker()));
+    return queue;
+}
+
+WEFT__INLINE void unlock_and_wake(weft_queue *queue, struct weft__tasks *woken) {
+    weft__lease_unlock(&queue->lease);
+    weft__wake_all(woken);
+}
+
+/* From here to the ops, the lock is held. */
+
 WEFT__INLINE bool has_room(const weft_queue *queue) {
     return weft__store_count(&queue->store) < queue->capacity;
 }
 
-WEFT__INLINE bool is_contested(const weft_queue *queue, uint32_t state) {
-    return queue->putters || state & HEIR;
+WEFT__INLINE bool is_contested(const weft_queue *queue) {
+    return queue->has_heir || queue->putters;
 }
 
-WEFT__INLINE bool may_overtake(const weft_queue *queue, uint32_t state) {
-    return queue->overtakes < MOST_OVERTAKES || !is_contested(queue, state);
+WEFT__INLINE bool may_overtake(const weft_queue *queue) {
+    return WEFT__LIKELY(queue->overtakes < MOST_OVERTAKES) || !is_contested(queue);
 }
 
-/* With the lock held, which it gives up. Room must never be left to sleeping putters alone. */
-WEFT__INLINE void unlock_and_wake(weft_queue *queue, uint32_t state, struct weft__tasks *woken) {
-    struct weft__op *heir;
-    if (queue->putters && !(state & HEIR) && has_room(queue) &&
-        (heir = weft__waiters_claim(&queue->putters))) {
-        weft__op_retry(heir, woken);
-        state |= HEIR;
-    }
-    weft__spin_unlock_as(&queue->word, state);
-    weft__wake_all(woken);
+/* Room must never be left to sleeping putters alone. */
+WEFT__INLINE void name_heir(weft_queue *queue, struct weft__tasks *woken) {
+    if (queue->has_heir || !queue->putters || !has_room(queue)) return;
+    struct weft__op *heir = weft__waiters_claim(&queue->putters);
+    if (!heir) return;
+    weft__op_retry(heir, woken);
+    queue->has_heir = true;
 }
 
-/* With the lock held. */
-WEFT__INLINE int deliver(weft_queue *queue, uint32_t state, const void *item,
-                         struct weft__tasks *woken) {
-    if (WEFT__UNLIKELY(state & CLOSED)) return -EPIPE;
+WEFT__INLINE int deliver(weft_queue *queue, const void *item, struct weft__tasks *woken) {
+    if (WEFT__UNLIKELY(queue->closed)) return -EPIPE;
     struct weft__op *getter = weft__waiters_claim(&queue->getters);
     if (getter) {
         weft__copy_item(getter->data, item, queue->store.item_size);
@@ -98,71 +106,47 @@ WEFT__INLINE int deliver(weft_queue *queue, uint32_t state, const void *item,
     return 0;
 }
 
-WEFT__INLINE int put_now(weft_queue *queue, const void *item) {
+WEFT__INLINE int put_and_unlock(weft_queue *queue, const void *item) {
     struct weft__tasks woken = {0};
-    uint32_t state = weft__spin_lock(&queue->word);
-    int result = -EAGAIN;
-    if (WEFT__LIKELY(may_overtake(queue, state) || state & CLOSED))
-        result = deliver(queue, state, item, &woken);
+    int result = may_overtake(queue) || queue->closed ? deliver(queue, item, &woken) : -EAGAIN;
     if (!result && queue->capacity)
-        queue->overtakes = is_contested(queue, state) ? queue->overtakes + 1 : 0;
-    weft__spin_unlock_as(&queue->word, state);
-    weft__wake_all(&woken);
+        queue->overtakes = is_contested(queue) ? queue->overtakes + 1 : 0;
+    unlock_and_wake(queue, &woken);
     return result;
 }
 
-static int put_as_heir(weft_queue *queue, const void *item) {
+static int put_as_heir_and_unlock(weft_queue *queue, const void *item) {
     struct weft__tasks woken = {0};
-    uint32_t state = weft__spin_lock(&queue->word) & ~(uint32_t)HEIR;
-    if (state & FREED) {
-        destroy(queue);
-        return -EPIPE;
-    }
-    int result = deliver(queue, state, item, &woken);
+    bool freed = queue->freed;
+    int result = deliver(queue, item, &woken);
     if (!result) queue->overtakes = 0;
-    unlock_and_wake(queue, state, &woken);
+    queue->has_heir = false;
+    name_heir(queue, &woken);
+    unlock_and_wake(queue, &woken);
+    if (freed) destroy(queue);
     return result;
 }
 
-WEFT__INLINE int get_now(weft_queue *queue, void *item) {
+WEFT__INLINE int get_and_unlock(weft_queue *queue, void *item) {
     struct weft__tasks woken = {0};
     struct weft__op *putter;
-    uint32_t state = weft__spin_lock(&queue->word);
     int result = 0;
     if (WEFT__LIKELY(weft__store_count(&queue->store))) {
         weft__store_take(&queue->store, item);
+        name_heir(queue, &woken);
     } else if (!queue->capacity && (putter = weft__waiters_claim(&queue->putters))) {
         weft__copy_item(item, putter->data, queue->store.item_size);
         weft__op_finish(putter, 0, &woken);
         queue->unfinished++;
     } else {
-        result = state & CLOSED ? -EPIPE : -EAGAIN;
+        result = queue->closed ? -EPIPE : -EAGAIN;
     }
-    unlock_and_wake(queue, state, &woken);
+    unlock_and_wake(queue, &woken);
     return result;
 }
 
-static bool try_put(struct weft__op *op) {
-    op->result = (weft__op_is_retry(op) ? put_as_heir : weft_queue_try_put)(op->object, op->data);
-    return op->result != -EAGAIN;
-}
-
-static bool try_get(struct weft__op *op) {
-    op->result = weft_queue_try_get(op->object, op->data);
-    return op->result != -EAGAIN;
-}
-
-static bool try_join(struct weft__op *op) {
-    weft_queue *queue = op->object;
-    uint32_t state = weft__spin_lock(&queue->word);
-    bool finished = !queue->unfinished;
-    weft__spin_unlock_as(&queue->word, state);
-    op->result = 0;
-    return finished;
-}
-
-/* With the lock held: whether a try of `op` could meet one of `waiters`. A select may wait on both
- * ends of one queue, and cannot meet itself. */
+/* Whether a try of `op` could meet one of `waiters`. A select may wait on both ends of one queue,
+ * and cannot meet itself. */
 static bool has_partner(struct weft__link **waiters, struct weft__op *op) {
     for (struct weft__link *at = *waiters, *next; at; at = next) {
         next = weft__list_next(*waiters, at);
@@ -174,76 +158,97 @@ static bool has_partner(struct weft__link **waiters, struct weft__op *op) {
     return false;
 }
 
-WEFT__INLINE bool enlist_unless(bool ready, weft_queue *queue, uint32_t state,
-                                struct weft__link **waiters, struct weft__op *op) {
+WEFT__INLINE bool enlist_unless(bool ready, weft_queue *queue, struct weft__link **waiters,
+                                struct weft__op *op) {
     if (!ready) weft__waiters_add(waiters, op);
-    weft__spin_unlock_as(&queue->word, state);
+    weft__lease_unlock_and_fence(&queue->lease);
     return !ready;
 }
 
+static bool try_put(struct weft__op *op) {
+    op->result = weft__op_is_retry(op) ? put_as_heir_and_unlock(lock(op->object), op->data)
+                                       : weft_queue_try_put(op->object, op->data);
+    return op->result != -EAGAIN;
+}
+
+static bool try_get(struct weft__op *op) {
+    op->result = weft_queue_try_get(op->object, op->data);
+    return op->result != -EAGAIN;
+}
+
+static bool try_join(struct weft__op *op) {
+    weft_queue *queue = lock(op->object);
+    bool finished = !queue->unfinished;
+    weft__lease_unlock(&queue->lease);
+    op->result = 0;
+    return finished;
+}
+
 static bool enlist_put(struct weft__op *op) {
-    weft_queue *queue = op->object;
-    uint32_t state = weft__spin_lock(&queue->word);
-    bool fits = queue->capacity ? has_room(queue) && may_overtake(queue, state)
-                                : has_partner(&queue->getters, op);
-    return enlist_unless(state & CLOSED || fits, queue, state, &queue->putters, op);
+    weft_queue *queue = lock(op->object);
+    bool fits =
+        queue->capacity ? has_room(queue) && may_overtake(queue) : has_partner(&queue->getters, op);
+    return enlist_unless(queue->closed || fits, queue, &queue->putters, op);
 }
 
 static bool enlist_get(struct weft__op *op) {
-    weft_queue *queue = op->object;
-    uint32_t state = weft__spin_lock(&queue->word);
+    weft_queue *queue = lock(op->object);
     bool offers =
         queue->capacity ? weft__store_count(&queue->store) != 0 : has_partner(&queue->putters, op);
-    return enlist_unless(state & CLOSED || offers, queue, state, &queue->getters, op);
+    return enlist_unless(queue->closed || offers, queue, &queue->getters, op);
 }
 
 static bool enlist_join(struct weft__op *op) {
-    weft_queue *queue = op->object;
-    uint32_t state = weft__spin_lock(&queue->word);
-    return enlist_unless(!queue->unfinished, queue, state, &queue->joiners, op);
+    weft_queue *queue = lock(op->object);
+    return enlist_unless(!queue->unfinished, queue, &queue->joiners, op);
 }
 
 static void withdraw_put(struct weft__op *op) {
     weft_queue *queue = op->object;
-    weft__waiters_withdraw(&queue->word, &queue->putters, op);
+    weft__waiters_withdraw_leased(&queue->lease, &queue->putters, op);
 }
 
 static void withdraw_get(struct weft__op *op) {
     weft_queue *queue = op->object;
-    weft__waiters_withdraw(&queue->word, &queue->getters, op);
+    weft__waiters_withdraw_leased(&queue->lease, &queue->getters, op);
 }
 
 static void withdraw_join(struct weft__op *op) {
     weft_queue *queue = op->object;
-    weft__waiters_withdraw(&queue->word, &queue->joiners, op);
+    weft__waiters_withdraw_leased(&queue->lease, &queue->joiners, op);
 }
 
 static const struct weft__op_type put_op = {"weft_queue_put", try_put, enlist_put, withdraw_put};
 static const struct weft__op_type get_op = {"weft_queue_get", try_get, enlist_get, withdraw_get};
 static const struct weft__op_type join_op = {"weft_queue_join", try_join, enlist_join,
-                                             withdraw_join, NULL};
+                                             withdraw_join};
 
 int weft_queue_try_put(weft_queue *queue, const void *item) {
-    return put_now(queue, item);
+    return put_and_unlock(lock(queue), item);
 }
 
 int weft_queue_try_get(weft_queue *queue, void *item) {
-    return get_now(queue, item);
+    return get_and_unlock(lock(queue), item);
 }
 
 int weft_queue_put(weft_queue *queue, const void *item) {
-    int result = weft__wait_begin(__func__, 1, NULL);
-    if (WEFT__UNLIKELY(result) || WEFT__LIKELY((result = put_now(queue, item)) != -EAGAIN))
-        return result;
-    return weft__wait_parked(&put_op, queue, (void *)item);
+    struct weft__worker *worker = weft__this_worker();
+    int result = weft__wait_begin_on(&worker, __func__, 1);
+    if (WEFT__UNLIKELY(result)) return result;
+    weft__lease_lock(&queue->lease, weft__tenant_of(worker));
+    result = put_and_unlock(queue, item);
+    return result == -EAGAIN ? weft__wait_parked(&put_op, queue, (void *)item) : result;
 }
 
 int weft_queue_get(weft_queue *queue, void *item) {
-    int result = weft__wait_begin(__func__, 1, NULL);
+    struct weft__worker *worker = weft__this_worker();
+    int result = weft__wait_begin_on(&worker, __func__, 1);
     if (WEFT__UNLIKELY(result)) return result;
     /* Enlisting looks again under the lock, so an empty queue is not worth locking twice. */
-    if (weft__store_count(&queue->store) && (result = get_now(queue, item)) != -EAGAIN)
-        return result;
+    if (weft__store_count(&queue->store)) {
+        weft__lease_lock(&queue->lease, weft__tenant_of(worker));
+        if ((result = get_and_unlock(queue, item)) != -EAGAIN) return result;
+    }
     return weft__wait_parked(&get_op, queue, item);
 }
 
@@ -257,13 +262,11 @@ weft_op weft_op_get(weft_queue *queue, void *item) {
 
 int weft_queue_task_done(weft_queue *queue) {
     struct weft__tasks woken = {0};
-    uint32_t state = weft__spin_lock(&queue->word);
-    bool owed = queue->unfinished != 0;
+    bool owed = lock(queue)->unfinished != 0;
     if (owed && !--queue->unfinished) weft__waiters_finish_all(&queue->joiners, 0, &woken);
-    weft__spin_unlock_as(&queue->word, state);
-    weft__wake_all(&woken);
-    return owed ? 0
-                : weft__mistake(-EINVAL, __func__, "it was called more often than items were put");
+    unlock_and_wake(queue, &woken);
+    if (owed) return 0;
+    return weft__mistake(-EINVAL, __func__, "it was called more often than items were put");
 }
 
 int weft_queue_join(weft_queue *queue) {
@@ -274,27 +277,22 @@ size_t weft_queue_size(const weft_queue *queue) {
     return weft__store_count(&queue->store);
 }
 
-/* Returns the state, with the lock held. */
-static uint32_t lock_and_close(weft_queue *queue, struct weft__tasks *woken) {
-    uint32_t state = weft__spin_lock(&queue->word);
-    weft__waiters_finish_all(&queue->getters, -EPIPE, woken);
-    weft__waiters_finish_all(&queue->putters, -EPIPE, woken);
-    return state | CLOSED;
+/* Returns whether an heir is still to come. */
+static bool close_queue(weft_queue *queue, bool freeing) {
+    struct weft__tasks woken = {0};
+    bool has_heir = lock(queue)->has_heir;
+    queue->closed = true;
+    queue->freed = freeing;
+    weft__waiters_finish_all(&queue->getters, -EPIPE, &woken);
+    weft__waiters_finish_all(&queue->putters, -EPIPE, &woken);
+    unlock_and_wake(queue, &woken);
+    return has_heir;
 }
 
 void weft_queue_close(weft_queue *queue) {
-    struct weft__tasks woken = {0};
-    weft__spin_unlock_as(&queue->word, lock_and_close(queue, &woken));
-    weft__wake_all(&woken);
+    close_queue(queue, false);
 }
 
 void weft_queue_free(weft_queue *queue) {
-    if (!queue) return;
-    struct weft__tasks woken = {0};
-    uint32_t state = lock_and_close(queue, &woken);
-    if (state & HEIR)
-        weft__spin_unlock_as(&queue->word, state | FREED);
-    else
-        destroy(queue);
-    weft__wake_all(&woken);
+    if (queue && !close_queue(queue, true)) destroy(queue);
 }

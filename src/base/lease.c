@@ -1,0 +1,60 @@
+#include "base/lease.h"
+
+#include <stdlib.h>
+
+enum { STREAK_FOR_LEASE = 200 };
+
+static struct {
+    weft__spin lock;
+    uint16_t last_id;
+    struct weft__tenant *first;
+} unused;
+
+struct weft__tenant *weft__tenant_take(void) {
+    weft__spin_lock(&unused.lock);
+    struct weft__tenant *tenant = unused.first;
+    if (tenant) unused.first = tenant->next_free;
+    uint16_t id = ++unused.last_id;
+    weft__spin_unlock(&unused.lock);
+    if (!tenant && (tenant = aligned_alloc(_Alignof(struct weft__tenant), sizeof *tenant)))
+        *tenant = (struct weft__tenant){.id = id};
+    return tenant;
+}
+
+void weft__tenant_give_back(struct weft__tenant *tenant) {
+    weft__biased_resign(&tenant->lock);
+    weft__spin_lock(&unused.lock);
+    tenant->next_free = unused.first;
+    unused.first = tenant;
+    weft__spin_unlock(&unused.lock);
+}
+
+static WEFT__NOINLINE bool try_to_evict(struct weft__lease *lease, struct weft__tenant *tenant) {
+    if (!weft__biased_try_visit(&tenant->lock)) return false;
+    weft__poke(&lease->tenant, NULL);
+    weft__biased_depart(&tenant->lock);
+    return true;
+}
+
+bool weft__lease_try_lock_as_stranger(struct weft__lease *lease, struct weft__tenant *caller) {
+    if (weft__swap(&lease->word, WEFT__LOCKED)) return false;
+    struct weft__tenant *tenant = weft__peek(&lease->tenant);
+    if (WEFT__UNLIKELY(tenant) && !try_to_evict(lease, tenant)) {
+        weft__spin_unlock_as(&lease->word, 0);
+        return false;
+    }
+    lease->held_as_tenant = false;
+    uint16_t id = caller ? caller->id : 0;
+    lease->streak = id == lease->last_id ? (uint8_t)(lease->streak + 1) : 0;
+    lease->last_id = id;
+    /* No lock of the caller's is needed: nobody can be inside as its tenant but itself. */
+    if (lease->streak == STREAK_FOR_LEASE) weft__poke(&lease->tenant, caller);
+    return true;
+}
+
+void weft__lease_lock_as_stranger(struct weft__lease *lease, struct weft__tenant *caller) {
+    for (unsigned rounds = 0; !weft__lease_try_lock_as_stranger(lease, caller);) {
+        do weft__backoff(&rounds);
+        while (weft__peek(&lease->word));
+    }
+}
