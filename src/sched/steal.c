@@ -61,6 +61,7 @@ static bool is_stuck(struct weft__worker *victim) {
 static struct weft__worker *steal(struct weft__worker *thief, bool (*fit)(struct weft__worker *)) {
     weft_runtime *runtime = thief->runtime;
     unsigned count = weft__slot_count(runtime);
+    if (count == 1) return NULL; /* and draw no number, so that a shuffled run repeats */
     unsigned first = weft__random_below(thief, count);
     for (unsigned i = 0; i < count; i++) {
         struct weft__worker *victim = runtime->workers[(first + i) % count];

@@ -112,7 +112,8 @@ weft_task *weft__tick_pick(struct weft__worker *worker) {
     weft_task *task;
     weft__biased_enter(&deque->lock);
     if (shuffled) {
-        task = weft__deque_pop_any(deque, weft__random(worker));
+        /* How often an idle worker looks depends on real time, so that must draw no number. */
+        task = weft__deque_size(deque) ? weft__deque_pop_any(deque, weft__random(worker)) : NULL;
     } else if (is_oldest_broods_turn(&worker->pace, deque)) {
         task = weft__deque_pop_oldest(deque);
         if (worker->pace.turns_left) weft__poke(&worker->next_tick, 0);
