@@ -42,7 +42,8 @@ enum weft__op_state {
     WEFT__OP_DONE     /* its waker made it take effect */
 };
 
-/* The real layout of weft_op. */
+/* The real layout of weft_op. The four bytes after `result` are padding there, which a copy may
+ * drop, so each wait sets them. */
 struct WEFT__OVERLAY weft__op {
     int result;
     _Atomic uint8_t state;

@@ -62,6 +62,7 @@ static struct weft__worker *steal(struct weft__worker *thief, bool (*fit)(struct
     weft_runtime *runtime = thief->runtime;
     unsigned count = weft__slot_count(runtime);
     if (count == 1) return NULL; /* and draw no number, so that a shuffled run repeats */
+    if (count == 1) return NULL; /* and draws nothing, which would change a shuffled run */
     unsigned first = weft__random_below(thief, count);
     for (unsigned i = 0; i < count; i++) {
         struct weft__worker *victim = runtime->workers[(first + i) % count];

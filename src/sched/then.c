@@ -117,7 +117,6 @@ bool weft__then_begin(struct weft__worker **worker, weft_task *task, int *result
 
     weft__poke(&task->place, WEFT__BETWEEN_STEPS);
     memcpy(&task->op, &then.op, sizeof then.op);
-    task->op.embedded = true;
     task->op.scoped = scoped;
     struct weft__wait wait = wait_of(task);
     if (!wait.count || needy != scoped)

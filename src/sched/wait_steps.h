@@ -71,6 +71,7 @@ WEFT__INLINE void weft__wait_open(struct weft__wait *wait) {
     for (int i = 0; i < wait->count; i++) {
         struct weft__op *op = weft__wait_op(wait, i);
         weft__poke(&op->state, WEFT__OP_IDLE);
+        op->embedded = op == &wait->task->op;
         op->retried = false;
         op->task = wait->task;
         if (op->type->due) op->due = op->type->due(op);

@@ -1,0 +1,178 @@
+#include <netdb.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/compiler.h"
+#include "support/child.h"
+#include "support/logs.h"
+#include "support/run.h"
+
+static volatile bool go_deeper = true;
+static FILE *unbuffered;
+
+// NOLINTBEGIN(misc-no-recursion): overflow is the point
+static WEFT__NOINLINE int recurse_in_small_frames(void *arg) {
+    volatile int depth = go_deeper ? recurse_in_small_frames(arg) : 0;
+    return depth + 1;
+}
+
+static WEFT__NOINLINE int recurse_in_large_frames(void *arg) {
+    volatile char frame[32 * 1024];
+    frame[0] = 1;
+    return (go_deeper ? recurse_in_large_frames(arg) : 0) + frame[0];
+}
+
+static WEFT__NOINLINE int recurse_with_printing(void *arg) {
+    (void)fprintf(unbuffered, "%s %Lf\n", "deeper", 1e300L);
+    volatile int depth = go_deeper ? recurse_with_printing(arg) : 0;
+    return depth + 1;
+}
+
+static WEFT__NOINLINE int recurse_with_switching(void *arg) {
+    weft_detach(weft_spawn(wait_forever, NULL));
+    weft_yield();
+    volatile char frame[512];
+    frame[0] = 1;
+    return (go_deeper ? recurse_with_switching(arg) : 0) + frame[0];
+}
+// NOLINTEND(misc-no-recursion)
+
+static void check_overflows(void) {
+    unbuffered = fopen("/dev/null", "w");
+    CHECK_OK(setvbuf(unbuffered, NULL, _IONBF, 0));
+    weft_fn *bodies[] = {recurse_in_small_frames, recurse_in_large_frames, recurse_with_printing,
+                         recurse_with_switching};
+    for (size_t i = 0; i < WEFT__COUNT_OF(bodies); i++) {
+        check_context("body %zu", i);
+        struct child_outcome outcome = run_in_child(run_as_culprit, &bodies[i]);
+        CHECK_CONTAINS(outcome.output, "stack overflow in task \"culprit\": it used all 256 KiB");
+        CHECK_EQ(outcome.signal, SIGSEGV);
+    }
+    CHECK_OK(fclose(unbuffered));
+}
+
+Test(stack, overflow_names_the_task) {
+    check_overflows();
+}
+
+Test(stack, overflow_names_the_task_with_the_guards_of_old_kernels) {
+    setenv("WEFT_KERNEL", "5.15", 1);
+    check_overflows();
+}
+
+static void exit_with_seven(int number) {
+    (void)number;
+    _exit(7);
+}
+
+static int touch(void *arg) {
+    *(volatile char *)arg = 1;
+    return 0;
+}
+
+static int fault_in_task(void *arg) {
+    (void)signal(SIGSEGV, arg ? exit_with_seven : SIG_DFL);
+    return weft_run(touch, mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+}
+
+Test(stack, other_faults_go_to_the_programs_own_handler) {
+    struct child_outcome outcome = run_in_child(fault_in_task, &outcome);
+    CHECK_EQ(outcome.exit_code, 7);
+    outcome = run_in_child(fault_in_task, NULL);
+    CHECK_EQ(outcome.signal, SIGSEGV);
+    CHECK(!strstr(outcome.output, "overflow"));
+}
+
+TASK_TEST(stack, the_c_library_fits_on_a_default_one) {
+    struct addrinfo *found;
+    CHECK_OK(getaddrinfo("localhost", "80", NULL, &found));
+    freeaddrinfo(found);
+    char text[5000];
+    CHECK_GE(snprintf(text, sizeof text, "%Lf", 1e4000L), 4000);
+}
+
+static int use_megabytes(void *arg) {
+    (void)arg;
+    volatile char frame[3 << 20];
+    for (size_t i = 0; i < sizeof frame; i += 1024) frame[i] = 1;
+    CHECK_OK(weft_yield());
+    return frame[0];
+}
+
+static int use_megabytes_next(void *arg, int result) {
+    return result ? result : use_megabytes(arg);
+}
+
+static int use_megabytes_later(void *arg) {
+    return weft_then(weft_op_sleep(WEFT_US(10)), use_megabytes_next, arg);
+}
+
+TASK_TEST(stack, a_task_gets_the_size_that_it_asks_for_at_every_step) {
+    weft_task_options large = {.stack_size = (3 << 20) + 65536};
+    weft_task *tasks[] = {weft_spawn_with(&large, use_megabytes, NULL),
+                          weft_spawn_with(&large, use_megabytes_later, NULL),
+                          weft_spawn_with(&large, use_megabytes, NULL)};
+    for (int i = 0; i < 3; i++) CHECK_EQ(weft_join(tasks[i]), 1);
+}
+
+/* A sanitizer's own mappings and memory for each stack would run out first. */
+#if !WEFT__ASAN && !WEFT__TSAN && !defined(WEFT_TEST_EMULATOR)
+enum { CROWD = 100000 };
+
+struct crowd {
+    weft_event gate;
+    int64_t gate_opens;
+    int started, unrun;
+};
+
+static int wait_in_crowd(void *arg) {
+    struct crowd *crowd = arg;
+    crowd->started++;
+    return weft_event_wait(&crowd->gate);
+}
+
+static int gather_crowd(void *arg) {
+    struct crowd *crowd = arg;
+    weft_task **tasks = calloc(CROWD, sizeof(void *));
+    for (int i = 0; i < CROWD; i++) tasks[i] = weft_spawn(wait_in_crowd, crowd);
+    CHECK_OK(weft_sleep(crowd->gate_opens));
+    weft_event_set(&crowd->gate);
+    for (int i = 0; i < CROWD; i++) {
+        int result = weft_join(tasks[i]);
+        CHECK(result == 0 || result == -ENOMEM);
+        crowd->unrun += result == -ENOMEM;
+    }
+    free(tasks);
+    CHECK_EQ(crowd->started + crowd->unrun, CROWD);
+    return 0;
+}
+
+static void check_crowd_that_outwaits_the_starved(void) {
+    logs_capture();
+    struct crowd crowd = {.gate_opens = WEFT_SECONDS(60)};
+    run_virtual(gather_crowd, &crowd);
+    CHECK_EQ(LOGS_COUNT("vm.max_map_count"), crowd.unrun != 0);
+}
+
+Test(stack, a_crowd_runs_or_ends_unrun_with_one_log_line) {
+    check_crowd_that_outwaits_the_starved();
+}
+
+Test(stack, so_it_does_with_the_guards_of_old_kernels) {
+    setenv("WEFT_KERNEL", "5.15", 1);
+    check_crowd_that_outwaits_the_starved();
+}
+
+Test(stack, a_task_that_finds_none_runs_when_one_comes_free) {
+    setenv("WEFT_KERNEL", "5.15", 1);
+    struct crowd crowd = {.gate_opens = WEFT_SECONDS(1)};
+    run_virtual(gather_crowd, &crowd);
+    CHECK_EQ(crowd.started, CROWD);
+}
+#endif

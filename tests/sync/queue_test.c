@@ -1,0 +1,187 @@
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "support/rng.h"
+#include "support/run.h"
+
+struct job {
+    int priority, serial;
+    char padding[5];
+};
+
+static int by_priority(const void *one, const void *other) {
+    return ((const struct job *)one)->priority - ((const struct job *)other)->priority;
+}
+
+enum kind { FIFO, LIFO, PRIORITY };
+
+/* The plain way to find the next item. */
+static size_t next_in_model(enum kind kind, const struct job *jobs, size_t count) {
+    size_t next = kind == LIFO ? count - 1 : 0;
+    for (size_t i = 0; kind == PRIORITY && i < count; i++)
+        if (jobs[i].priority < jobs[next].priority) next = i;
+    return next;
+}
+
+static void compare_with_model(enum kind kind, weft_queue *queue, size_t capacity) {
+    static struct job model[4000];
+    struct rng rng = {capacity + kind};
+    size_t count = 0;
+    for (int step = 0; step < 4000; step++) {
+        struct job job = {(int)rng_below(&rng, 8), step, "text"};
+        if (rng_below(&rng, 10) < (step / 1000 % 2 ? 3U : 7U)) {
+            CHECK_EQ(weft_queue_try_put(queue, &job), count < capacity ? 0 : -EAGAIN);
+            if (count < capacity) model[count++] = job;
+        } else if (!count) {
+            CHECK_EQ(weft_queue_try_get(queue, &job), -EAGAIN);
+        } else {
+            size_t next = next_in_model(kind, model, count);
+            CHECK_OK(weft_queue_try_get(queue, &job));
+            CHECK_EQ(job.serial, model[next].serial);
+            memmove(&model[next], &model[next + 1], (--count - next) * sizeof job);
+        }
+        CHECK_EQ(weft_queue_size(queue), count);
+    }
+    weft_queue_free(queue);
+}
+
+Test(queue, each_kind_matches_its_model) {
+    const size_t capacities[] = {1, 3, 100, WEFT_UNBOUNDED};
+    for (size_t i = 0; i < 4; i++) {
+        size_t size = sizeof(struct job);
+        compare_with_model(FIFO, weft_queue_new(size, capacities[i]), capacities[i]);
+        compare_with_model(LIFO, weft_queue_new_lifo(size, capacities[i]), capacities[i]);
+        compare_with_model(PRIORITY, weft_queue_new_priority(size, capacities[i], by_priority),
+                           capacities[i]);
+    }
+}
+
+Test(queue, items_of_any_size_survive_growing_and_shrinking) {
+    const size_t sizes[] = {0, 1, 4, 8, 1000};
+    for (size_t i = 0; i < 5; i++) {
+        weft_queue *queue = weft_queue_new(sizes[i], WEFT_UNBOUNDED - 2);
+        unsigned char in[1000];
+        unsigned char out[1000];
+        for (int put = 0, got = 0; got < 5000;) {
+            if (put < 5000) CHECK_OK(weft_queue_put(queue, memset(in, put++, sizes[i])));
+            if (put < 5000 && put % 5) continue;
+            CHECK_OK(weft_queue_get(queue, out));
+            CHECK_OK(memcmp(out, memset(in, got++, sizes[i]), sizes[i]));
+        }
+        weft_queue_free(queue);
+    }
+    CHECK(!weft_queue_new(SIZE_MAX, 1));
+}
+
+enum { PRODUCERS = 8, ITEMS = 1500 };
+
+struct traffic {
+    weft_queue *queue;
+    atomic_int producers;
+    atomic_char seen[PRODUCERS * ITEMS];
+};
+
+static int produce(void *arg) {
+    struct traffic *traffic = arg;
+    int first = traffic->producers++ * ITEMS;
+    for (int item = first; item < first + ITEMS; item++)
+        CHECK_OK(weft_queue_put(traffic->queue, &item));
+    return 0;
+}
+
+static int consume(void *arg) {
+    struct traffic *traffic = arg;
+    int latest[PRODUCERS] = {0};
+    for (int item; weft_queue_get(traffic->queue, &item) == 0;) {
+        CHECK_GE(item, latest[item / ITEMS]);
+        latest[item / ITEMS] = item;
+        traffic->seen[item]++;
+        CHECK_OK(weft_queue_task_done(traffic->queue));
+    }
+    return 0;
+}
+
+TASK_TEST(queue, many_to_many_delivers_each_item_once_and_in_order) {
+    const size_t capacities[] = {WEFT_RENDEZVOUS, 1, 64, WEFT_UNBOUNDED};
+    for (size_t i = 0; i < 4; i++) {
+        struct traffic traffic = {.queue = weft_queue_new(sizeof(int), capacities[i])};
+        WEFT_GROUP(consumers, 0);
+        WEFT_GROUP(producers, 0);
+        for (int j = 0; j < 3; j++) CHECK_OK(weft_group_spawn(&consumers, consume, &traffic));
+        for (int j = 0; j < PRODUCERS; j++)
+            CHECK_OK(weft_group_spawn(&producers, produce, &traffic));
+        CHECK_OK(weft_group_join(&producers));
+        CHECK_OK(weft_queue_join(traffic.queue));
+        for (int j = 0; j < PRODUCERS * ITEMS; j++) CHECK_EQ(traffic.seen[j], 1);
+        weft_queue_close(traffic.queue);
+        CHECK_OK(weft_group_join(&consumers));
+        weft_queue_free(traffic.queue);
+    }
+}
+
+static weft_queue *the_queue;
+
+static int put_number(void *arg) {
+    return weft_queue_put(the_queue, &(int){(int)(intptr_t)arg});
+}
+
+static int get_number(void *arg) {
+    (void)arg;
+    int item;
+    int error = weft_queue_get(the_queue, &item);
+    return error ? error : item;
+}
+
+VIRTUAL_TEST(queue, waiting_putters_keep_their_order_and_are_overtaken_only_so_often) {
+    the_queue = weft_queue_new(sizeof(int), 1);
+    CHECK_OK(put_number(NULL));
+    WEFT_GROUP(group, 0);
+    for (intptr_t i = 1; i <= 3; i++) CHECK_OK(weft_group_spawn(&group, put_number, (void *)i));
+    settle();
+    for (int expected = 1, overtakes = 0; expected <= 3; overtakes++) {
+        CHECK_LE(overtakes, 3 * 1026);
+        int item = get_number(NULL);
+        if (item) CHECK_EQ(item, expected++);
+        (void)!weft_queue_try_put(the_queue, &(int){0});
+    }
+    CHECK_OK(weft_group_join(&group));
+    weft_queue_free(the_queue);
+}
+
+VIRTUAL_TEST(queue, a_close_fails_putters_and_lets_getters_drain) {
+    the_queue = weft_queue_new(sizeof(int), 1);
+    CHECK_OK(put_number((void *)7));
+    weft_task *putter = weft_spawn(put_number, (void *)8);
+    settle();
+    weft_queue_close(the_queue);
+    CHECK_EQ(weft_join(putter), -EPIPE);
+    CHECK_EQ(put_number((void *)9), -EPIPE);
+    CHECK_EQ(get_number(NULL), 7);
+    CHECK_EQ(get_number(NULL), -EPIPE);
+    weft_queue_free(the_queue);
+}
+
+VIRTUAL_TEST(queue, it_may_be_freed_under_calls_that_were_woken) {
+    the_queue = weft_queue_new(sizeof(int), 1);
+    CHECK_OK(put_number((void *)7));
+    weft_task *putters[] = {weft_spawn(put_number, NULL), weft_spawn(put_number, NULL)};
+    settle();
+    CHECK_EQ(get_number(NULL), 7);
+    weft_queue_close(the_queue);
+    weft_queue_free(the_queue);
+    for (int i = 0; i < 2; i++) CHECK_EQ(weft_join(putters[i]), -EPIPE);
+}
+
+VIRTUAL_TEST(queue, a_rendezvous_needs_a_partner_other_than_oneself) {
+    the_queue = weft_queue_new(sizeof(int), WEFT_RENDEZVOUS);
+    int item = 5;
+    CHECK_EQ(weft_queue_try_put(the_queue, &item), -EAGAIN);
+    weft_op ops[] = {weft_op_put(the_queue, &item), weft_op_get(the_queue, &item),
+                     weft_op_sleep(1)};
+    CHECK_EQ(weft_select(ops, 3), 2);
+    weft_task *getter = weft_spawn(get_number, NULL);
+    CHECK_EQ(weft_select(ops, 2), 0);
+    CHECK_EQ(weft_join(getter), 5);
+    weft_queue_free(the_queue);
+}
