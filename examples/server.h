@@ -1,0 +1,58 @@
+/* How the example servers start and stop. */
+#ifndef EXAMPLES_SERVER_H
+#define EXAMPLES_SERVER_H
+
+#include <stdio.h>
+#include <string.h>
+#include <weft/weft.h>
+
+/* Each handler gets this as its argument. */
+struct server {
+    const char *address;
+    weft_handler *handler;
+    void *state; /* the program's own */
+    int64_t grace;
+    weft_listener *listener;
+};
+
+static inline int accept_clients(void *arg) {
+    struct server *server = arg;
+    return weft_serve(server->listener, server->handler, server, server->grace);
+}
+
+static inline int accept_until_signal(struct server *server, weft_signals *signals) {
+    char address[WEFT_ADDRESS_SIZE];
+    weft_listener_address(server->listener, address, sizeof address);
+    printf("listening on %s\n", address);
+    fflush(stdout);
+
+    weft_task *accepting = weft_spawn(accept_clients, server);
+    weft_op ops[] = {weft_op_signal(signals), weft_op_done(accepting)};
+    if (weft_select(ops, 2) != 1) weft_cancel(accepting); /* it drains */
+    return weft_join(accepting);
+}
+
+static inline int run_server(void *arg) {
+    struct server *server = arg;
+    weft_signals *signals;
+    int error = weft_signals_open(&signals, (const int[]){SIGTERM, SIGINT}, 2);
+    if (!error) error = weft_listen(&server->listener, server->address);
+    if (!error) {
+        error = accept_until_signal(server, signals);
+        weft_listener_close(server->listener);
+    }
+    weft_signals_close(signals);
+    return error;
+}
+
+/* Runs a runtime that serves `address` until SIGTERM or SIGINT, and then gives the handlers `grace`
+ * to finish. Returns the program's exit status. */
+static inline int serve_until_signal(const char *address, weft_handler *handler, void *state,
+                                     int64_t grace) {
+    struct server server = {address, handler, state, grace, NULL};
+    int error = weft_run(run_server, &server);
+    if (error) fprintf(stderr, "cannot serve %s: %s\n", address, strerror(-error));
+    return error ? 1 : 0;
+}
+
+#endif
