@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/spin.h"
+#include "base/utf8.h"
 
 enum { MESSAGE_SIZE = 1024 };
 
@@ -25,12 +26,15 @@ void weft_set_log_hook(weft_log_hook *hook, void *arg) {
 size_t weft__escape(char *out, size_t size, const char *text) {
     static const char digits[] = "0123456789abcdef";
     size_t length = 0;
-    for (; *text && length + sizeof "\\x00" <= size; text++) {
-        unsigned char byte = (unsigned char)*text;
-        if (byte >= ' ' && byte != 0x7f) {
-            out[length++] = *text;
+    while (*text && length + sizeof "\\x00" <= size) {
+        struct weft__character next = weft__utf8_next(text);
+        if (next.printable) {
+            memcpy(out + length, text, next.length);
+            length += next.length;
+            text += next.length;
             continue;
         }
+        unsigned char byte = (unsigned char)*text++;
         out[length++] = '\\';
         out[length++] = 'x';
         out[length++] = digits[byte >> 4];

@@ -9,8 +9,8 @@
  * lock, since the hook is the user's code. */
 WEFT__PRINTF(2) WEFT__COLD void weft__log(weft_log_level level, const char *format, ...);
 
-/* Copies as much of `text` as fits, with control characters as \xNN, and returns the length. Safe
- * in a signal handler. */
+/* Copies as much of `text` as fits, with control characters and invalid UTF-8 as \xNN, and returns
+ * the length. Safe in a signal handler. */
 size_t weft__escape(char *out, size_t size, const char *text);
 
 /* The text of a negative errno. Any thread. */
