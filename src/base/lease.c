@@ -4,29 +4,25 @@
 
 enum { STREAK_FOR_LEASE = 200 };
 
-static struct {
-    weft__spin lock;
-    uint16_t last_id;
-    struct weft__tenant *first;
-} unused;
+static _Atomic(struct weft__tenant *) all_tenants;
 
 struct weft__tenant *weft__tenant_take(void) {
-    weft__spin_lock(&unused.lock);
-    struct weft__tenant *tenant = unused.first;
-    if (tenant) unused.first = tenant->next_free;
-    uint16_t id = ++unused.last_id;
-    weft__spin_unlock(&unused.lock);
-    if (!tenant && (tenant = aligned_alloc(_Alignof(struct weft__tenant), sizeof *tenant)))
-        *tenant = (struct weft__tenant){.id = id};
+    struct weft__tenant *first = weft__load(&all_tenants, seq_cst);
+    for (struct weft__tenant *tenant = first; tenant; tenant = tenant->next)
+        if (!weft__peek(&tenant->taken) && !weft__swap(&tenant->taken, true)) return tenant;
+
+    struct weft__tenant *tenant = aligned_alloc(_Alignof(struct weft__tenant), sizeof *tenant);
+    if (!tenant) return NULL;
+    do
+        *tenant = (struct weft__tenant){
+            .id = first ? (uint16_t)(first->id + 1) : 1, .taken = true, .next = first};
+    while (!weft__cas(&all_tenants, &first, tenant));
     return tenant;
 }
 
 void weft__tenant_give_back(struct weft__tenant *tenant) {
     weft__biased_resign(&tenant->lock);
-    weft__spin_lock(&unused.lock);
-    tenant->next_free = unused.first;
-    unused.first = tenant;
-    weft__spin_unlock(&unused.lock);
+    weft__store(&tenant->taken, false, seq_cst);
 }
 
 static WEFT__NOINLINE bool try_to_evict(struct weft__lease *lease, struct weft__tenant *tenant) {

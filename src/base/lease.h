@@ -16,8 +16,9 @@
 struct WEFT__OWN_LINE weft__tenant {
     struct weft__biased_lock lock;
     uint16_t id;
+    _Atomic bool taken;
     uint64_t entries; /* since the last review of its bias */
-    struct weft__tenant *next_free;
+    struct weft__tenant *next;
 };
 
 /* All zero is unlocked. */

@@ -1,7 +1,6 @@
 #include "context/crash.h"
 
 #include <signal.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <unistd.h>
@@ -66,22 +65,14 @@ _Unwind_Reason_Code weft__context_personality(void) {
     return _URC_CONTINUE_UNWIND;
 }
 
-static size_t signal_stack_size(void) {
+size_t weft__signal_stack_size(void) {
     return getauxval(AT_MINSIGSTKSZ) + HANDLER_ROOM;
-}
-
-void *weft__signal_stack_new(void) {
-    return malloc(signal_stack_size());
-}
-
-void weft__signal_stack_free(void *stack) {
-    free(stack);
 }
 
 bool weft__signal_stack_use(void *stack) {
     stack_t present;
     if (sigaltstack(NULL, &present) == 0 && !(present.ss_flags & SS_DISABLE)) return false;
-    return sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = signal_stack_size()}, NULL) == 0;
+    return sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = weft__signal_stack_size()}, NULL) == 0;
 }
 
 void weft__signal_stack_stop_using(void) {

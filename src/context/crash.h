@@ -16,9 +16,8 @@ struct weft__crash_witness {
  */
 void weft__crash_watch(const struct weft__crash_witness *witness);
 
-/* The handler needs a stack of its own on each thread. NULL without memory. */
-void *weft__signal_stack_new(void);
-void weft__signal_stack_free(void *stack);
+/* The handler needs a stack of its own on each thread, of this size. */
+size_t weft__signal_stack_size(void);
 /* Makes the calling thread use `stack`, unless it has one. Returns whether it did. */
 bool weft__signal_stack_use(void *stack);
 void weft__signal_stack_stop_using(void);

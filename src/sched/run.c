@@ -44,9 +44,9 @@ WEFT__INLINE bool needs_usual_stack(weft_task *task, enum weft__place place) {
 }
 
 /* The first step on the new stack: only now may another worker resume the task that was left. */
-WEFT__INLINE void arrive(struct weft__worker *worker) {
-    weft_task *left = worker->left;
-    worker->left = NULL;
+WEFT__INLINE void arrive(struct weft__worker *worker, weft_task *task) {
+    weft_task *left = worker->occupant;
+    worker->occupant = task;
     if (left) weft__store(&left->place, WEFT__ON_STACK, release); /* pairs with weft__place_of */
 }
 
@@ -60,7 +60,6 @@ WEFT__INLINE struct weft__worker *switch_to(struct weft__worker *worker, weft_ta
         *worker->exceptions = (struct weft__exceptions){0};
     }
     void *frames = NULL;
-    worker->left = task;
     if (stack) {
         worker->stack = stack;
         WEFT__BEFORE_SWITCH(&frames, stack);
@@ -71,7 +70,7 @@ WEFT__INLINE struct weft__worker *switch_to(struct weft__worker *worker, weft_ta
         worker = weft__context_switch(&task->sp, sp, worker);
     }
     WEFT__AFTER_SWITCH(frames);
-    arrive(worker);
+    arrive(worker, task);
     weft__poke(&task->place, WEFT__RUNNING);
     if (WEFT__UNLIKELY(worker->exceptions)) *worker->exceptions = exceptions;
     *worker->errno_at = saved_errno;
@@ -124,7 +123,9 @@ void weft__run_from_home(struct weft__worker *worker, struct weft__stack *stack)
 }
 
 /* Returns the argument for the task's function. */
-WEFT__INLINE void *move_in(weft_task *task, struct weft__stack *stack) {
+WEFT__INLINE void *move_in(struct weft__worker *worker, weft_task *task,
+                           struct weft__stack *stack) {
+    worker->occupant = task;
     task->shield = 0;
     task->deadline = WEFT_FOREVER;
     task->stack = stack;
@@ -152,16 +153,16 @@ WEFT__INLINE struct weft__worker *run_task(struct weft__worker *worker, weft_tas
         if (WEFT__UNLIKELY(weft__peek(&task->life) & WEFT__PINNED ||
                            weft__peek(&worker->runtime->cancelling)))
             prepare_rare_start(worker, task);
-        void *arg = move_in(task, stack);
+        void *arg = move_in(worker, task, stack);
         result = ((weft_fn *)task->body)(arg);
     } else {
         if (!weft__then_resume(worker, task, &result)) return worker;
-        void *arg = move_in(task, stack);
+        void *arg = move_in(worker, task, stack);
         result = ((weft_step *)task->body)(arg, result);
     }
     while (WEFT__UNLIKELY((worker = weft__this_worker())->then.step)) {
         if (!weft__then_begin(&worker, task, &result)) return worker;
-        void *arg = move_in(task, stack);
+        void *arg = move_in(worker, task, stack);
         result = ((weft_step *)task->body)(arg, result);
     }
     if (WEFT__UNLIKELY(task->group))
@@ -170,6 +171,7 @@ WEFT__INLINE struct weft__worker *run_task(struct weft__worker *worker, weft_tas
         weft__task_clean_up(task, result, true);
         worker = weft__this_worker();
     }
+    worker->occupant = NULL;
     weft__poke(&worker->current, &worker->home);
     weft__task_end(worker, task, result);
     return worker;
@@ -181,7 +183,7 @@ static WEFT__NOINLINE weft_task *run_tasks(struct weft__worker **at) {
     struct weft__stack *stack = worker->stack;
     bool usual = stack->pool == &worker->runtime->stacks[0];
     worker->stack = NULL;
-    arrive(worker);
+    arrive(worker, NULL);
     weft_task *next = weft__peek(&worker->current);
     enum weft__place place;
     do {

@@ -150,8 +150,19 @@ static void report_if_unjoined(void *record, void *arg) {
               weft__task_label(task).text, task->result);
 }
 
+/* Tasks that a deadlock left standing are still listed in their primitives, so their stacks stay.
+ */
+static void abandon(weft_runtime *runtime) {
+    static _Atomic(weft_runtime *) abandoned; /* so that leak checkers see that it is meant */
+    runtime->next_abandoned = weft__swap(&abandoned, runtime);
+}
+
 void weft__scheduler_free(weft_runtime *runtime) {
     weft__blocking_free(runtime->blocking);
+    if (weft__tasks_alive(runtime)) {
+        abandon(runtime);
+        return;
+    }
     free_workers(runtime);
     /* While this is held, no other thread frees a record. */
     weft__spin_lock(&runtime->orphaned);

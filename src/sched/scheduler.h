@@ -67,6 +67,7 @@ struct weft_runtime {
     struct weft__latch ended;
     pthread_mutex_t joining;
     bool deadlocked;
+    weft_runtime *next_abandoned;
     weft__spin orphaned; /* freed by its user, but kept for the handles that are still out */
 
     /* Under virtual time only: work on other threads that will wake a task. While there is any, the

@@ -21,7 +21,7 @@ struct weft__spawn {
 int weft__spawn(weft_runtime *runtime, const struct weft__spawn *spawn, weft_task **out);
 
 /* weft_group_spawn_with, with the same meaning of `at_end`. */
-int weft__group_spawn(weft_group *group, const struct weft__spawn *spawn, weft_task **retained);
+int weft__group_spawn(weft_group *public, const struct weft__spawn *spawn, weft_task **retained);
 
 /* Waits until the group has no child, and leaves it open. Returns 0, -ECANCELED or -ETIMEDOUT. */
 int weft__group_wait_empty(weft_group *group);

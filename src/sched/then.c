@@ -115,6 +115,7 @@ bool weft__then_begin(struct weft__worker **worker, weft_task *task, int *result
         extras->shield = then.shield;
     }
 
+    (*worker)->occupant = NULL;
     weft__poke(&task->place, WEFT__BETWEEN_STEPS);
     memcpy(&task->op, &then.op, sizeof then.op);
     task->op.scoped = scoped;

@@ -62,13 +62,13 @@ static weft_scope scope_of(const weft_task *task) {
     return (weft_scope){{task->deadline, SCOPE_MARK | task->shield}};
 }
 
-WEFT__INLINE weft_scope shorten(int64_t time, bool from_now) {
+WEFT__INLINE weft_scope shorten(int64_t limit, bool from_now) {
     struct weft__worker *worker = weft__this_worker();
     weft_task *task = weft__caller_on(worker);
     weft_scope outer = scope_of(task);
     int64_t now = read_clock(worker);
-    if (from_now) time = weft__time_add(now, time);
-    task->deadline = WEFT__MIN(task->deadline, time);
+    if (from_now) limit = weft__time_add(now, limit);
+    task->deadline = WEFT__MIN(task->deadline, limit);
     return outer;
 }
 

@@ -34,7 +34,7 @@ struct weft__wait {
     int64_t deadline;
     uint16_t shield;
     struct weft__group *group;
-    struct weft__timer *timer;
+    struct weft__timer *timer; /* NULL on a plain thread, and where there can be no limit */
 };
 
 WEFT__INLINE struct weft__op *weft__op_at(struct weft__op *ops, size_t index) {
@@ -109,7 +109,7 @@ WEFT__INLINE int weft__wait_attempt(struct weft__wait *wait, struct weft__worker
 WEFT__INLINE bool weft__wait_suspend(struct weft__wait *wait, struct weft__worker *worker) {
     weft_task *task = wait->task;
     int64_t limit = weft__wait_limit(wait);
-    bool timed = worker && limit != WEFT_FOREVER;
+    bool timed = wait->timer && limit != WEFT_FOREVER;
     bool ready = false;
     /* Release: pairs with the claim, after which the winner writes `next`. */
     weft__store(&task->claim, (uint16_t)(WEFT__WAITING + wait->shield), release);

@@ -182,7 +182,7 @@ static void *worker_thread(void *arg) {
     weft__stack_of_thread(&worker->home_stack);
     bool spare = worker->index >= worker->runtime->worker_count;
     weft__thread_name(spare ? "weft-spare-%u" : "weft-%u", worker->index);
-    bool lends_signal_stack = weft__signal_stack_use(worker->signal_stack);
+    bool lends_signal_stack = weft__signal_stack_use(worker + 1);
     pthread_sigmask(SIG_SETMASK, &worker->runtime->signal_mask, NULL);
 
     work(worker);
@@ -196,33 +196,30 @@ static void *worker_thread(void *arg) {
 
 static const char *overflowed(const char *address, const struct weft__stack **stack) {
     struct weft__worker *worker = this_worker;
-    if (!worker) return NULL;
-    /* During a switch, the stack is still that of the task that is being left. */
-    weft_task *suspects[] = {worker->left, weft__peek(&worker->current)};
-    for (size_t i = 0; i < WEFT__COUNT_OF(suspects); i++) {
-        weft_task *task = suspects[i];
-        if (!task || task == &worker->home || weft__peek(&task->place) != WEFT__RUNNING) continue;
-        *stack = task->stack;
-        if (weft__stack_guards(task->stack, address)) return weft_task_name(task);
-    }
-    return NULL;
+    weft_task *task = worker ? worker->occupant : NULL;
+    if (!task || task == &worker->home || !weft__stack_guards(task->stack, address)) return NULL;
+    *stack = task->stack;
+    return weft_task_name(task);
 }
 
 static void exception_escaped(void) {
     weft__log(WEFT_LOG_FATAL, "an exception escaped from %s", weft__task_label(weft_self()).text);
 }
 
+/* Its signal stack follows it. Mapped, so that the parts that it never uses cost nothing. */
+static size_t mapped_size(void) {
+    return sizeof(struct weft__worker) + weft__signal_stack_size();
+}
+
 struct weft__worker *weft__worker_new(weft_runtime *runtime, unsigned index) {
     static const struct weft__crash_witness witness = {overflowed, exception_escaped};
     weft__crash_watch(&witness);
 
-    /* Mapped, so that the parts of the deque and the wheel that it never uses cost nothing. */
-    struct weft__worker *worker = weft__map(sizeof *worker, 1);
+    struct weft__worker *worker = weft__map(mapped_size(), 1);
     if (!worker) return NULL;
     weft__deque_init(&worker->deque);
-    worker->signal_stack = weft__signal_stack_new();
     worker->tenant = weft__tenant_take();
-    if (!worker->signal_stack || !worker->tenant) {
+    if (!worker->tenant) {
         weft__worker_free(worker);
         return NULL;
     }
@@ -230,6 +227,7 @@ struct weft__worker *weft__worker_new(weft_runtime *runtime, unsigned index) {
     worker->index = index;
     worker->random = runtime->config.shuffle * 0x9e3779b97f4a7c15U + index;
     worker->now = runtime->config.virtual_time ? VIRTUAL_EPOCH : 0;
+    worker->occupant = &worker->home;
     worker->home.deadline = WEFT_FOREVER;
     worker->home.stack = &worker->home_stack;
     weft__poke(&worker->current, &worker->home);
@@ -255,6 +253,5 @@ void weft__worker_join(struct weft__worker *worker) {
 void weft__worker_free(struct weft__worker *worker) {
     weft__deque_destroy(&worker->deque);
     if (worker->tenant) weft__tenant_give_back(worker->tenant);
-    weft__signal_stack_free(worker->signal_stack);
-    munmap(worker, sizeof *worker);
+    munmap(worker, mapped_size());
 }

@@ -81,9 +81,10 @@ struct WEFT__OWN_LINE weft__worker {
     unsigned woken; /* tasks that the current one has made ready */
     _Atomic uint64_t switches;
     _Atomic uint64_t next_tick; /* in switches; any thread may zero it to call the worker home */
-    weft_task *left;            /* the task whose stack the switch under way is leaving */
-    weft_task *pending;         /* picked, but it takes the home stack to get it going */
-    struct weft__stack *stack;  /* being entered, or left for home to give back */
+    weft_task
+        *occupant;      /* whose stack it is on, if that outlasts a switch; lags behind `current` */
+    weft_task *pending; /* picked, but it takes the home stack to get it going */
+    struct weft__stack *stack; /* being entered, or left for home to give back */
     weft_runtime *runtime;
     struct weft__tenant *tenant;
     int *errno_at;
@@ -108,7 +109,6 @@ struct WEFT__OWN_LINE weft__worker {
     pthread_t thread;
     bool has_thread;
     _Atomic pid_t thread_id;
-    void *signal_stack;
 
     /* Under the runtime's idle lock. */
     WEFT__OWN_LINE _Atomic uint32_t duty;

@@ -61,11 +61,13 @@ Test(virtual, a_deadlock_ends_the_run_and_lets_tasks_clean_up) {
 
 static int deadlock_behind_shield(void *arg) {
     WEFT_SHIELD();
-    return wait_forever(arg);
+    return weft_event_wait(arg);
 }
 
 Test(virtual, a_deadlock_that_no_cancel_reaches_ends_the_run_too) {
+    static weft_event event;
     logs_capture();
-    CHECK_EQ(weft_run_with(&(weft_config){.virtual_time = true}, deadlock_behind_shield, NULL),
+    CHECK_EQ(weft_run_with(&(weft_config){.virtual_time = true}, deadlock_behind_shield, &event),
              -EDEADLK);
+    weft_event_set(&event); /* its waiter was left standing, not freed */
 }
