@@ -19,6 +19,7 @@
 #include <weft/mutex.h>
 #include <weft/net.h>
 #include <weft/process.h>
+#include <weft/protocol.h>
 #include <weft/queue.h>
 #include <weft/runtime.h>
 #include <weft/select.h>
@@ -28,6 +29,7 @@
 #include <weft/task.h>
 #include <weft/time.h>
 #include <weft/trace.h>
+#include <weft/udp.h>
 #include <weft/version.h>
 
 #endif

@@ -31,4 +31,10 @@ int weft__address_resolve(const char *text, bool passive, struct weft__addresses
 /* Turns ::ffff:a.b.c.d into a.b.c.d, and leaves other addresses alone. */
 void weft__address_unmap(weft_address *address);
 
+/* Whether an error of socket, bind or connect says only that the host lacks that kind of address.
+ */
+static inline bool weft__address_is_lacking(int error) {
+    return error == -EAFNOSUPPORT || error == -EADDRNOTAVAIL || error == -ENETUNREACH;
+}
+
 #endif

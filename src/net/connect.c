@@ -85,11 +85,8 @@ static int connect_local(const weft_address *to) {
     return fd;
 }
 
-/* The first error counts, unless it says only that this host lacks one family. */
 static int more_telling(int first, int second) {
-    bool dull =
-        !first || first == -EAFNOSUPPORT || first == -EADDRNOTAVAIL || first == -ENETUNREACH;
-    return dull ? second : first;
+    return !first || weft__address_is_lacking(first) ? second : first;
 }
 
 static int race(const struct weft__addresses *to) {

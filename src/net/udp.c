@@ -1,0 +1,321 @@
+/* Datagram sockets. A datagram moves only inside a non-blocking system call that the waiting task
+ * makes itself, so a failed wait never took one. */
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#include <weft/udp.h>
+
+#include "io/source.h"
+#include "net/address.h"
+#include "sched/wait.h"
+
+enum { LARGEST_BATCH = 64 };
+
+struct weft_udp {
+    struct weft__source source;
+};
+
+/* The real layout of weft_datagram.private_: the local address at which it arrived. The kernel
+ * would give a reply from a wildcard socket whichever address its routes prefer. */
+struct arrival {
+    int family; /* AF_UNSPEC: the kernel chooses */
+    union {
+        struct in_pktinfo v4;
+        struct in6_pktinfo v6;
+    };
+};
+
+_Static_assert(sizeof(struct arrival) <= sizeof(((weft_datagram *)0)->private_), "it must fit");
+
+/* What a msghdr points to. There is room for control messages that the user has turned on. */
+struct envelope {
+    struct iovec bytes;
+    _Alignas(struct cmsghdr) char control[128];
+};
+
+struct batch {
+    weft_datagram *datagrams;
+    unsigned count;
+};
+
+static struct msghdr header_to_receive(weft_datagram *datagram, struct envelope *envelope) {
+    envelope->bytes = (struct iovec){datagram->data, datagram->capacity};
+    return (struct msghdr){.msg_name = &datagram->peer.local,
+                           .msg_namelen = sizeof datagram->peer.local,
+                           .msg_iov = &envelope->bytes,
+                           .msg_iovlen = 1,
+                           .msg_control = envelope->control,
+                           .msg_controllen = sizeof envelope->control};
+}
+
+/* A Unix peer can attach descriptors, and nobody else would learn of them. */
+static void close_passed(const struct cmsghdr *note) {
+    for (size_t at = 0; CMSG_LEN(at + sizeof(int)) <= note->cmsg_len; at += sizeof(int)) {
+        int fd;
+        memcpy(&fd, CMSG_DATA(note) + at, sizeof fd);
+        close(fd);
+    }
+}
+
+static struct arrival read_notes(struct msghdr *header) {
+    struct arrival arrival = {0};
+    for (struct cmsghdr *note = CMSG_FIRSTHDR(header); note; note = CMSG_NXTHDR(header, note)) {
+        if (note->cmsg_level == SOL_SOCKET && note->cmsg_type == SCM_RIGHTS) {
+            close_passed(note);
+        } else if (note->cmsg_level == IPPROTO_IP && note->cmsg_type == IP_PKTINFO &&
+                   note->cmsg_len == CMSG_LEN(sizeof arrival.v4)) {
+            memcpy(&arrival.v4, CMSG_DATA(note), sizeof arrival.v4);
+            arrival.v4.ipi_ifindex = 0; /* the way out is still for the routes to choose */
+            arrival.family = AF_INET;
+        } else if (note->cmsg_level == IPPROTO_IPV6 && note->cmsg_type == IPV6_PKTINFO &&
+                   note->cmsg_len == CMSG_LEN(sizeof arrival.v6) && arrival.family != AF_INET) {
+            memcpy(&arrival.v6, CMSG_DATA(note), sizeof arrival.v6);
+            if (!IN6_IS_ADDR_LINKLOCAL(&arrival.v6.ipi6_addr)) arrival.v6.ipi6_ifindex = 0;
+            if (!IN6_IS_ADDR_MULTICAST(&arrival.v6.ipi6_addr)) arrival.family = AF_INET6;
+        }
+    }
+    return arrival;
+}
+
+static int received(weft_datagram *datagram, struct msghdr *header, size_t whole) {
+    datagram->size = WEFT__MIN(whole, datagram->capacity);
+    datagram->cut = whole - datagram->size;
+    datagram->peer.size = WEFT__MIN(header->msg_namelen, sizeof datagram->peer.local);
+    if (datagram->peer.size) weft__address_unmap(&datagram->peer);
+    struct arrival arrival = read_notes(header);
+    memcpy(datagram->private_, &arrival, sizeof arrival);
+    return (int)datagram->size;
+}
+
+static void attach(struct msghdr *header, struct envelope *envelope, int level, int type,
+                   const void *data, size_t size) {
+    header->msg_control = memset(envelope->control, 0, CMSG_SPACE(size));
+    header->msg_controllen = CMSG_SPACE(size);
+    struct cmsghdr note = {.cmsg_len = CMSG_LEN(size), .cmsg_level = level, .cmsg_type = type};
+    memcpy(envelope->control, &note, sizeof note);
+    memcpy(envelope->control + CMSG_LEN(0), data, size);
+}
+
+static struct msghdr header_to_send(weft_datagram *datagram, struct envelope *envelope) {
+    envelope->bytes = (struct iovec){datagram->data, datagram->size};
+    struct msghdr header = {.msg_name = datagram->peer.size ? &datagram->peer.local : NULL,
+                            .msg_namelen = datagram->peer.size,
+                            .msg_iov = &envelope->bytes,
+                            .msg_iovlen = 1};
+    struct arrival arrival;
+    memcpy(&arrival, datagram->private_, sizeof arrival);
+    if (arrival.family == AF_INET)
+        attach(&header, envelope, IPPROTO_IP, IP_PKTINFO, &arrival.v4, sizeof arrival.v4);
+    else if (arrival.family == AF_INET6)
+        attach(&header, envelope, IPPROTO_IPV6, IPV6_PKTINFO, &arrival.v6, sizeof arrival.v6);
+    return header;
+}
+
+/* MSG_TRUNC asks for the whole length of a datagram that is cut. */
+enum {
+    RECEIVE_FLAGS = MSG_DONTWAIT | MSG_TRUNC | MSG_CMSG_CLOEXEC,
+    SEND_FLAGS = MSG_DONTWAIT | MSG_NOSIGNAL
+};
+
+static int receive_one(struct weft__source *source, void *datagram) {
+    struct envelope envelope;
+    struct msghdr header = header_to_receive(datagram, &envelope);
+    ssize_t whole = recvmsg(source->fd, &header, RECEIVE_FLAGS);
+    return whole < 0 ? -errno : received(datagram, &header, (size_t)whole);
+}
+
+static int receive_batch(struct weft__source *source, void *data) {
+    const struct batch *batch = data;
+    struct envelope envelopes[LARGEST_BATCH];
+    struct mmsghdr headers[LARGEST_BATCH];
+    for (unsigned i = 0; i < batch->count; i++)
+        headers[i].msg_hdr = header_to_receive(&batch->datagrams[i], &envelopes[i]);
+    int count = recvmmsg(source->fd, headers, batch->count, RECEIVE_FLAGS, NULL);
+    if (count < 0) return -errno;
+    for (unsigned i = 0; i < batch->count && i < (unsigned)count; i++)
+        received(&batch->datagrams[i], &headers[i].msg_hdr, headers[i].msg_len);
+    return count;
+}
+
+static int send_one(struct weft__source *source, void *datagram) {
+    struct envelope envelope;
+    struct msghdr header = header_to_send(datagram, &envelope);
+    ssize_t sent = sendmsg(source->fd, &header, SEND_FLAGS);
+    return sent < 0 ? -errno : (int)sent;
+}
+
+static int send_batch(struct weft__source *source, void *data) {
+    const struct batch *batch = data;
+    struct envelope envelopes[LARGEST_BATCH];
+    struct mmsghdr headers[LARGEST_BATCH];
+    for (unsigned i = 0; i < batch->count; i++)
+        headers[i].msg_hdr = header_to_send(&batch->datagrams[i], &envelopes[i]);
+    int count = sendmmsg(source->fd, headers, batch->count, SEND_FLAGS);
+    return count < 0 ? -errno : count;
+}
+
+static const struct weft__source_op receiving =
+    WEFT__SOURCE_OP("weft_udp_receive", WEFT__IN, receive_one);
+static const struct weft__source_op receiving_many =
+    WEFT__SOURCE_OP("weft_udp_receive_many", WEFT__IN, receive_batch);
+static const struct weft__source_op sending = WEFT__SOURCE_OP("weft_udp_send", WEFT__OUT, send_one);
+static const struct weft__source_op sending_many =
+    WEFT__SOURCE_OP("weft_udp_send_many", WEFT__OUT, send_batch);
+
+int weft_udp_receive(weft_udp *udp, weft_datagram *datagram) {
+    return weft__source_wait(&receiving, &udp->source, datagram);
+}
+
+int weft_udp_receive_many(weft_udp *udp, weft_datagram datagrams[], size_t count) {
+    struct batch batch = {datagrams, (unsigned)WEFT__MIN(count, LARGEST_BATCH)};
+    return count ? weft__source_wait(&receiving_many, &udp->source, &batch) : -EINVAL;
+}
+
+/* A send seldom waits, so it is first tried without the source's lock: senders on many workers
+ * then share a socket without taking turns. */
+static int send_with(const struct weft__source_op *op, weft_udp *udp, void *data) {
+    weft__task_worker(op->type.call);
+    weft__source_hold(&udp->source);
+    int result = weft__wait_begin(op->type.call, WEFT__SYSTEM_CALL_COST, NULL);
+    if (result == 0) result = op->attempt(&udp->source, data);
+    if (result == -EAGAIN) result = weft__source_wait(op, &udp->source, data);
+    weft__source_release(&udp->source);
+    return result;
+}
+
+int weft_udp_send(weft_udp *udp, const weft_datagram *datagram) {
+    return send_with(&sending, udp, (void *)datagram);
+}
+
+int weft_udp_send_to(weft_udp *udp, const void *data, size_t size, const weft_address *to) {
+    weft_datagram datagram = {.data = (void *)data, .size = size};
+    if (to) datagram.peer = *to;
+    return send_with(&sending, udp, &datagram);
+}
+
+int weft_udp_send_many(weft_udp *udp, const weft_datagram datagrams[], size_t count) {
+    struct batch batch = {(weft_datagram *)datagrams, (unsigned)WEFT__MIN(count, LARGEST_BATCH)};
+    return count ? send_with(&sending_many, udp, &batch) : -EINVAL;
+}
+
+weft_op weft_op_udp_receive(weft_udp *udp, weft_datagram *datagram) {
+    return weft__op_new(&receiving.type, &udp->source, datagram);
+}
+
+weft_op weft_op_udp_send(weft_udp *udp, const weft_datagram *datagram) {
+    return weft__op_new(&sending.type, &udp->source, (void *)datagram);
+}
+
+static int set_flag(int fd, int level, int name, int value) {
+    return setsockopt(fd, level, name, &value, sizeof value) < 0 ? -errno : 0;
+}
+
+/* Must come before bind: the kernel notes the local address as a datagram is queued. */
+static int note_arrivals(int fd, const weft_address *own) {
+    bool v4 = own->any.sa_family == AF_INET && own->v4.sin_addr.s_addr == htonl(INADDR_ANY);
+    bool v6 = own->any.sa_family == AF_INET6 && IN6_IS_ADDR_UNSPECIFIED(&own->v6.sin6_addr);
+    int error = v6 ? set_flag(fd, IPPROTO_IPV6, IPV6_RECVPKTINFO, 1) : 0;
+    return !error && (v4 || v6) ? set_flag(fd, IPPROTO_IP, IP_PKTINFO, 1) : error;
+}
+
+static int bind_to(int fd, const weft_address *address, const weft_udp_options *options) {
+    int error = note_arrivals(fd, address);
+    if (!error && options->reuse_port) error = set_flag(fd, SOL_SOCKET, SO_REUSEPORT, 1);
+    if (!error && address->any.sa_family == AF_INET6)
+        error = set_flag(fd, IPPROTO_IPV6, IPV6_V6ONLY, options->ipv6_only);
+    if (!error && bind(fd, &address->any, address->size) < 0) error = -errno;
+    return error;
+}
+
+static int adopt(weft_udp **out, int fd) {
+    *out = malloc(sizeof **out);
+    if (!*out) return -ENOMEM;
+    weft__source_init(&(*out)->source, fd);
+    return 0;
+}
+
+/* Binds with `options`, and connects without. */
+static int open_at(weft_udp **out, const weft_address *address, const weft_udp_options *options) {
+    int fd = socket(address->any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0) return -errno;
+    int error = options                                         ? bind_to(fd, address, options)
+                : connect(fd, &address->any, address->size) < 0 ? -errno
+                                                                : 0;
+    if (!error) error = adopt(out, fd);
+    if (error) close(fd);
+    return error;
+}
+
+static int open_first(weft_udp **out, const char *text, const weft_udp_options *options) {
+    struct weft__addresses found;
+    int error = weft__address_resolve(text, options != NULL, &found);
+    if (error) return error;
+
+    /* No handshake tells which family works, so both ends of a name settle on IPv4. The IPv6
+     * wildcard serves both. */
+    bool wildcard =
+        found.at[0].any.sa_family == AF_INET6 && IN6_IS_ADDR_UNSPECIFIED(&found.at[0].v6.sin6_addr);
+    const int families[] = {wildcard ? AF_INET6 : AF_INET, wildcard ? AF_INET : AF_INET6};
+    error = -EAFNOSUPPORT;
+    for (size_t round = 0; round < (wildcard && options && options->ipv6_only ? 1 : 2); round++) {
+        for (size_t i = 0; i < found.count; i++) {
+            if (found.at[i].any.sa_family != families[round]) continue;
+            error = open_at(out, &found.at[i], options);
+            if (!weft__address_is_lacking(error)) return error;
+        }
+    }
+    return error;
+}
+
+int weft_udp_bind_with(weft_udp **out, const char *address, const weft_udp_options *options) {
+    static const weft_udp_options defaults;
+    *out = NULL;
+    if (!options) options = &defaults;
+    if (memcmp(options->reserved_, defaults.reserved_, sizeof defaults.reserved_) != 0)
+        return -EINVAL;
+    return open_first(out, address, options);
+}
+
+int weft_udp_bind(weft_udp **out, const char *address) {
+    return weft_udp_bind_with(out, address, NULL);
+}
+
+int weft_udp_connect(weft_udp **out, const char *address) {
+    *out = NULL;
+    return open_first(out, address, NULL);
+}
+
+static int own_address(int fd, weft_address *own) {
+    *own = (weft_address){.size = sizeof own->local};
+    return getsockname(fd, &own->any, &own->size) < 0 ? -errno : 0;
+}
+
+int weft_udp_from_fd(weft_udp **out, int fd) {
+    *out = NULL;
+    int type;
+    socklen_t size = sizeof type;
+    if (getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &size) < 0) return -errno;
+    if (type != SOCK_DGRAM) return -EPROTOTYPE;
+    weft_address own;
+    int error = own_address(fd, &own);
+    if (!error) error = note_arrivals(fd, &own);
+    return error ? error : adopt(out, fd);
+}
+
+int weft_udp_fd(const weft_udp *udp) {
+    return udp->source.fd;
+}
+
+int weft_udp_address(const weft_udp *udp, char *text, size_t size) {
+    weft_address own;
+    int error = own_address(udp->source.fd, &own);
+    return error ? error : weft_address_format(&own, text, size);
+}
+
+void weft_udp_close(weft_udp *udp) {
+    if (!udp) return;
+    int fd = udp->source.fd;
+    weft__source_close(&udp->source);
+    close(fd);
+    free(udp);
+}
