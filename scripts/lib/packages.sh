@@ -15,6 +15,13 @@ test     g++                     c++
 test     libcriterion-dev        pc:criterion
 test     libssl-dev              pc:openssl
 test     libhttp-parser-dev      -
+test     libcurl4-openssl-dev    pc:libcurl
+test     libxml2-dev             pc:libxml-2.0
+test     curl                    curl
+test     openssl                 openssl
+test     nginx                   -
+test     wrk                     wrk
+test     prometheus              promtool
 test     python3                 python3
 test     binutils                readelf
 
