@@ -21,13 +21,11 @@ struct weft__source {
     weft__spin lock; /* guards all but `users` */
     int fd;
     _Atomic uint32_t users; /* the owner, waits under way, and watches */
-    bool closed;
-    uint8_t readiness[2];
-    bool receiving; /* the watch for input will bring bytes */
+    uint32_t epoch;         /* counts the times that waiters were told to try again */
     uint32_t slots[2];
-    struct weft__hub *hubs[2]; /* where each direction is watched, or NULL */
+    struct weft__hub *hubs[2]; /* who watches each direction, or NULL */
     struct weft__link *waiters[2];
-    struct weft__latch *closer;
+    struct weft__latch *closer; /* set once it is being closed */
     /* Unless NULL, it is told of each event in place of the waiters, with the lock held. */
     void (*on_event)(struct weft__source *source, const struct weft__event *event,
                      struct weft__tasks *woken);
@@ -54,12 +52,17 @@ bool weft__source_try(struct weft__op *op);
 bool weft__source_enlist(struct weft__op *op);
 void weft__source_withdraw(struct weft__op *op);
 
+void weft__source_hold_op(struct weft__op *op, bool held);
+
 #define WEFT__SOURCE_OP(name, direction, attempt)                                                  \
+    WEFT__SOURCE_OP_WITH(weft__source_try, name, direction, attempt)
+#define WEFT__SOURCE_OP_WITH(try, name, direction, attempt)                                        \
     {                                                                                              \
         {.call = (name),                                                                           \
-         .try_now = weft__source_try,                                                              \
+         .try_now = (try),                                                                         \
          .enlist = weft__source_enlist,                                                            \
-         .withdraw = weft__source_withdraw},                                                       \
+         .withdraw = weft__source_withdraw,                                                        \
+         .hold = weft__source_hold_op},                                                            \
             direction, attempt                                                                     \
     }
 
@@ -71,7 +74,27 @@ int weft__source_is_writable(struct weft__source *source, void *unused);
 int weft__source_wait(const struct weft__source_op *op, struct weft__source *source, void *data);
 
 /* Keep weft__source_close from returning, for a call that spans several waits. */
-void weft__source_hold(struct weft__source *source);
+WEFT__INLINE void weft__source_hold(struct weft__source *source) {
+    weft__fetch_add(&source->users, 1);
+}
 void weft__source_release(struct weft__source *source);
+void weft__source_release_into(struct weft__source *source, struct weft__tasks *woken);
+
+/* The rest is for an owner with its own `try_now` and `on_event`, and needs the lock. */
+
+WEFT__INLINE const struct weft__source_op *weft__source_op_of(const struct weft__op *op) {
+    return WEFT__CONTAINER_OF(op->type, const struct weft__source_op, type);
+}
+
+/* The end of a `try_now` whose attempt gave `result`. */
+WEFT__INLINE bool weft__source_tried(struct weft__op *op, int result) {
+    const struct weft__source *source = op->object;
+    op->result = result == -EAGAIN ? (int)source->epoch : result;
+    return result != -EAGAIN;
+}
+
+/* Makes all that wait in `direction`, or are about to, try again. */
+void weft__source_stir(struct weft__source *source, enum weft__direction direction,
+                       struct weft__tasks *woken);
 
 #endif

@@ -1,0 +1,226 @@
+/* What a poller does, whatever its backend.
+ *
+ * Waking. `sleep_state` goes from AWAKE to ASLEEP in `wait`, and to WOKEN in `wake`, which writes
+ * the eventfd only if it found ASLEEP. The owner holds `reaper` while it sleeps, so no rescue can
+ * take that event from it. An event that comes too late only ends a later wait early.
+ *
+ * Rescue. The kernel finishes a ring's request on the thread that submitted it, when that thread
+ * next leaves the kernel. An interrupt makes an owner that computes do so. Nothing makes one that
+ * is stuck inside the kernel, so once that has been seen, new watches go to the I/O thread for a
+ * while. */
+#include "io/hub.h"
+
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/system.h"
+
+enum { AWAKE, ASLEEP, WOKEN };
+enum {
+    FIRST_SLOTS = 64,
+    MOST_SLOTS = 1 << 30,
+    EVENTS_PER_BATCH = 32,
+    BATCHES_PER_POLL = 8, /* the rest waits in the kernel, behind the tasks that these wake */
+    PROMPT_ROUNDS = 8     /* of weft__backoff: about as long as an interrupt takes */
+};
+#define DIVERSION WEFT_SECONDS(10)
+#define LONG_SYSTEM_CALL WEFT_MS(2)
+
+static bool grow_slots(struct weft__hub *hub) {
+    if (hub->capacity == MOST_SLOTS) return false;
+    uint32_t capacity = hub->capacity ? 2 * hub->capacity : FIRST_SLOTS;
+    struct weft__slot *slots = realloc(hub->slots, capacity * sizeof *slots);
+    if (!slots) return false;
+    for (uint32_t i = hub->capacity; i < capacity; i++)
+        slots[i] = (struct weft__slot){.next = i + 1 < capacity ? i + 1 : WEFT__NO_SLOT};
+    hub->first_free = hub->capacity;
+    hub->slots = slots;
+    hub->capacity = capacity;
+    return true;
+}
+
+int weft__slot_take(struct weft__hub *hub, void *subject, enum weft__interest interest) {
+    if (hub->retiring) return -ESHUTDOWN;
+    if (hub->first_free == WEFT__NO_SLOT && !grow_slots(hub)) return -ENOMEM;
+    uint32_t index = hub->first_free;
+    hub->first_free = hub->slots[index].next;
+    hub->slots[index] = (struct weft__slot){.subject = subject, .interest = (uint8_t)interest};
+    weft__tally(&hub->used, 1);
+    weft__tally(&hub->submitted, 1);
+    return (int)index;
+}
+
+void weft__slot_give(struct weft__hub *hub, uint32_t index) {
+    hub->slots[index] = (struct weft__slot){.next = hub->first_free};
+    hub->first_free = index;
+    weft__poke(&hub->used, weft__peek(&hub->used) - 1);
+}
+
+/* With `reaper` held. Returns how many events there were. */
+static size_t complete(struct weft__hub *hub, struct weft__tasks *woken) {
+    struct weft__event events[EVENTS_PER_BATCH];
+    size_t total = 0;
+    for (unsigned batch = 0; batch < BATCHES_PER_POLL; batch++) {
+        size_t count = hub->backend->collect(hub, events, EVENTS_PER_BATCH);
+        for (struct weft__event *event = events; event < events + count; event++) {
+            if (event->source) {
+                weft__source_deliver(event, woken);
+            } else {
+                event->request->result = event->result;
+                weft__latch_set_into(&event->request->done, woken);
+            }
+        }
+        if (count && hub->backend->recycle) hub->backend->recycle(hub, events, count);
+        total += count;
+        if (count < EVENTS_PER_BATCH) break;
+    }
+    weft__tally(&hub->completed, total);
+    return total;
+}
+
+static void hub_poll(struct weft__poller *poller) {
+    struct weft__hub *hub = weft__hub_of(poller);
+    struct weft__tasks woken = {0};
+    int64_t diverted_until = weft__peek(&hub->diverted_until);
+    if (diverted_until && weft__clock() >= diverted_until) weft__poke(&hub->diverted_until, 0);
+    weft__spin_lock(&hub->reaper);
+    hub->held_up_since = 0;
+    complete(hub, &woken);
+    weft__spin_unlock(&hub->reaper);
+    weft__wake_all(&woken);
+}
+
+static void hub_wait(struct weft__poller *poller, int64_t timeout) {
+    struct weft__hub *hub = weft__hub_of(poller);
+    uint32_t state = AWAKE;
+    weft__spin_lock(&hub->reaper);
+    if (weft__cas(&hub->sleep_state, &state, ASLEEP)) hub->backend->sleep(hub, timeout);
+    weft__swap(&hub->sleep_state, AWAKE);
+    weft__spin_unlock(&hub->reaper);
+}
+
+static void hub_wake(struct weft__poller *poller) {
+    struct weft__hub *hub = weft__hub_of(poller);
+    if (weft__swap(&hub->sleep_state, WOKEN) == ASLEEP) eventfd_write(hub->wake_fd, 1);
+}
+
+/* Gets a running owner to finish its requests. False if it seems to be in a long system call: it
+ * uses processor time, and yet interrupts do not bring it out of the kernel. */
+static bool prompt_owner(struct weft__hub *hub) {
+    if (hub->backend->needs_owner(hub)) weft__fence_all_threads();
+    for (unsigned rounds = 0; rounds < PROMPT_ROUNDS; weft__backoff(&rounds)) {
+        if (hub->backend->needs_owner(hub)) continue;
+        hub->held_up_since = 0;
+        return true;
+    }
+    clockid_t clock;
+    if (pthread_getcpuclockid(hub->owner->thread, &clock) != 0) return true;
+    int64_t spent = weft__clock_of(clock);
+    if (!hub->held_up_since) hub->held_up_since = spent;
+    return spent - hub->held_up_since < LONG_SYSTEM_CALL;
+}
+
+static void hub_rescue(struct weft__poller *poller, bool asleep) {
+    struct weft__hub *hub = weft__hub_of(poller);
+    struct weft__tasks woken = {0};
+    if (!weft__spin_try_lock(&hub->reaper)) return;
+    if (hub->backend->needs_owner && hub->runtime->worker_count > 1 &&
+        (asleep || !prompt_owner(hub)))
+        weft__poke(&weft__hub_of(hub->runtime->poller)->diverted_until, weft__clock() + DIVERSION);
+    size_t count = complete(hub, &woken);
+    weft__tally(&hub->rescued, count);
+    weft__spin_unlock(&hub->reaper);
+    weft__wake_all(&woken);
+}
+
+/* Visits each watched source, locked, until `visit` returns true. Requests have no source. */
+static bool any_slot(struct weft__hub *hub,
+                     bool (*visit)(struct weft__hub *hub, struct weft__source *source)) {
+    bool found = false;
+    weft__spin_lock(&hub->lock);
+    for (uint32_t i = 0; i < hub->capacity && !found; i++) {
+        struct weft__source *source = hub->slots[i].subject;
+        if (!source) continue;
+        if (hub->slots[i].interest == WEFT__REQUEST) {
+            found = visit(hub, NULL);
+            continue;
+        }
+        weft__source_hold(source);
+        weft__spin_unlock(&hub->lock);
+        found = visit(hub, source);
+        weft__source_release(source);
+        weft__spin_lock(&hub->lock);
+    }
+    weft__spin_unlock(&hub->lock);
+    return found;
+}
+
+static bool is_awaited(struct weft__hub *hub, struct weft__source *source) {
+    (void)hub;
+    if (!source) return true;
+    weft__spin_lock(&source->lock);
+    bool awaited = source->waiters[WEFT__IN] || source->waiters[WEFT__OUT] || source->closer;
+    weft__spin_unlock(&source->lock);
+    return awaited;
+}
+
+static bool hub_is_busy(struct weft__poller *poller) {
+    return any_slot(weft__hub_of(poller), is_awaited);
+}
+
+/* A source may outlive the runtime, and have waiters in another: they must watch it afresh. */
+static bool evict(struct weft__hub *hub, struct weft__source *source) {
+    if (!source) return false;
+    weft__spin_lock(&source->lock);
+    for (enum weft__direction direction = WEFT__IN; direction <= WEFT__OUT; direction++)
+        if (source->hubs[direction] == hub) hub->backend->forget(hub, source, direction);
+    weft__spin_unlock(&source->lock);
+    struct weft__tasks woken = {0};
+    weft__source_hold(source);
+    weft__source_deliver(&(struct weft__event){hub, source, .ready = {true, true}}, &woken);
+    weft__wake_all(&woken);
+    return false;
+}
+
+static void hub_retire(struct weft__poller *poller) {
+    struct weft__hub *hub = weft__hub_of(poller);
+    weft__spin_lock(&hub->lock);
+    hub->retiring = true;
+    weft__spin_unlock(&hub->lock);
+    any_slot(hub, evict);
+    while (weft__peek(&hub->used)) {
+        hub_poll(poller);
+        if (weft__peek(&hub->used)) hub_wait(poller, WEFT_FOREVER);
+    }
+}
+
+static const struct weft__poller_calls hub_calls = {hub_poll,   hub_wait,    hub_wake,
+                                                    hub_rescue, hub_is_busy, hub_retire};
+
+int weft__hub_open(struct weft__hub **out, const struct weft__backend *backend,
+                   weft_runtime *runtime, struct weft__worker *owner) {
+    int wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (wake_fd < 0) return -errno;
+    int error = backend->open(out, wake_fd);
+    if (error) {
+        close(wake_fd);
+        return error;
+    }
+    struct weft__hub *hub = *out;
+    hub->poller.calls = &hub_calls;
+    hub->backend = backend;
+    hub->runtime = runtime;
+    hub->owner = owner;
+    hub->wake_fd = wake_fd;
+    hub->first_free = WEFT__NO_SLOT;
+    return 0;
+}
+
+void weft__hub_close(struct weft__hub *hub) {
+    close(hub->wake_fd);
+    free(hub->slots);
+    weft__spares_empty(&hub->spares);
+    hub->backend->close(hub);
+}

@@ -1,0 +1,63 @@
+/* The addresses and options of sockets. */
+#include <netinet/tcp.h>
+#include <weft/time.h>
+
+#include "net/address.h"
+#include "net/listener.h"
+
+static int address_of(int fd, bool peer, weft_address *address) {
+    *address = (weft_address){.size = sizeof address->local};
+    int failed = peer ? getpeername(fd, &address->any, &address->size)
+                      : getsockname(fd, &address->any, &address->size);
+    address->size = WEFT__MIN(address->size, sizeof address->local);
+    return failed ? -errno : 0;
+}
+
+static int describe(int fd, bool peer, char *text, size_t size) {
+    weft_address address;
+    int error = address_of(fd, peer, &address);
+    return error ? error : weft_address_format(&address, text, size);
+}
+
+int weft_listener_port(const weft_listener *listener) {
+    weft_address address;
+    int error = address_of(listener->source.fd, false, &address);
+    if (error) return error;
+    if (address.any.sa_family == AF_INET) return ntohs(address.v4.sin_port);
+    return address.any.sa_family == AF_INET6 ? ntohs(address.v6.sin6_port) : -EAFNOSUPPORT;
+}
+
+int weft_listener_address(const weft_listener *listener, char *text, size_t size) {
+    return describe(listener->source.fd, false, text, size);
+}
+
+int weft_stream_local_address(const weft_stream *stream, char *text, size_t size) {
+    return describe(weft_stream_fd(stream), false, text, size);
+}
+
+int weft_stream_peer_address(const weft_stream *stream, char *text, size_t size) {
+    return describe(weft_stream_fd(stream), true, text, size);
+}
+
+int weft_stream_set_option(weft_stream *stream, int level, int name, int value) {
+    return setsockopt(weft_stream_fd(stream), level, name, &value, sizeof value) ? -errno : 0;
+}
+
+int weft_stream_get_option(const weft_stream *stream, int level, int name, int *value) {
+    socklen_t size = sizeof *value;
+    return getsockopt(weft_stream_fd(stream), level, name, value, &size) ? -errno : 0;
+}
+
+int weft_stream_set_keepalive(weft_stream *stream, int64_t idle) {
+    enum { PROBES = 3, MOST_SECONDS = 9 * 60 * 60 };
+    if (idle < 0 || idle > WEFT_SECONDS(MOST_SECONDS)) return -EINVAL;
+    int seconds = (int)((idle + WEFT_SECONDS(1) - 1) / WEFT_SECONDS(1));
+    int error = 0;
+    if (seconds) {
+        int interval = (seconds + PROBES - 1) / PROBES;
+        error = weft_stream_set_option(stream, IPPROTO_TCP, TCP_KEEPIDLE, seconds);
+        if (!error) error = weft_stream_set_option(stream, IPPROTO_TCP, TCP_KEEPINTVL, interval);
+        if (!error) error = weft_stream_set_option(stream, IPPROTO_TCP, TCP_KEEPCNT, PROBES);
+    }
+    return error ? error : weft_stream_set_option(stream, SOL_SOCKET, SO_KEEPALIVE, seconds != 0);
+}

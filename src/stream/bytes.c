@@ -1,0 +1,45 @@
+#include "stream/bytes.h"
+
+#include "io/spares.h"
+
+enum { FEW_BYTES = 2048, WORTH_SHRINKING = 8 /* times too large */ };
+
+void weft__bytes_clear(struct weft__bytes **bytes) {
+    if (*bytes) weft__block_free(*bytes, sizeof **bytes + (*bytes)->capacity);
+    *bytes = NULL;
+}
+
+static bool move_house(struct weft__bytes **bytes, size_t capacity) {
+    size_t size = sizeof **bytes + capacity;
+    struct weft__bytes *moved = weft__block_new(&size);
+    if (!moved) return false;
+    struct weft__bytes *old = *bytes;
+    *moved = (struct weft__bytes){.end = weft__bytes_size(old), .capacity = size - sizeof *moved};
+    if (old) {
+        moved->searched = old->searched;
+        moved->sought = old->sought;
+        memcpy(moved->data, weft__bytes_front(old), moved->end);
+        weft__bytes_clear(bytes);
+    }
+    *bytes = moved;
+    return true;
+}
+
+bool weft__bytes_reserve(struct weft__bytes **bytes, size_t room) {
+    struct weft__bytes *old = *bytes;
+    size_t size = weft__bytes_size(old);
+    if (old && old->capacity - old->end >= room) return true;
+    /* Each byte that is moved was paid for by one that was taken, or by a doubling. */
+    if (!old || old->capacity - size < room || size > old->start)
+        return move_house(bytes, size + WEFT__MAX(room, size));
+    memmove(old->data, weft__bytes_front(old), size);
+    old->start = 0;
+    old->end = size;
+    return true;
+}
+
+void weft__bytes_shrink(struct weft__bytes **bytes) {
+    size_t size = weft__bytes_size(*bytes);
+    if (size && (*bytes)->capacity > WEFT__MAX(size * WORTH_SHRINKING, FEW_BYTES))
+        move_house(bytes, size);
+}

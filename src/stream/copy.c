@@ -1,0 +1,89 @@
+/* weft_copy. It borrows the input queue of one stream and writes it to the other, so the bytes are
+ * not copied on the way. Each of its waits also listens to the stream that it is not using, or a
+ * close of that one would wait for the copy. */
+#include "stream/stream.h"
+
+struct copy {
+    struct weft__bytes *load;
+    size_t left;
+};
+
+static int attempt_borrow(struct weft__source *source, void *data) {
+    weft_stream *stream = weft__stream_of(source);
+    struct copy *copy = data;
+    if (stream->fault) return stream->fault;
+    if (!stream->in) {
+        bool is_large = stream->bulky && copy->left > WEFT__RECEIVE_SIZE;
+        ssize_t count = weft__stream_fill(stream, is_large ? WEFT__BULK_SIZE : WEFT__RECEIVE_SIZE);
+        if (count <= 0) return count == -EAGAIN ? weft__stream_await_input(stream) : (int)count;
+    }
+    copy->load = stream->in;
+    stream->in = NULL;
+    stream->partial = false;
+    return 0;
+}
+
+static int attempt_unload(struct weft__source *source, void *data) {
+    struct copy *copy = data;
+    size_t size = WEFT__MIN(weft__bytes_size(copy->load), copy->left);
+    int count =
+        weft__stream_write_or_await(weft__stream_of(source), weft__bytes_front(copy->load), size);
+    if (count < 0) return count;
+    weft__bytes_drop(&copy->load, (size_t)count);
+    copy->left -= (size_t)count;
+    return 0;
+}
+
+static int attempt_fault(struct weft__source *source, void *unused) {
+    (void)unused;
+    int fault = weft__stream_of(source)->fault;
+    return fault ? fault : -EAGAIN;
+}
+
+static const struct weft__source_op borrowing =
+    WEFT__STREAM_OP("weft_copy", WEFT__IN, attempt_borrow);
+static const struct weft__source_op unloading =
+    WEFT__STREAM_OP("weft_copy", WEFT__OUT, attempt_unload);
+/* In the list that stirs least. */
+static const struct weft__source_op failing =
+    WEFT__STREAM_OP("weft_copy", WEFT__OUT, attempt_fault);
+
+static int wait_on(const struct weft__source_op *op, weft_stream *stream, weft_stream *other,
+                   struct copy *copy) {
+    weft_op ops[] = {weft__op_new(&op->type, &stream->source, copy),
+                     weft__op_new(&failing.type, &other->source, NULL)};
+    int index = weft__wait_any(ops, WEFT__COUNT_OF(ops), "weft_copy");
+    return index < 0 ? index : ops[index].result;
+}
+
+static int give_back(weft_stream *stream, struct weft__bytes *load) {
+    weft__stream_lock(stream);
+    bool fits = !stream->in ||
+                weft__bytes_add(&load, weft__bytes_front(stream->in), weft__bytes_size(stream->in));
+    if (!fits) stream->ending = -ENOMEM;
+    if (!fits && stream->top) stream->top->ending = -ENOMEM;
+    weft__bytes_clear(&stream->in);
+    stream->in = load;
+    stream->partial = false;
+    stream->stir_in = true;
+    weft__stream_unlock(stream);
+    return fits ? 0 : -ENOMEM;
+}
+
+int weft_copy(weft_stream *to, weft_stream *from, size_t limit, size_t *copied) {
+    struct copy copy = {NULL, limit};
+    weft__task_worker(__func__);
+    weft__source_hold(&to->source);
+    weft__source_hold(&from->source);
+    int error = limit ? 0 : weft__wait_begin(__func__, 1, NULL);
+    while (!error && copy.left) {
+        if (!copy.load) error = wait_on(&borrowing, from, to, &copy);
+        if (!copy.load) break;
+        error = wait_on(&unloading, to, from, &copy);
+    }
+    int lost = copy.load ? give_back(from, copy.load) : 0;
+    weft__source_release(&from->source);
+    weft__source_release(&to->source);
+    if (copied) *copied = limit - copy.left;
+    return error ? error : lost;
+}

@@ -1,0 +1,314 @@
+/* Writing. A write that is done in one step needs only the stream's lock. One that must wait takes
+ * the turn, which keeps other writes out until it ends, and is handed on in order. */
+#include <limits.h>
+#include <unistd.h>
+
+#include "stream/stream.h"
+
+struct job;
+/* With the stream locked. Gives 0 when the job is done, 1 to be called again, -EAGAIN or an error.
+ */
+typedef int write_step(weft_stream *stream, struct job *job);
+
+struct job {
+    write_step *step;
+    struct weft__output output;
+    bool is_closers; /* neither the stream's fault nor the turn holds it back */
+    bool is_sealing; /* the layers have written their ends */
+    int file;
+    int64_t offset;
+    size_t size;
+};
+
+static int step_all(weft_stream *stream, struct job *job) {
+    return weft__stream_send(stream, &job->output);
+}
+
+/* Bytes that a layer has taken count as written, and follow in the background. */
+static int step_some(weft_stream *stream, struct job *job) {
+    int result = weft__stream_send(stream, &job->output);
+    if (!job->output.sent || (stream->top && stream->write_error)) return result;
+    if (stream->out) {
+        stream->owes = true;
+        weft__stream_drain(stream, NULL);
+    }
+    return 0;
+}
+
+static int step_flush(weft_stream *stream, struct job *job) {
+    if (stream->write_error) return stream->owes ? stream->write_error : 0;
+    return weft__stream_send(stream, &job->output);
+}
+
+/* Sends all that is owed, and then the layers' ends. */
+static int step_seal(weft_stream *stream, struct job *job) {
+    int result = weft__stream_send(stream, &job->output);
+    if (result || job->is_sealing || !stream->top) return result;
+    job->is_sealing = true;
+    job->output.sent = 1; /* there is no way back */
+    int error = weft__layers_shut_down(stream);
+    return error ? weft__stream_fail_writes(stream, error)
+                 : weft__stream_send(stream, &job->output);
+}
+
+static int step_shutdown(weft_stream *stream, struct job *job) {
+    if (stream->sealed) return 0;
+    int result = step_seal(stream, job);
+    if (result || (result = weft__kernel_shutdown(stream))) return result;
+    stream->sealed = true;
+    weft__stream_fail_writes(stream, -EPIPE);
+    return 0;
+}
+
+static int copy_file(weft_stream *stream, struct job *job, int64_t offset, size_t size) {
+    size_t capacity = WEFT__BULK_SIZE;
+    char *block = weft__block_new(&capacity);
+    if (!block) return -ENOMEM;
+    ssize_t count = pread(job->file, block, WEFT__MIN(size, WEFT__BULK_SIZE), offset);
+    int result = count < 0 ? -errno : 0;
+    if (count > 0) {
+        struct iovec part = {block, (size_t)count};
+        struct weft__output output = weft__output_of(&part, 1);
+        result = weft__stream_send(stream, &output);
+        job->output.sent += output.sent;
+        if (!result) result = job->output.sent < job->size;
+    }
+    weft__block_free(block, capacity);
+    return result;
+}
+
+static int step_file(weft_stream *stream, struct job *job) {
+    int result = weft__stream_send(stream, &job->output);
+    size_t size = WEFT__MIN(job->size - job->output.sent, WEFT__MOST_AT_ONCE);
+    if (result || !size) return result;
+    int64_t offset = job->offset + (int64_t)job->output.sent;
+    ssize_t count =
+        stream->top ? -EOPNOTSUPP : weft__kernel_sendfile(stream, job->file, offset, size);
+    if (count == -EPIPE || count == -ECONNRESET || count == -ETIMEDOUT)
+        return weft__stream_fail_writes(stream, (int)count);
+    /* For other errors, a plain read and write tell which of the two is at fault. */
+    if (count < 0) return count == -EAGAIN ? -EAGAIN : copy_file(stream, job, offset, size);
+    job->output.sent += (size_t)count;
+    return count && job->output.sent < job->size;
+}
+
+static int attempt_job(struct weft__source *source, void *data) {
+    weft_stream *stream = weft__stream_of(source);
+    struct job *job = data;
+    if (stream->fault && !job->is_closers) return stream->fault;
+    int result = job->step(stream, job);
+    return result == -EAGAIN ? weft__stream_await_room(stream) : result;
+}
+
+static const struct weft__source_op writing = WEFT__STREAM_OP("weft_write", WEFT__OUT, attempt_job);
+
+static bool try_turn(struct weft__op *op) {
+    weft_stream *stream = op->object;
+    weft__stream_lock(stream);
+    op->result = stream->fault;
+    bool is_over = stream->fault || !stream->writing;
+    if (!stream->fault) stream->writing = true;
+    weft__stream_unlock(stream);
+    return is_over;
+}
+
+static bool enlist_for_turn(struct weft__op *op) {
+    weft_stream *stream = op->object;
+    weft__stream_lock(stream);
+    bool waits = stream->writing && !stream->fault;
+    if (waits) weft__waiters_add(&stream->writers, op);
+    weft__stream_unlock(stream);
+    return waits;
+}
+
+static void withdraw_from_turn(struct weft__op *op) {
+    weft_stream *stream = op->object;
+    weft__waiters_withdraw(&stream->source.lock, &stream->writers, op);
+}
+
+static const struct weft__op_type taking_turn = {"weft_write", try_turn, enlist_for_turn,
+                                                 withdraw_from_turn};
+
+/* The peer has a part of a message, so nothing may follow it. */
+static void cut_short(weft_stream *stream) {
+    if (stream->write_error) return;
+    weft__stream_fail_writes(stream, -EPIPE);
+    weft__kernel_shutdown(stream);
+}
+
+static int run_with_turn(weft_stream *stream, struct job *job) {
+    int result;
+    do result = weft__wait(&writing.type, &stream->source, job);
+    while (result > 0);
+
+    struct weft__tasks woken = {0};
+    weft__stream_lock(stream);
+    if (result && job->output.sent) cut_short(stream);
+    struct weft__op *next = weft__waiters_claim(&stream->writers);
+    if (next) weft__op_finish(next, 0, &woken);
+    stream->writing = next != NULL;
+    stream->stir_out |= !next;
+    weft__stream_unlock_waking(stream, &woken);
+    return result;
+}
+
+/* Called with the stream locked, once the wait has begun. */
+static int run_locked(weft_stream *stream, struct job *job) {
+    bool is_queued = stream->writing;
+    int result = stream->fault ? stream->fault : is_queued ? -EAGAIN : job->step(stream, job);
+    if (WEFT__LIKELY(result <= 0 && result != -EAGAIN)) {
+        if (result && job->output.sent) cut_short(stream);
+        weft__stream_unlock(stream);
+        return result;
+    }
+    stream->writing = true;
+    weft__source_hold(&stream->source);
+    weft__stream_unlock(stream);
+    result = is_queued ? weft__wait(&taking_turn, stream, NULL) : 0;
+    if (!result) result = run_with_turn(stream, job);
+    weft__source_release(&stream->source);
+    return result;
+}
+
+static WEFT__NOINLINE int begin_slowly(weft_stream *stream, const char *call) {
+    weft__source_hold(&stream->source);
+    int error = weft__wait_begin(call, 1, NULL);
+    weft__stream_lock(stream);
+    if (!error) error = stream->fault;
+    /* With no fault nobody is closing it, and the lock keeps that so. */
+    if (error) weft__stream_unlock(stream);
+    weft__source_release(&stream->source);
+    return error;
+}
+
+/* Begins a wait, and returns with the stream locked unless that fails. */
+WEFT__INLINE int begin(weft_stream *stream, const char *call) {
+    if (WEFT__UNLIKELY(!weft__stream_begin_at_once(call))) return begin_slowly(stream, call);
+    weft__stream_lock(stream);
+    return 0;
+}
+
+static ssize_t run(weft_stream *stream, struct job *job, const char *call) {
+    int error = begin(stream, call);
+    if (!error) error = run_locked(stream, job);
+    return error ? error : (ssize_t)job->output.sent;
+}
+
+static ssize_t write_one(weft_stream *stream, write_step *step, const void *data, size_t size,
+                         const char *call) {
+    if (size > SSIZE_MAX) return -EINVAL;
+    struct iovec part = {(void *)data, size};
+    return run(stream, &(struct job){step, {&part, size != 0}}, call);
+}
+
+ssize_t weft_write(weft_stream *stream, const void *data, size_t size) {
+    return write_one(stream, step_all, data, size, __func__);
+}
+
+ssize_t weft_write_some(weft_stream *stream, const void *data, size_t size) {
+    return write_one(stream, step_some, data, size, __func__);
+}
+
+ssize_t weft_writev(weft_stream *stream, const struct iovec *parts, size_t count) {
+    size_t total = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (parts[i].iov_len > SSIZE_MAX - total) return -EINVAL;
+        total += parts[i].iov_len;
+    }
+    return run(stream, &(struct job){step_all, weft__output_of(parts, count)}, __func__);
+}
+
+ssize_t weft_write_buffered(weft_stream *stream, const void *data, size_t size) {
+    if (size > SSIZE_MAX) return -EINVAL;
+    int error = begin(stream, __func__);
+    if (error) return error;
+    struct weft__bytes **out = stream->top ? &stream->top->out : &stream->out;
+    if (!stream->fault && !stream->write_error && !stream->writing &&
+        weft__bytes_size(*out) + size <= WEFT__BUFFER_SIZE && weft__bytes_add(out, data, size)) {
+        stream->owes |= size != 0;
+        weft__stream_unlock(stream);
+        return (ssize_t)size;
+    }
+    struct iovec part = {(void *)data, size};
+    error = run_locked(stream, &(struct job){step_all, {&part, size != 0}});
+    return error ? error : (ssize_t)size;
+}
+
+int weft_flush(weft_stream *stream) {
+    return (int)run(stream, &(struct job){step_flush}, __func__);
+}
+
+ssize_t weft_sendfile(weft_stream *stream, int fd, int64_t offset, size_t size) {
+    if (offset < 0) return -EINVAL;
+    size = WEFT__MIN(size, (size_t)(INT64_MAX - offset));
+    return run(stream, &(struct job){step_file, .file = fd, .offset = offset, .size = size},
+               __func__);
+}
+
+int weft_shutdown(weft_stream *stream) {
+    weft__task_worker(__func__);
+    weft__stream_lock(stream);
+    return run_locked(stream, &(struct job){step_shutdown});
+}
+
+int weft__stream_send_last(weft_stream *stream) {
+    struct weft__worker *worker = weft__this_worker();
+    bool may_wait = worker && weft__peek(&worker->current) != &worker->home;
+    weft__stream_lock(stream);
+    /* A write that the close has cut short must not be given a clean end. */
+    struct job job = {step_seal, .is_closers = true, .is_sealing = stream->writing};
+    int result;
+    do result = step_seal(stream, &job);
+    while (result > 0);
+    weft__stream_unlock(stream);
+    while (may_wait && (result > 0 || result == -EAGAIN))
+        result = weft__wait(&writing.type, &stream->source, &job);
+
+    weft__stream_lock(stream);
+    if (!stream->owes) result = 0;
+    weft__stream_unlock(stream);
+    return result;
+}
+
+static int write_now(weft_stream *stream, const void *data, size_t size) {
+    if (stream->fault) return stream->fault;
+    if (stream->writing) return -EAGAIN;
+    struct iovec part = {(void *)data, WEFT__MIN(size, WEFT__MOST_AT_ONCE)};
+    struct job job = {step_some, {&part, size != 0}};
+    int result;
+    do result = step_some(stream, &job);
+    while (result > 0);
+    return result ? result : (int)job.output.sent;
+}
+
+ssize_t weft_try_write(weft_stream *stream, const void *data, size_t size) {
+    weft__task_worker(__func__);
+    weft__stream_lock(stream);
+    int result = write_now(stream, data, size);
+    weft__stream_unlock(stream);
+    return result;
+}
+
+/* Whoever has the turn stirs the stream on giving it up. */
+static int await_chance(weft_stream *stream) {
+    return stream->writing ? -EAGAIN : weft__stream_await_room(stream);
+}
+
+int weft__stream_write_or_await(weft_stream *stream, const void *data, size_t size) {
+    int result = write_now(stream, data, size);
+    return result == -EAGAIN ? await_chance(stream) : result;
+}
+
+static int attempt_writable(struct weft__source *source, void *unused) {
+    (void)unused;
+    weft_stream *stream = weft__stream_of(source);
+    int result = write_now(stream, NULL, 0);
+    if (!result) result = weft__source_is_writable(source, NULL);
+    return result == -EAGAIN ? await_chance(stream) : stream->fault;
+}
+
+weft_op weft_op_writable(weft_stream *stream) {
+    static const struct weft__source_op writable =
+        WEFT__STREAM_OP("weft_op_writable", WEFT__OUT, attempt_writable);
+    return weft__op_new(&writable.type, &stream->source, NULL);
+}
