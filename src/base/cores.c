@@ -70,7 +70,7 @@ struct weft__cgroup weft__parse_cgroup_mount(char *line) {
     while (line && strcmp(strsep(&line, " "), "-") != 0) continue;
     const char *type = strsep(&line, " ");
     strsep(&line, " ");
-    if (!line) return (struct weft__cgroup){0};
+    if (!root || !mount_point || !type || !line) return (struct weft__cgroup){0};
 
     struct weft__cgroup mount = {.path = unescape(root), .mount_point = unescape(mount_point)};
     if (strcmp(type, "cgroup2") == 0)

@@ -164,6 +164,40 @@ TASK_TEST(blocking, a_cancel_that_races_gives_the_argument_to_exactly_one_side) 
     }
 }
 
+static void set_default_thread_stack(size_t size) {
+    pthread_attr_t attributes;
+    CHECK_OK(pthread_attr_init(&attributes));
+    CHECK_OK(pthread_attr_setstacksize(&attributes, size));
+    CHECK_OK(pthread_setattr_default_np(&attributes));
+    CHECK_OK(pthread_attr_destroy(&attributes));
+}
+
+static int run_out_of_threads(void *unused) {
+    (void)unused;
+    struct gate gate = {0};
+    weft_task *first = weft_spawn(block_at_gate, &gate);
+    CHECK_OK(weft_semaphore_acquire(&gate.entered));
+    set_default_thread_stack((size_t)1 << 60); /* no thread can start now */
+
+    int calls = 0;
+    CHECK_EQ(weft__blocking(WEFT__LANE_FILES, "read", count_call, &calls), -EAGAIN);
+    CHECK_EQ(weft__blocking_shielded(WEFT__LANE_FILES, "close", count_call, &calls), 1);
+    CHECK_EQ(look_up_at_gate(&gate), -EAGAIN);
+    CHECK_OK(weft_semaphore_try_acquire(&gate.discarded));
+
+    weft_task *second = weft_spawn(block_at_gate, &gate);
+    while (!counts(WEFT__LANE_USER).queued) CHECK_OK(weft_yield());
+    weft_event_set(&gate.open);
+    CHECK_EQ(weft_join(first), 7);
+    CHECK_EQ(weft_join(second), 7);
+    set_default_thread_stack((size_t)8 << 20);
+    return 0;
+}
+
+Test(blocking, without_new_threads_jobs_share_the_old_ones_or_fail_cleanly) {
+    run_on(1, run_out_of_threads, NULL);
+}
+
 static int nap(void *unused) {
     (void)unused;
     return usleep(2000);
