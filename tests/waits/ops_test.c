@@ -1,7 +1,26 @@
 /* Every op, in every way of waiting for one, with every way for the wait to end. */
+#include <sys/socket.h>
+#include <unistd.h>
+
 #include "support/run.h"
 
-enum kind { SLEEP, SLEEP_UNTIL, TICK, DONE, GET, PUT, LOCK, ACQUIRE, EVENT, FUTURE, KINDS };
+enum kind {
+    SLEEP,
+    SLEEP_UNTIL,
+    TICK,
+    DONE,
+    GET,
+    PUT,
+    LOCK,
+    ACQUIRE,
+    EVENT,
+    FUTURE,
+    READABLE,
+    WRITABLE,
+    ACCEPT,
+    DRAINING,
+    KINDS
+};
 enum way { SELECT, THEN, THEN_SELECT, CALLBACK, WAYS };
 enum ending { READY_BEFORE, READY_LATER, CANCEL_BEFORE, CANCEL, TIME_OUT, LOSE, ENDINGS };
 
@@ -22,7 +41,40 @@ struct scene {
     weft_future *future;
     int item;
     void *value;
+    weft_stream *stream, *accepted;
+    int far_end; /* of `stream` */
+    weft_listener *listener;
 };
+
+static char bytes[65536];
+
+static weft_stream *open_stream(struct scene *scene) {
+    int ends[2];
+    CHECK_OK(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends));
+    CHECK_OK(weft_stream_from_fd(&scene->stream, ends[0]));
+    scene->far_end = ends[1];
+    return scene->stream;
+}
+
+static weft_listener *open_listener(struct scene *scene) {
+    CHECK_OK(weft_listen(&scene->listener, "127.0.0.1:0"));
+    return scene->listener;
+}
+
+static void connect_to_listener(struct scene *scene) {
+    char address[WEFT_ADDRESS_SIZE];
+    CHECK_GE(weft_listener_address(scene->listener, address, sizeof address), 0);
+    CHECK_OK(weft_connect(&scene->stream, address));
+}
+
+static int refuse_client(weft_stream *stream, void *unused) {
+    (void)stream, (void)unused;
+    FAIL("nobody connects");
+}
+
+static int serve(void *listener) {
+    return weft_serve(listener, refuse_client, NULL, 0);
+}
 
 static int end_on_event(void *event) {
     CHECK_OK(weft_event_wait(event));
@@ -53,6 +105,18 @@ static weft_op unready_op(struct scene *scene) {
         return weft_op_acquire(&scene->semaphore);
     case EVENT:
         return weft_op_event(&scene->event);
+    case READABLE:
+        return weft_op_readable(open_stream(scene));
+    case WRITABLE:
+        open_stream(scene);
+        while (weft_try_write(scene->stream, bytes, sizeof bytes) > 0) continue;
+        return weft_op_writable(scene->stream);
+    case ACCEPT:
+        return weft_op_accept(open_listener(scene), &scene->accepted);
+    case DRAINING:
+        scene->task = weft_spawn(serve, open_listener(scene));
+        settle();
+        return weft_op_draining(scene->listener);
     default:
         return weft_op_future(scene->future, &scene->value);
     }
@@ -80,6 +144,18 @@ static void make_ready(struct scene *scene) {
     case FUTURE:
         CHECK_OK(weft_future_resolve(scene->future, FUTURE_RESULT, scene));
         break;
+    case READABLE:
+        CHECK_EQ(write(scene->far_end, "x", 1), 1);
+        break;
+    case WRITABLE:
+        while (read(scene->far_end, bytes, sizeof bytes) > 0) continue;
+        break;
+    case ACCEPT:
+        connect_to_listener(scene);
+        break;
+    case DRAINING:
+        weft_cancel(scene->task);
+        break;
     default:
         weft_event_set(&scene->event);
     }
@@ -91,9 +167,22 @@ static int ready_result(enum kind kind) {
 }
 
 static void check_effect(struct scene *scene, bool took_effect) {
-    WEFT_TIMEOUT(1);
+    WEFT_TIMEOUT(scene->kind == TICK ? 1 : WEFT_FOREVER);
     int item = 0;
     switch (scene->kind) {
+    case READABLE:
+        CHECK_EQ(weft_read(scene->stream, bytes, sizeof bytes), 1);
+        break;
+    case WRITABLE:
+        CHECK_EQ(weft_write(scene->stream, "x", 1), 1);
+        break;
+    case ACCEPT:
+        CHECK_EQ(scene->accepted != NULL, took_effect);
+        if (!took_effect) CHECK_OK(weft_accept(scene->listener, &scene->accepted));
+        break;
+    case DRAINING:
+        CHECK_OK(weft_join(scene->task));
+        break;
     case TICK:
         CHECK_EQ(weft_interval_wait(&scene->interval), took_effect ? -ETIMEDOUT : 1);
         break;
@@ -186,6 +275,10 @@ VIRTUAL_TEST(ops, each_takes_effect_exactly_when_its_wait_succeeds) {
         play(&scene);
         weft_queue_free(scene.queue);
         weft_future_release(scene.future);
+        CHECK_OK(weft_close(scene.stream));
+        CHECK_OK(weft_close(scene.accepted));
+        CHECK_OK(weft_listener_close(scene.listener));
+        if (scene.far_end) CHECK_OK(close(scene.far_end));
     }
 }
 
