@@ -43,6 +43,17 @@ install  git                     git
 install  dpkg-dev                dpkg-shlibdeps
 install  file                    file
 
+compare  python3                 python3
+compare  util-linux              taskset
+compare  openssl                 openssl
+compare  libssl-dev              pc:openssl
+compare  libhttp-parser-dev      -
+
+tokio    cargo                   cargo
+tokio    librust-tokio-dev       -
+tokio    librust-tokio-openssl-dev  -
+tokio    librust-async-channel-dev  -
+
 aarch64  g++-aarch64-linux-gnu   aarch64-linux-gnu-g++
 aarch64  qemu-user               qemu-aarch64
 '

@@ -9,6 +9,10 @@ void wrong(const char *file, int line, const char *what, int error) {
     _exit(1);
 }
 
+int own_number(void *arg) {
+    return (int)number_of(arg);
+}
+
 long parse_count(const char *text, long most) {
     char *end;
     long count = strtol(text, &end, 10);

@@ -25,6 +25,13 @@ static inline long number_of(void *arg) {
     return (long)arg;
 }
 
+static inline double per_operation(int64_t start, long operations) {
+    return (double)(weft_now() - start) / (double)operations;
+}
+
+/* A task whose result is its argument. */
+int own_number(void *arg);
+
 /* A command-line argument, which must be from 1 to `most`. */
 long parse_count(const char *text, long most);
 

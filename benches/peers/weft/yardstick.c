@@ -10,14 +10,6 @@ enum { TASKS = 10000 };
 
 static long port;
 
-static double per_operation(int64_t start, long operations) {
-    return (double)(weft_now() - start) / (double)operations;
-}
-
-static int own_number(void *arg) {
-    return (int)number_of(arg);
-}
-
 static double run_spawn(void) {
     int64_t start = weft_now();
     for (int i = 0; i < 100; i++) CHECK(sum_of(TASKS, own_number) == TASKS * (TASKS - 1) / 2);

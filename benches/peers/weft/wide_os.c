@@ -1,0 +1,85 @@
+#include "wide.h"
+
+#include <unistd.h>
+
+struct udp_server {
+    weft_udp *socket;
+    long trips;
+};
+
+static int echo_datagrams(void *arg) {
+    struct udp_server *server = arg;
+    char buffer[64];
+    weft_datagram datagram = {.data = buffer, .capacity = sizeof buffer};
+    for (long i = 0; i < server->trips; i++) {
+        MUST(weft_udp_receive(server->socket, &datagram));
+        MUST(weft_udp_send(server->socket, &datagram));
+    }
+    return 0;
+}
+
+static void ask_by_udp(long id, long trips) {
+    (void)id;
+    struct udp_server server = {.trips = trips};
+    weft_udp *client;
+    char address[WEFT_ADDRESS_SIZE], message[64] = {0}, reply[64];
+    MUST(weft_udp_bind(&server.socket, "127.0.0.1:0"));
+    MUST(weft_udp_address(server.socket, address, sizeof address));
+    MUST(weft_udp_connect(&client, address));
+    weft_task *echo = weft_spawn(echo_datagrams, &server);
+    weft_datagram out = {.data = message, .size = sizeof message};
+    weft_datagram in = {.data = reply, .capacity = sizeof reply};
+    for (long i = 0; i < trips; i++) {
+        message[0] = (char)i;
+        MUST(weft_udp_send(client, &out));
+        MUST(weft_udp_receive(client, &in));
+        CHECK(in.size == sizeof message && memcmp(message, reply, in.size) == 0);
+    }
+    MUST(weft_join(echo));
+    weft_udp_close(client);
+    weft_udp_close(server.socket);
+}
+
+static double udp(void) {
+    return share(10 * scale, 20000, ask_by_udp);
+}
+
+enum { PAGES = 4096, PAGE_WORDS = 512 };
+static weft_file *data;
+
+static void read_pages(long id, long reads) {
+    uint64_t random = (uint64_t)id + 1, page[PAGE_WORDS];
+    for (long i = 0; i < reads; i++) {
+        random = xorshift(random);
+        int64_t offset = (int64_t)(random % PAGES * sizeof page);
+        CHECK(weft_file_read(data, page, sizeof page, offset) == sizeof page);
+        CHECK(page[0] == random % PAGES);
+    }
+}
+
+static double file(void) {
+    int fd = scratch_file();
+    for (uint64_t page[PAGE_WORDS] = {0}; page[0] < PAGES; page[0]++) {
+        CHECK(write(fd, page, sizeof page) == sizeof page);
+    }
+    MUST(weft_file_from_fd(&data, fd));
+    double cost = share(16 * scale, 48000, read_pages);
+    MUST(weft_file_close(data));
+    return cost;
+}
+
+static void run_children(long id, long children) {
+    (void)id;
+    for (long i = 0; i < children; i++) {
+        weft_process *child;
+        MUST(weft_process_start(&child, (const char *[]){"/bin/true", NULL}, NULL));
+        CHECK(weft_process_wait(child) == 0);
+        weft_process_close(child);
+    }
+}
+
+static double process(void) {
+    return share(4 * scale, 200, run_children);
+}
+
+const struct workload os_workloads[] = {{"udp", udp}, {"file", file}, {"process", process}, {0}};
