@@ -5,7 +5,7 @@
  *
  * Sharing a deque is a matter of speed, not of safety, and is not always a gain: tasks that talk
  * through a lock or a queue are faster on one core. So a worker that was woken in vain, or whose
- * steal kept it busy only briefly, rests, for twice as long each time up to a millisecond. During a
+ * steal kept it busy only briefly, rests, for twice as long each time up to a limit. During a
  * rest, busy workers wake nobody for short tasks. */
 #include "sched/idle.h"
 
@@ -16,8 +16,8 @@
 #include "sched/scheduler.h"
 
 #define SHORTEST_REST WEFT_US(25)
-#define LONGEST_REST WEFT_MS(1)
-#define REST_FORGOTTEN WEFT_MS(10)
+#define LONGEST_REST WEFT_MS(8)
+#define REST_FORGOTTEN (3 * LONGEST_REST)
 #define SPARE_LIFETIME WEFT_SECONDS(2)
 
 /* A wake that has been decided under the lock, and is delivered outside it. */
@@ -209,7 +209,8 @@ void weft__idle_end_search(struct weft__worker *worker, bool more) {
 }
 
 void weft__idle_paid_off(weft_runtime *runtime) {
-    if (weft__peek(&runtime->idle.rest)) weft__poke(&runtime->idle.rest, 0);
+    int64_t rest = weft__peek(&runtime->idle.rest);
+    if (rest) weft__poke(&runtime->idle.rest, rest / 8);
 }
 
 /* Returns when the rest ends. */

@@ -8,6 +8,7 @@
 /* What a steal costs the two workers: a wake and a visit, and cache misses for each task. */
 #define STEAL_COST WEFT_US(15)
 #define COST_PER_TASK 600
+#define DRAINED_WITHIN WEFT_US(100)
 /* A worker that keeps switching runs its one waiting task sooner than this. */
 #define LONE_TASK_GRACE WEFT_US(3)
 
@@ -42,6 +43,7 @@ static bool steal_from(struct weft__worker *thief, struct weft__worker *victim) 
     weft__trace(thief, WEFT__TRACE_STEAL, victim);
     thief->loot_size = kept;
     thief->stole_at = weft__clock();
+    weft__poke(&victim->robbed_at, thief->stole_at);
     return true;
 }
 
@@ -71,16 +73,23 @@ static struct weft__worker *steal(struct weft__worker *thief, bool (*fit)(struct
     return NULL;
 }
 
+/* Judges the last steals, now that the worker has run dry. */
+static bool sharing_was_in_vain(struct weft__worker *worker) {
+    int64_t now = worker->pace.ended;
+    int64_t loot_size = (int64_t)worker->loot_size;
+    worker->loot_size = 0;
+    /* The thief's tasks have woken all the others, so the work has only changed cores. */
+    if (now - weft__peek(&worker->robbed_at) < DRAINED_WITHIN) return true;
+    if (!loot_size) return false;
+    if (now - worker->stole_at < STEAL_COST + loot_size * COST_PER_TASK) return true;
+    weft__idle_paid_off(worker->runtime);
+    return false;
+}
+
 enum weft__search weft__search(struct weft__worker *thief) {
     bool was_woken = thief->searching;
-    int64_t loot_size = (int64_t)thief->loot_size;
-    thief->loot_size = 0;
-    if (loot_size) {
-        if (thief->pace.ended - thief->stole_at >= STEAL_COST + loot_size * COST_PER_TASK)
-            weft__idle_paid_off(thief->runtime);
-        else if (!weft__peek(&thief->runtime->stuck_count))
-            return WEFT__NOT_WORTH_IT;
-    }
+    if (sharing_was_in_vain(thief) && !weft__peek(&thief->runtime->stuck_count))
+        return WEFT__NOT_WORTH_IT;
     if (!weft__idle_begin_search(thief)) return WEFT__FOUND_NOTHING;
     struct weft__worker *victim = steal(thief, has_work_to_spare);
     if (!victim) return was_woken ? WEFT__NOT_WORTH_IT : WEFT__FOUND_NOTHING;

@@ -114,6 +114,7 @@ struct WEFT__OWN_LINE weft__worker {
     WEFT__OWN_LINE _Atomic uint32_t duty;
     bool searching;
     struct weft__link idle_link;
+    _Atomic int64_t robbed_at; /* but for this, which thieves write */
     struct weft__tasks mailbox; /* its pinned tasks, woken elsewhere */
     _Atomic bool has_mail;
 
