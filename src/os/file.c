@@ -1,0 +1,287 @@
+/* Files. A read of cached data takes less time than waking another thread, so the worker tries it
+ * first, in a way that cannot wait for the disk. All else is a request.
+ *
+ * `users` counts the owner and the calls under way. Whoever brings it to zero sets `unused`, and
+ * the close waits for that, so no request meets a descriptor whose number was given out again. */
+#include <weft/file.h>
+
+#include <weft/stream.h>
+#include <weft/time.h>
+
+#include <stdlib.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "os/bytes.h"
+#include "os/request.h"
+#include "sched/latch.h"
+#include "sched/wait.h"
+
+enum {
+    MOST_ON_WORKER = 256 * 1024, /* a longer copy would hold up the worker's other tasks */
+    MOST_PER_REQUEST = 1 << 30,
+};
+
+/* How a worker can read without waiting for a disk. */
+enum quick_read { NOWAIT_READ, PLAIN_READ, NO_QUICK_READ };
+
+struct weft_file {
+    int fd;
+    _Atomic int quick_read;
+    _Atomic uint32_t users;
+    struct weft__latch unused;
+};
+
+static weft_file *hold(weft_file *file) {
+    weft__fetch_add(&file->users, 1);
+    return file;
+}
+
+static void release(weft_file *const *file) {
+    if (weft__fetch_sub(&(*file)->users, 1) == 1) weft__latch_set(&(*file)->unused);
+}
+
+#define HOLD_IN_THIS_BLOCK(file)                                                                   \
+    __attribute__((cleanup(release), unused)) weft_file *const held = hold(file)
+
+/* With O_NONBLOCK, the open of a FIFO or a device never waits for its other end. */
+static int open_descriptor(const char *path, int flags, mode_t mode, const char *call) {
+    struct io_uring_sqe sqe = {0};
+    io_uring_prep_openat(&sqe, AT_FDCWD, path, flags | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, mode);
+    int fd = weft__file_request(&sqe, call);
+    if (fd != -EWOULDBLOCK) return fd;
+    /* Another process has a lease on the file, and has now been asked to give it up. */
+    sqe.open_flags &= ~(unsigned)O_NONBLOCK;
+    return weft__file_request(&sqe, call);
+}
+
+static int adopt(weft_file *file, int fd) {
+    int flags = fcntl(fd, F_GETFL);
+    if (flags < 0) return -errno;
+    if (lseek(fd, 0, SEEK_CUR) < 0 && errno == ESPIPE) return -ESPIPE;
+    /* Older kernels fail a ring's read of uncached data if the file has this flag. */
+    if ((flags & O_NONBLOCK) && fcntl(fd, F_SETFL, flags & ~O_NONBLOCK) < 0) return -errno;
+    /* A direct read waits for the disk in spite of RWF_NOWAIT. */
+    int quick_read = flags & O_DIRECT ? NO_QUICK_READ : NOWAIT_READ;
+    *file = (weft_file){.fd = fd, .quick_read = quick_read, .users = 1};
+    return 0;
+}
+
+static int open_into(weft_file *file, const char *path, int flags, mode_t mode) {
+    int fd = open_descriptor(path, flags, mode, "weft_file_open");
+    if (fd < 0) return fd;
+    int error = adopt(file, fd);
+    if (error) weft__file_request_close(fd, "weft_file_open");
+    return error;
+}
+
+static int hand_out(weft_file **out, weft_file *file, int error) {
+    *out = error ? NULL : file;
+    if (error) free(file);
+    return error;
+}
+
+int weft_file_open(weft_file **out, const char *path, int flags, mode_t mode) {
+    weft_file *file = malloc(sizeof *file); /* first, since the open may make or empty the file */
+    return hand_out(out, file, file ? open_into(file, path, flags, mode) : -ENOMEM);
+}
+
+int weft_file_from_fd(weft_file **out, int fd) {
+    weft_file *file = malloc(sizeof *file);
+    return hand_out(out, file, file ? adopt(file, fd) : -ENOMEM);
+}
+
+int weft_file_fd(const weft_file *file) {
+    return file->fd;
+}
+
+int weft_file_close(weft_file *file) {
+    static const struct weft__op_type closing = WEFT__LATCH_OP("weft_file_close");
+    if (!file) return 0;
+    if (weft__fetch_sub(&file->users, 1) != 1) weft__wait_shielded(&closing, &file->unused, NULL);
+    int fd = file->fd;
+    free(file);
+    return weft__file_request_close(fd, closing.call);
+}
+
+/* The count, or -1 to leave the read, and the report of any error, to a request. */
+static ssize_t read_quickly(weft_file *file, void *buffer, size_t size, int64_t offset) {
+    int way = weft__peek(&file->quick_read);
+    if (way == NOWAIT_READ) {
+        ssize_t count = preadv2(file->fd, &(struct iovec){buffer, size}, 1, offset, RWF_NOWAIT);
+        if (count >= 0 || errno != EOPNOTSUPP) return count;
+        /* Only files that live in memory have seals. */
+        way = fcntl(file->fd, F_GET_SEALS) >= 0 ? PLAIN_READ : NO_QUICK_READ;
+        weft__poke(&file->quick_read, way);
+    }
+    return way == PLAIN_READ ? pread(file->fd, buffer, size, offset) : -1;
+}
+
+static ssize_t read_some(weft_file *file, void *buffer, size_t size, int64_t offset,
+                         const char *call) {
+    if (size <= MOST_ON_WORKER) {
+        int error = weft__wait_begin(call, WEFT__SYSTEM_CALL_COST, NULL);
+        if (error) return error;
+        ssize_t count = read_quickly(file, buffer, size, offset);
+        if (count >= 0) return count;
+    }
+    struct io_uring_sqe sqe = {0};
+    io_uring_prep_read(&sqe, file->fd, buffer, (unsigned)WEFT__MIN(size, MOST_PER_REQUEST),
+                       (uint64_t)offset);
+    return weft__file_request(&sqe, call);
+}
+
+static bool is_range(int64_t offset, size_t size) {
+    return offset >= 0 && size <= (size_t)(INT64_MAX - offset);
+}
+
+ssize_t weft_file_read(weft_file *file, void *buffer, size_t size, int64_t offset) {
+    weft__task_worker(__func__);
+    if (!is_range(offset, size)) return -EINVAL;
+    HOLD_IN_THIS_BLOCK(file);
+    size_t done = 0;
+    ssize_t count;
+    do {
+        count =
+            read_some(file, (char *)buffer + done, size - done, offset + (int64_t)done, __func__);
+        if (count < 0) return count;
+        done += (size_t)count;
+    } while (count > 0 && done < size);
+    return (ssize_t)done;
+}
+
+static int write_some(weft_file *file, const char *data, size_t size, int64_t offset) {
+    struct io_uring_sqe sqe = {0};
+    io_uring_prep_write(&sqe, file->fd, data, (unsigned)WEFT__MIN(size, MOST_PER_REQUEST),
+                        (uint64_t)offset);
+    int count = weft__file_request(&sqe, "weft_file_write");
+    return count == 0 && size > 0 ? -EIO : count;
+}
+
+ssize_t weft_file_write(weft_file *file, const void *data, size_t size, int64_t offset) {
+    if (!is_range(offset, size)) return -EINVAL;
+    HOLD_IN_THIS_BLOCK(file);
+    int count = write_some(file, data, size, offset);
+    WEFT_SHIELD(); /* the file has changed, so it is too late to be cancelled */
+    for (size_t done = 0; count >= 0;) {
+        done += (size_t)count;
+        if (done == size) return (ssize_t)size;
+        count = write_some(file, (const char *)data + done, size - done, offset + (int64_t)done);
+    }
+    return count;
+}
+
+static int sync_file(weft_file *file, unsigned flags, const char *call) {
+    HOLD_IN_THIS_BLOCK(file);
+    struct io_uring_sqe sqe = {0};
+    io_uring_prep_fsync(&sqe, file->fd, flags);
+    return weft__file_request(&sqe, call);
+}
+
+int weft_file_sync(weft_file *file) {
+    return sync_file(file, 0, __func__);
+}
+
+int weft_file_sync_data(weft_file *file) {
+    return sync_file(file, IORING_FSYNC_DATASYNC, __func__);
+}
+
+static struct timespec timespec_of(struct statx_timestamp time) {
+    return (struct timespec){.tv_sec = time.tv_sec, .tv_nsec = time.tv_nsec};
+}
+
+static int stat_at(int fd, const char *path, int flags, struct stat *status, const char *call) {
+    struct statx found = {0};
+    struct io_uring_sqe sqe = {0};
+    io_uring_prep_statx(&sqe, fd, path, flags | AT_NO_AUTOMOUNT, STATX_BASIC_STATS, &found);
+    int error = weft__file_request(&sqe, call);
+    if (error) return error;
+    *status = (struct stat){
+        .st_dev = makedev(found.stx_dev_major, found.stx_dev_minor),
+        .st_ino = found.stx_ino,
+        .st_mode = found.stx_mode,
+        .st_nlink = found.stx_nlink,
+        .st_uid = found.stx_uid,
+        .st_gid = found.stx_gid,
+        .st_rdev = makedev(found.stx_rdev_major, found.stx_rdev_minor),
+        .st_size = (off_t)found.stx_size,
+        .st_blksize = (blksize_t)found.stx_blksize,
+        .st_blocks = (blkcnt_t)found.stx_blocks,
+        .st_atim = timespec_of(found.stx_atime),
+        .st_mtim = timespec_of(found.stx_mtime),
+        .st_ctim = timespec_of(found.stx_ctime),
+    };
+    return 0;
+}
+
+int weft_file_stat(weft_file *file, struct stat *status) {
+    HOLD_IN_THIS_BLOCK(file);
+    return stat_at(file->fd, "", AT_EMPTY_PATH, status, __func__);
+}
+
+int weft_stat(const char *path, struct stat *status) {
+    return stat_at(AT_FDCWD, path, 0, status, __func__);
+}
+
+int weft_rename(const char *from, const char *to) {
+    struct io_uring_sqe sqe = {0};
+    io_uring_prep_renameat(&sqe, AT_FDCWD, from, AT_FDCWD, to, 0);
+    return weft__file_request(&sqe, __func__);
+}
+
+int weft_unlink(const char *path) {
+    struct io_uring_sqe sqe = {0};
+    io_uring_prep_unlinkat(&sqe, AT_FDCWD, path, 0);
+    return weft__file_request(&sqe, __func__);
+}
+
+/* It polls first, because a FIFO that has had no writer yet reads as ended. */
+static ssize_t read_without_offset(int fd, void *buffer, size_t size) {
+    for (;;) {
+        int ready = weft_poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1);
+        if (ready < 0) return ready;
+        ssize_t count = read(fd, buffer, size);
+        if (count >= 0) return count;
+        if (errno != EAGAIN) return -errno;
+    }
+}
+
+static int read_to_end(int fd, struct weft__bytes *bytes, const char *call) {
+    weft_file file;
+    int error = adopt(&file, fd);
+    if (error && error != -ESPIPE) return error;
+    bool has_offsets = !error;
+
+    /* Most files fit in the first room, and need no request for their size. */
+    struct stat status = {0};
+    for (bool asked = false;;) {
+        if (!asked && bytes->size > 0 && bytes->size == bytes->capacity) {
+            asked = true;
+            if ((error = stat_at(fd, "", AT_EMPTY_PATH, &status, call))) return error;
+            /* The size that a file with no blocks claims may be made up, as in /proc and /sys. */
+            if ((size_t)status.st_size > bytes->limit && status.st_blocks > 0) return -EFBIG;
+        }
+        if (!weft__bytes_make_room(bytes, (size_t)status.st_size)) return -ENOMEM;
+        char *room = bytes->data + bytes->size;
+        size_t size = bytes->capacity - bytes->size;
+        ssize_t count = has_offsets ? read_some(&file, room, size, (int64_t)bytes->size, call)
+                                    : read_without_offset(fd, room, size);
+        if (count <= 0) return (int)count;
+        if (!weft__bytes_add(bytes, (size_t)count)) return -EFBIG;
+    }
+}
+
+ssize_t weft_read_file(char **out, const char *path, size_t limit) {
+    *out = NULL;
+    int fd = open_descriptor(path, O_RDONLY, 0, __func__);
+    if (fd < 0) return fd;
+    struct weft__bytes bytes = {.limit = limit};
+    int error = read_to_end(fd, &bytes, __func__);
+    weft__file_request_close(fd, __func__);
+    if (error) {
+        free(bytes.data);
+        return error;
+    }
+    *out = weft__bytes_finish(&bytes);
+    return (ssize_t)bytes.size;
+}

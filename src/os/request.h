@@ -1,0 +1,17 @@
+/* Calls on files, made away from the workers. Each is described once, as an io_uring request: the
+ * I/O thread's ring runs it, or under epoll a thread of the pool's file lane makes the same call.
+ */
+#ifndef WEFT_OS_REQUEST_H
+#define WEFT_OS_REQUEST_H
+
+#include <liburing.h>
+
+/* Tasks only. A whole wait for the public `call`: gives the system call's result or negative errno,
+ * and -ECANCELED or -ETIMEDOUT only if it took no effect. `sqe` was zeroed, and then prepared as an
+ * OPENAT, READ, WRITE, FSYNC, STATX, RENAMEAT or UNLINKAT. */
+int weft__file_request(struct io_uring_sqe *sqe, const char *call);
+
+/* Any thread. close(2), which nothing cuts short. */
+int weft__file_request_close(int fd, const char *call);
+
+#endif
