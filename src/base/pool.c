@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include "base/roots.h"
 #include "base/system.h"
 
 enum {
@@ -75,6 +76,7 @@ void weft__pool_init(struct weft__pool *pool, size_t record_size, void *owner) {
 static void unmap_slabs(struct weft__slab *slab) {
     for (struct weft__slab *next; slab; slab = next) {
         next = slab->next;
+        weft__root_remove(slab, WEFT__SLAB_SIZE);
         munmap(slab, WEFT__SLAB_SIZE);
     }
 }
@@ -87,6 +89,7 @@ void weft__pool_destroy(struct weft__pool *pool) {
 static bool add_slab(struct weft__pool *pool, struct weft__pool_cache *cache) {
     struct weft__slab *slab = weft__map(WEFT__SLAB_SIZE, WEFT__SLAB_SIZE);
     if (!slab) return false;
+    weft__root_add(slab, WEFT__SLAB_SIZE);
     slab->owner = pool->owner;
     size_t count = records_per_slab(pool);
     for (size_t i = count; i-- > 0;) push_record(cache, record_at(pool, slab, i));

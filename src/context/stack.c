@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "base/roots.h"
 #include "base/system.h"
 #include "context/switch.h"
 
@@ -79,6 +80,7 @@ static void chunk_free(struct weft__stack_pool *pool, struct weft__stack_chunk *
     for (struct weft__stack *stack = chunk->stacks; stack < chunk->stacks + chunk->count; stack++) {
         if (stack->guard == WEFT__UNGUARDED) continue;
         weft__guard_forget(stack->guard);
+        weft__root_remove(stack->base, (size_t)(stack->top - stack->base));
         VALGRIND_STACK_DEREGISTER(stack->valgrind_id);
 #if WEFT__TSAN
         __tsan_destroy_fiber(stack->sanitizer);
@@ -91,6 +93,7 @@ static bool make_usable(struct weft__stack *stack, bool reserve) {
     if (stack->guard != WEFT__UNGUARDED) return true;
     stack->guard = weft__guard_install(stack->base - WEFT__GUARD_SIZE, reserve);
     if (stack->guard == WEFT__UNGUARDED) return false;
+    weft__root_add(stack->base, (size_t)(stack->top - stack->base));
     stack->valgrind_id = VALGRIND_STACK_REGISTER(stack->base, stack->top);
 #if WEFT__TSAN
     stack->sanitizer = __tsan_create_fiber(0);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 #include <weft/time.h>
 
+#include "base/roots.h"
 #include "base/system.h"
 #include "context/crash.h"
 #include "sched/run.h"
@@ -217,6 +218,7 @@ struct weft__worker *weft__worker_new(weft_runtime *runtime, unsigned index) {
 
     struct weft__worker *worker = weft__map(mapped_size(), 1);
     if (!worker) return NULL;
+    weft__root_add(worker, sizeof *worker);
     weft__deque_init(&worker->deque);
     worker->tenant = weft__tenant_take();
     if (!worker->tenant) {
@@ -253,5 +255,6 @@ void weft__worker_join(struct weft__worker *worker) {
 void weft__worker_free(struct weft__worker *worker) {
     weft__deque_destroy(&worker->deque);
     if (worker->tenant) weft__tenant_give_back(worker->tenant);
+    weft__root_remove(worker, sizeof *worker);
     munmap(worker, mapped_size());
 }
