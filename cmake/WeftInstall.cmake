@@ -20,6 +20,7 @@ endfunction()
 install(TARGETS weft_headers EXPORT weft-targets)
 install(DIRECTORY include/weft TYPE INCLUDE PATTERN tls.h EXCLUDE)
 weft_install_library(weft)
+install(FILES src/inspect/weft-gdb.py DESTINATION ${CMAKE_INSTALL_DATADIR}/weft)
 
 if(TARGET weft::tls)
   # A program's run path does not serve its libraries' own needs.

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "config.h"
+#include "inspect/inspect.h"
 #include "io/io.h"
 #include "sched/spawn.h"
 #include "sched/wait.h"
@@ -18,6 +19,7 @@ static int cannot_start(int error, const char *what) {
 
 static void join_and_free(weft_runtime *runtime) {
     weft__scheduler_join(runtime);
+    weft__inspect_free(runtime);
     weft__io_free(runtime);
     weft__scheduler_free(runtime);
 }
@@ -33,6 +35,11 @@ static int assemble(weft_runtime **out, const weft_config *given) {
     if ((error = weft__io_start(runtime))) {
         weft__scheduler_free(runtime);
         return error;
+    }
+    if ((error = weft__inspect_start(runtime))) {
+        weft__io_free(runtime);
+        weft__scheduler_free(runtime);
+        return cannot_start(error, "no memory for its reports");
     }
     *out = runtime;
     return 0;

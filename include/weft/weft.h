@@ -9,6 +9,7 @@
 #include <weft/callback.h>
 #include <weft/common.h>
 #include <weft/cond.h>
+#include <weft/dump.h>
 #include <weft/event.h>
 #include <weft/file.h>
 #include <weft/future.h>

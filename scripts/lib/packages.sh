@@ -24,6 +24,9 @@ test     wrk                     wrk
 test     prometheus              promtool
 test     python3                 python3
 test     binutils                readelf
+test     gdb                     gdb
+test     linux-perf              perf
+test     valgrind                valgrind
 
 clang    clang                   clang
 clang    libclang-rt-dev         -

@@ -137,9 +137,11 @@ static struct weft__worker *find_free_spare(weft_runtime *runtime) {
     if (count == runtime->worker_count + runtime->most_spares) return NULL;
     struct weft__worker *spare = weft__worker_new(runtime, count);
     if (!spare) return NULL;
+    weft__spin_lock(&runtime->roster);
     weft__poke(&spare->tracer, weft__peek(&runtime->workers[0]->tracer));
     runtime->workers[count] = spare;
     weft__store(&runtime->slot_count, count + 1, release); /* pairs with weft__slot_count */
+    weft__spin_unlock(&runtime->roster);
     return spare;
 }
 

@@ -127,6 +127,7 @@ WEFT__INLINE void *move_in(struct weft__worker *worker, weft_task *task,
                            struct weft__stack *stack) {
     worker->occupant = task;
     task->shield = 0;
+    task->arms = 0;
     task->deadline = WEFT_FOREVER;
     task->stack = stack;
     task->group = NULL;

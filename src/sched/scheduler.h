@@ -22,6 +22,7 @@ struct weft__observer {
     void (*stall)(struct weft__worker *worker, weft_task *task, int64_t duration);
     /* The worker, at home: under virtual time, no task can ever wake. */
     void (*deadlock)(weft_runtime *runtime);
+    struct weft__inspector *inspector;
 };
 
 /* Tasks that found no stack. */
@@ -50,6 +51,7 @@ struct weft_runtime {
 
     /* Read often, written rarely. */
     WEFT__OWN_LINE _Atomic unsigned slot_count; /* release: the slot is filled first */
+    weft__spin roster; /* held to add a slot, and to act on all workers with none missed */
     _Atomic unsigned stuck_count;
     _Atomic bool has_starved;
     _Atomic bool cancelling; /* tasks outside groups start cancelled */

@@ -51,6 +51,7 @@ struct weft_task {
         struct {            /* while it has a stack, and `result` afterwards */
             int result;
             uint16_t shield; /* 0, or 1 + the groups that were open when it was raised */
+            uint16_t arms;   /* for dumps: how many ops a wait on an array has, or else 0 */
             void *sp;
             int64_t deadline;
             struct weft__stack *stack;

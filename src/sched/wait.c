@@ -105,7 +105,12 @@ int weft__wait_shielded(const struct weft__op_type *type, void *object, void *da
 
 int weft__wait_any(weft_op ops[], size_t count, const char *call) {
     int error = weft__wait_begin(call, 1, NULL);
-    return error ? error : run_wait((struct weft__op *)ops, (int)count, call, false);
+    if (error) return error;
+    weft_task *task = weft__caller();
+    task->arms = (uint16_t)WEFT__MIN(count, UINT16_MAX);
+    int outcome = run_wait((struct weft__op *)ops, (int)count, call, false);
+    task->arms = 0;
+    return outcome;
 }
 
 void weft__hold_ops(weft_op ops[], size_t count, const char *call) {

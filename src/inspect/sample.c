@@ -1,0 +1,196 @@
+/* A signal that finds a thread in a system call makes that fail with EINTR, and a look before
+ * sending it would be a race. So none is ever sent:
+ *
+ * - For a thread that sleeps in the kernel, /proc gives the stack pointer and the program counter.
+ * - For one that computes, a timer is set on its own CPU clock. The kernel checks such timers as
+ *   the thread returns to user space (CONFIG_POSIX_CPU_TIMERS_TASK_WORK), so the signal is raised
+ *   and handled between two system calls.
+ *
+ * The timer's signal is borrowed for those milliseconds only, and only if the program neither
+ * handles, ignores nor blocks it. Both candidates do nothing by default, and gdb passes them on. So
+ * a late one is harmless, and putting the default back discards one that is pending. */
+#include "inspect/sample.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+#include <weft/time.h>
+
+#include "base/clock.h"
+#include "base/system.h"
+#include "inspect/memory.h"
+#include "sched/scheduler.h"
+
+#define LOOK_PERIOD WEFT_MS(1)
+
+enum { COPY_SIZE = 256 * 1024 };
+
+struct capture {
+    struct weft__turn turn;
+    pid_t thread;
+    struct weft__registers registers;
+    char *bytes;
+    size_t size; /* 0 until something is captured */
+};
+
+struct borrowing {
+    int signal; /* 0 unless the timer is set */
+    timer_t timer;
+};
+
+/* One timer at a time in the process. The sampler that makes it CLAIMED owns `request`, and lends
+ * it to the handler from ARMED until CAPTURED. */
+enum { FREE, CLAIMED, ARMED, CAPTURING, CAPTURED };
+static _Atomic uint32_t state;
+static struct capture *request;
+
+static bool still_on(struct weft__turn turn) {
+    return weft__peek(&turn.worker->current) == turn.task &&
+           weft__peek(&turn.worker->switches) == turn.switches;
+}
+
+static void copy_stack(struct capture *capture, struct weft__registers registers) {
+    capture->registers = registers;
+    size_t size = weft__copy_readable(capture->bytes, registers.sp, COPY_SIZE);
+    capture->size = still_on(capture->turn) ? size : 0;
+}
+
+static bool capture_sleeper(struct capture *capture) {
+    char path[64];
+    char line[256];
+    char again[sizeof line];
+    snprintf(path, sizeof path, "/proc/self/task/%d/syscall", (int)capture->thread);
+    if (weft__read_text(path, line, sizeof line) <= 0) return false;
+
+    /* It is "running", or else numbers that end with these two. */
+    uintptr_t sp = 0;
+    uintptr_t pc = 0;
+    for (char *at = line; (at = strchr(at, ' '));) {
+        sp = pc;
+        pc = strtoull(at + 1, &at, 16);
+    }
+    if (!sp) return false;
+    copy_stack(capture, (struct weft__registers){.pc = pc, .sp = sp});
+    if (weft__read_text(path, again, sizeof again) <= 0 || strcmp(line, again) != 0)
+        capture->size = 0;
+    return capture->size != 0;
+}
+
+static void on_timer(int number, siginfo_t *info, void *context) {
+    (void)number;
+    uint32_t expected = ARMED;
+    if (info->si_code != SI_TIMER || info->si_value.sival_ptr != &state ||
+        !weft__cas(&state, &expected, CAPTURING))
+        return;
+    int saved_errno = errno;
+    if (gettid() == request->thread) copy_stack(request, weft__registers_of(context));
+    weft__store(&state, CAPTURED, seq_cst);
+    weft__futex_wake(&state);
+    errno = saved_errno;
+}
+
+/* Unless the signal's handler is other than `expected`. The program may set its own at any time. */
+static bool replace_handler(int number, const struct sigaction *expected,
+                            const struct sigaction *next) {
+    struct sigaction found;
+    if (sigaction(number, NULL, &found) != 0 || found.sa_handler != expected->sa_handler ||
+        sigaction(number, next, &found) != 0)
+        return false;
+    if (found.sa_handler == expected->sa_handler) return true;
+    sigaction(number, &found, NULL);
+    return false;
+}
+
+static const struct sigaction unhandled = {.sa_handler = SIG_DFL};
+static const struct sigaction borrowed = {.sa_sigaction = on_timer,
+                                          .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
+
+static int borrow_signal(const sigset_t *blocked) {
+    static const int candidates[] = {SIGURG, SIGWINCH};
+    for (size_t i = 0; i < WEFT__COUNT_OF(candidates); i++)
+        if (!sigismember(blocked, candidates[i]) &&
+            replace_handler(candidates[i], &unhandled, &borrowed))
+            return candidates[i];
+    return 0;
+}
+
+/* What pthread_getcpuclockid gives, but safe for a thread that may have ended. */
+static clockid_t cpu_clock_of(pid_t thread) {
+    enum { RUN_TIME_OF_THREAD = 6 };
+    return ~thread * 8 + RUN_TIME_OF_THREAD;
+}
+
+/* False if that can never work. It does nothing while another sampler has the timer. */
+static bool set_timer(struct borrowing *borrowing, struct capture *capture) {
+    uint32_t expected = FREE;
+    if (!weft__cas(&state, &expected, CLAIMED)) return true;
+    int number = borrow_signal(&capture->turn.worker->runtime->signal_mask);
+    struct sigevent event = {
+        .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = number, .sigev_value.sival_ptr = &state};
+    event._sigev_un._tid = capture->thread;
+    if (!number || timer_create(cpu_clock_of(capture->thread), &event, &borrowing->timer) != 0) {
+        if (number) replace_handler(number, &borrowed, &unhandled);
+        weft__store(&state, FREE, seq_cst);
+        return false;
+    }
+    borrowing->signal = number;
+    request = capture;
+    weft__store(&state, ARMED, seq_cst);
+    timer_settime(borrowing->timer, 0, &(struct itimerspec){.it_value.tv_nsec = 1}, NULL);
+    return true;
+}
+
+/* Takes the request back from the handler. */
+static void clear_timer(struct borrowing *borrowing) {
+    if (!borrowing->signal) return;
+    timer_delete(borrowing->timer);
+    for (uint32_t seen = ARMED; !weft__cas(&state, &seen, CLAIMED) && seen != CAPTURED;
+         seen = ARMED)
+        weft__futex_wait(&state, CAPTURING, WEFT_FOREVER);
+    replace_handler(borrowing->signal, &borrowed, &unhandled);
+    weft__store(&state, FREE, seq_cst);
+}
+
+/* `asleep` is for this thread to fill, and `computing` for the handler. */
+static enum weft__activity watch(struct capture *asleep, struct capture *computing,
+                                 int64_t deadline) {
+    struct borrowing borrowing = {0};
+    bool may_borrow = true;
+    while (still_on(asleep->turn) && !capture_sleeper(asleep)) {
+        if (!borrowing.signal && may_borrow) may_borrow = set_timer(&borrowing, computing);
+        uint32_t seen = weft__load(&state, seq_cst);
+        int64_t now = weft__clock();
+        if (now >= deadline || (borrowing.signal && seen == CAPTURED)) break;
+        weft__futex_wait(&state, seen, now + LOOK_PERIOD);
+    }
+    clear_timer(&borrowing);
+    return asleep->size ? WEFT__IN_KERNEL : computing->size ? WEFT__COMPUTING : WEFT__UNSEEN;
+}
+
+enum weft__activity weft__sample(struct weft__unwinder *unwinder, struct weft__turn turn,
+                                 int64_t deadline, struct weft__backtrace *out) {
+    *out = (struct weft__backtrace){0};
+    pid_t thread = weft__peek(&turn.worker->thread_id);
+    char *bytes = thread == gettid() || !still_on(turn) ? NULL : malloc(2 * COPY_SIZE);
+    if (!bytes) return WEFT__UNSEEN;
+    struct capture asleep = {.turn = turn, .thread = thread, .bytes = bytes};
+    struct capture computing = {.turn = turn, .thread = thread, .bytes = bytes + COPY_SIZE};
+    enum weft__activity activity = watch(&asleep, &computing, deadline);
+    if (activity != WEFT__UNSEEN) {
+        const struct capture *found = activity == WEFT__IN_KERNEL ? &asleep : &computing;
+        struct weft__stack_view stack = {found->bytes, found->registers.sp, found->size};
+        weft__unwind(unwinder, &stack, found->registers, out);
+    }
+    free(bytes);
+    return activity;
+}
+
+const char *weft__activity_text(enum weft__activity activity) {
+    if (activity == WEFT__UNSEEN) return "";
+    return activity == WEFT__COMPUTING ? ", computing" : ", asleep in the kernel";
+}
+
+void weft__sample_forget(void) {
+    weft__store(&state, FREE, seq_cst);
+}

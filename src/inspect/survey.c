@@ -1,0 +1,201 @@
+/* A task can be read only while no worker can resume it, and a worker picks a task only with its
+ * deque locked. So the survey holds all deques, but for one batch of tasks at a time. Workers that
+ * are inside a task do not notice until they next switch, spawn or wake.
+ *
+ * A running task changes under the reader. Only what is fixed is read of it, and its stack is
+ * sampled once the deques are free again. */
+#include "inspect/survey.h"
+
+#include <stdlib.h>
+#include <weft/time.h>
+
+#include "base/clock.h"
+#include "inspect/memory.h"
+#include "sched/group.h"
+#include "sched/run.h"
+#include "sched/scheduler.h"
+#include "sched/wait_steps.h"
+
+/* For a running task's thread to get a core: each of them, and all together. */
+#define PATIENCE WEFT_MS(250)
+#define ALL_PATIENCE WEFT_SECONDS(2)
+
+enum { BATCH = 256, MOST_OPS_READ = 64 };
+
+struct survey {
+    weft_runtime *runtime;
+    struct weft__unwinder unwinder;
+    weft_task **tasks; /* retained */
+    size_t count, room;
+    bool short_of_memory;
+    struct weft__turn *turns; /* of the workers that were in a task as the pause began */
+    size_t turn_count;
+    int64_t patience;
+    struct weft__sighting batch[BATCH];
+};
+
+static void collect(weft_task *task, void *arg) {
+    struct survey *survey = arg;
+    if (survey->count == survey->room && !survey->short_of_memory) {
+        size_t room = 2 * survey->room + BATCH;
+        weft_task **tasks = reallocarray(survey->tasks, room, sizeof *tasks);
+        survey->short_of_memory = !tasks;
+        if (!tasks) return;
+        survey->tasks = tasks;
+        survey->room = room;
+    }
+    if (!survey->short_of_memory) survey->tasks[survey->count++] = weft_task_retain(task);
+}
+
+static void pause_workers(struct survey *survey) {
+    weft_runtime *runtime = survey->runtime;
+    weft__spin_lock(&runtime->roster);
+    survey->turn_count = 0;
+    for (unsigned i = 0; i < weft__slot_count(runtime); i++) {
+        struct weft__worker *worker = runtime->workers[i];
+        if (worker == weft__this_worker())
+            weft__biased_enter(&worker->deque.lock);
+        else
+            weft__biased_visit(&worker->deque.lock);
+        struct weft__turn turn = {worker, weft__peek(&worker->current),
+                                  weft__peek(&worker->switches)};
+        if (turn.task != &worker->home) survey->turns[survey->turn_count++] = turn;
+    }
+}
+
+static void resume_workers(weft_runtime *runtime) {
+    for (unsigned i = 0; i < weft__slot_count(runtime); i++) {
+        struct weft__worker *worker = runtime->workers[i];
+        if (worker == weft__this_worker())
+            weft__biased_exit(&worker->deque.lock);
+        else
+            weft__biased_depart(&worker->deque.lock);
+    }
+    weft__spin_unlock(&runtime->roster);
+}
+
+static void read_ops(struct weft__sighting *sighting, struct weft__op *ops, size_t count) {
+    const char **calls = sighting->likeness.calls;
+    if (count == 1) sighting->object = ops->object;
+    for (size_t i = 0; i < WEFT__MIN(count, MOST_OPS_READ); i++) {
+        const struct weft__op *op = weft__op_at(ops, i);
+        if (op->type->due) sighting->wake_at = WEFT__MIN(sighting->wake_at, op->due);
+        size_t at = 0;
+        while (at < WEFT__MOST_CALLS && calls[at] && calls[at] != op->type->call) at++;
+        if (at < WEFT__MOST_CALLS) calls[at] = op->type->call;
+    }
+}
+
+static void read_stackless(struct weft__sighting *sighting, weft_task *task, bool waits) {
+    struct weft__op *op = &task->op;
+    sighting->likeness.stackless = true;
+    if (op->scoped) {
+        sighting->deadline = task->extras->deadline;
+        sighting->likeness.shielded = task->extras->shield;
+    }
+    if (waits) read_ops(sighting, op->type ? op : op->object, op->type ? 1 : (size_t)op->number);
+}
+
+static void read_on_stack(struct survey *survey, struct weft__sighting *sighting, weft_task *task,
+                          bool waits) {
+    sighting->deadline = task->deadline;
+    sighting->likeness.shielded = task->shield;
+    if (waits) read_ops(sighting, (struct weft__op *)task->awaits, WEFT__MAX(task->arms, 1U));
+    weft__unwind_switched_out(&survey->unwinder, task->sp, task->stack->top, &sighting->backtrace);
+}
+
+/* During the pause. */
+static void read_task(struct survey *survey, struct weft__sighting *sighting) {
+    weft_task *task = sighting->task;
+    struct weft__likeness *likeness = &sighting->likeness;
+    for (size_t i = 0; i < survey->turn_count; i++)
+        if (survey->turns[i].task == task) sighting->turn = survey->turns[i];
+    likeness->function = weft__glance(&task->body);
+    enum weft__place place = sighting->turn.task ? WEFT__RUNNING : weft__place_of(task);
+    if (place > WEFT__ON_STACK) {
+        likeness->state = WEFT__TASK_RUNNING;
+        likeness->worker =
+            sighting->turn.task ? (uint16_t)sighting->turn.worker->index : UINT16_MAX;
+    } else if (place == WEFT__UNSTARTED) {
+        likeness->state = WEFT__TASK_UNSTARTED;
+    } else {
+        bool waits = weft__peek(&task->claim) != WEFT__NOT_WAITING;
+        likeness->state = waits ? WEFT__TASK_WAITING : WEFT__TASK_READY;
+        if (place == WEFT__STACKLESS)
+            read_stackless(sighting, task, waits);
+        else
+            read_on_stack(survey, sighting, task, waits);
+    }
+}
+
+/* False if the task has ended. It cannot end under this lock, and so neither can its group, nor the
+ * group's owner. */
+static bool read_life(struct weft__sighting *sighting) {
+    weft_task *task = sighting->task;
+    uint32_t life = weft__spin_lock(&task->life);
+    sighting->likeness.cancelled = life & WEFT__CANCELLED;
+    sighting->likeness.pinned = life & WEFT__PINNED;
+    bool alive = !(life & WEFT__DONE);
+    struct weft__group *group = alive && life & WEFT__HAS_EXTRAS ? task->extras->parent : NULL;
+    if (group) {
+        sighting->group = group;
+        sighting->owner = group->owner;
+        sighting->likeness.owner_function = weft__glance(&group->owner->body);
+        const char *name = weft_task_name(group->owner);
+        memcpy(sighting->owner_name, name, strnlen(name, sizeof sighting->owner_name - 1));
+    }
+    weft__spin_unlock_as(&task->life, life);
+    return alive;
+}
+
+static void sample(struct survey *survey, struct weft__sighting *sighting) {
+    int64_t began = weft__clock();
+    sighting->likeness.activity =
+        (uint8_t)weft__sample(&survey->unwinder, sighting->turn,
+                              began + WEFT__MIN(PATIENCE, survey->patience), &sighting->backtrace);
+    survey->patience -= weft__clock() - began;
+}
+
+static int survey_batch(struct survey *survey, weft_task **tasks, size_t count,
+                        weft__sighting_visitor *visit, void *arg) {
+    for (size_t i = 0; i < count; i++)
+        survey->batch[i] = (struct weft__sighting){
+            .task = tasks[i], .deadline = WEFT_FOREVER, .wake_at = WEFT_FOREVER};
+    pause_workers(survey);
+    for (size_t i = 0; i < count; i++) read_task(survey, &survey->batch[i]);
+    resume_workers(survey->runtime);
+
+    int error = 0;
+    for (struct weft__sighting *at = survey->batch; !error && at < survey->batch + count; at++) {
+        if (!read_life(at)) continue;
+        if (at->turn.task) sample(survey, at);
+        error = visit(at, arg);
+    }
+    return error;
+}
+
+int weft__survey(weft_runtime *runtime, weft__sighting_visitor *visit, void *arg) {
+    struct survey *survey = calloc(1, sizeof *survey);
+    if (!survey) return -ENOMEM;
+    survey->runtime = runtime;
+    survey->patience = ALL_PATIENCE;
+    survey->turns = calloc(runtime->worker_count + runtime->most_spares, sizeof *survey->turns);
+    weft__each_task(runtime, collect, survey);
+
+    int error = survey->short_of_memory || !survey->turns ? -ENOMEM : 0;
+    for (size_t done = 0; done < survey->count;) {
+        size_t count = WEFT__MIN(survey->count - done, BATCH);
+        if (!error) error = survey_batch(survey, survey->tasks + done, count, visit, arg);
+        for (; count; count--) weft_task_release(survey->tasks[done++]);
+    }
+    weft__unwinder_clear(&survey->unwinder);
+    free(survey->turns);
+    free(survey->tasks);
+    free(survey);
+    return error;
+}
+
+int64_t weft__survey_clock(weft_runtime *runtime) {
+    if (!runtime->config.virtual_time) return weft__clock();
+    return (int64_t)weft__glance(&runtime->workers[0]->now);
+}
