@@ -1,5 +1,30 @@
 add_library(bench_common STATIC common/histogram.c common/host.c)
 target_include_directories(bench_common PUBLIC common)
 
+file(GLOB stress_sources CONFIGURE_DEPENDS stress/*.c)
+add_executable(weft-stress ${stress_sources})
+target_link_libraries(weft-stress PRIVATE bench_common weft::weft)
+
+# weft's side of scripts/compare, which builds the other sides itself. Only the tests need these to
+# be built by default.
 add_executable(peer-weft peers/weft/peer.c peers/weft/yardstick.c)
 target_link_libraries(peer-weft PRIVATE bench_common weft::weft)
+
+file(GLOB wide_sources CONFIGURE_DEPENDS peers/weft/wide*.c)
+if(NOT TARGET weft::tls)
+  list(FILTER wide_sources EXCLUDE REGEX "_tls\\.c$")
+endif()
+add_library(wide_objects OBJECT peers/weft/peer.c ${wide_sources})
+target_link_libraries(wide_objects PUBLIC bench_common weft_headers)
+target_compile_definitions(wide_objects PRIVATE $<$<TARGET_EXISTS:weft::tls>:WITH_TLS>)
+
+foreach(kind static shared)
+  add_executable(wide-weft-${kind})
+  target_link_libraries(wide-weft-${kind} PRIVATE
+    wide_objects $<TARGET_NAME_IF_EXISTS:weft::tls_${kind}> weft::${kind})
+endforeach()
+
+if(NOT WEFT_BUILD_TESTS)
+  set_target_properties(peer-weft wide_objects wide-weft-static wide-weft-shared
+    PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()

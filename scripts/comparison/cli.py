@@ -61,7 +61,8 @@ def parse_arguments(arguments: Sequence[str]) -> tuple[argparse.Namespace, list[
 
 
 def matches(row: Row, pattern: str) -> bool:
-    names = [row.section, row.key] + [row.name] * (row.section != "scaling")
+    own_names = [row.section] if row.section == "scaling" else [row.section, row.name]
+    names = [row.key] if "/" in pattern else own_names
     return any(fnmatchcase(name, pattern.strip().lower()) for name in names)
 
 

@@ -1,0 +1,110 @@
+#include "phase.h"
+
+#include "host.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+const struct phase phases[PHASE_COUNT] = {
+    {"spawn", "each task spawns and joins children, and checks their results", "tasks",
+     "spawn to join", run_spawn},
+    {"yield", "each task yields, and checks that it comes back as itself", "yields",
+     "until the next turn", run_yield},
+    {"sleep", "each task sleeps, and checks that no sleep is short", "sleeps", "lateness",
+     run_sleep},
+    {"queue", "half put numbered items in one queue, and half get and sum them", "items",
+     "put to get", run_queue},
+    {"mutex", "all add to one counter under one mutex, and yield while holding it", "locks",
+     "wait for the lock", run_mutex},
+    {"tcp", "pairs of tasks echo over loopback TCP, and check every byte", "round trips",
+     "round trip", run_tcp},
+    {"cancel", "all are cancelled in eight kinds of wait, which must take nothing", "cancels",
+     "cancel to wake", run_cancel},
+};
+
+int fail(struct run *run, const char *format, ...) {
+    if (!atomic_exchange(&run->failed, true)) {
+        va_list arguments;
+        va_start(arguments, format);
+        vsnprintf(run->failure, sizeof run->failure, format, arguments);
+        va_end(arguments);
+    }
+    return -EPROTO;
+}
+
+int fail_call(struct run *run, const char *call, int error) {
+    if (error == -ECANCELED) return error;
+    return fail(run, "%.*s: %s", (int)strcspn(call, "("), call, strerror(-error));
+}
+
+int expect(struct run *run, const char *what, uint64_t found, uint64_t expected) {
+    if (found == expected) return 0;
+    return fail(run, "%s is %" PRIu64 ", and should be %" PRIu64, what, found, expected);
+}
+
+static int enter(void *arg) {
+    struct run *run = arg;
+    size_t id = run->arrived++;
+    if (id + 1 == run->size) weft_event_set(&run->all_arrived);
+    TRY(run, weft_event_wait(&run->gate));
+    return run->member(run, id);
+}
+
+static int gather_crowd(struct run *run, weft_group *members) {
+    weft_task_options options = {.name = run->phase->name};
+    for (size_t i = 1; i <= run->size; i++) {
+        int result = weft_group_spawn_with(members, &options, enter, run, NULL);
+        if (result == 0 && i % 1024 == 0) result = weft_yield();
+        if (result < 0) return result;
+    }
+    return weft_event_wait(&run->all_arrived);
+}
+
+/* The kernel would kill the process, or another, without a word. Stacks that the runtime holds from
+ * an earlier phase are used again. */
+static int check_memory(struct run *run) {
+    enum { MIB = 1024 * 1024, RECORD_AND_PAGE_TABLES = 1536 };
+    size_t needed = run->size * ((size_t)sysconf(_SC_PAGESIZE) + RECORD_AND_PAGE_TABLES);
+    size_t available = available_bytes() + resident_bytes();
+    if (needed <= available) return 0;
+    return fail(run, "stacks for %zu tasks need %zu MiB, and this host has %zu; lower --tasks",
+                run->size, needed / MIB, available / MIB);
+}
+
+int run_crowd(struct run *run, const struct crowd *crowd) {
+    run->size = crowd->size;
+    run->samples = crowd->size * crowd->samples;
+    run->member = crowd->member;
+    TRY(run, check_memory(run));
+
+    WEFT_GROUP(members, 0);
+    if (gather_crowd(run, &members) < 0) {
+        size_t arrived = run->arrived;
+        weft_group_cancel(&members);
+        weft_group_join(&members);
+        return fail(run,
+                    "this host gave stacks to only %zu of %zu tasks; lower --tasks, or raise "
+                    "vm.max_map_count or the limit on memory",
+                    arrived, crowd->size);
+    }
+
+    weft_metrics metrics;
+    weft_metrics_get(weft_runtime_current(), &metrics);
+    run->alive = metrics.tasks_alive - 1; /* All but this one. */
+    int result = expect(run, "the count of live tasks", run->alive, crowd->size);
+
+    run->began = weft_now();
+    weft_event_set(&run->gate);
+    if (result == 0 && crowd->direct) result = crowd->direct(run, &members);
+    if (result < 0) weft_group_cancel(&members);
+    int joined = weft_group_join(&members);
+    run->duration = weft_now() - run->began;
+    if (joined < 0 || result < 0) {
+        return fail(run, "a task failed: %s", strerror(joined < 0 ? -joined : -result));
+    }
+    run->operations = crowd->size * crowd->operations;
+    return expect(run, "the count of timings", histogram_count(&run->latencies), run->samples);
+}
