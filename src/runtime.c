@@ -45,8 +45,8 @@ static int assemble(weft_runtime **out, const weft_config *given) {
     return 0;
 }
 
-static int start_threads(weft_runtime *runtime) {
-    int error = weft__scheduler_start(runtime);
+static int start_threads(weft_runtime *runtime, bool with_caller) {
+    int error = weft__scheduler_start(runtime, with_caller);
     if (!error) return 0;
     weft__scheduler_drain(runtime);
     join_and_free(runtime);
@@ -57,7 +57,7 @@ int weft_runtime_start(weft_runtime **out, const weft_config *config) {
     weft_runtime *runtime;
     *out = NULL;
     int error = assemble(&runtime, config);
-    if (!error) error = start_threads(runtime);
+    if (!error) error = start_threads(runtime, false);
     if (!error) *out = runtime;
     return error;
 }
@@ -106,7 +106,8 @@ int weft_run_with(const weft_config *config, weft_fn *main, void *arg) {
     int result = assemble(&runtime, config);
     if (result) return result;
     runtime->ends_on_deadlock = true;
-    if ((result = start_threads(runtime))) return result;
+    bool with_caller = !weft__this_worker();
+    if ((result = start_threads(runtime, with_caller))) return result;
 
     weft_task *task = NULL;
     struct weft__spawn spawn = {.fn = main,
@@ -118,6 +119,7 @@ int weft_run_with(const weft_config *config, weft_fn *main, void *arg) {
         cannot_start(result, "no memory for its first task");
         weft__scheduler_drain(runtime);
     }
+    if (with_caller) weft__worker_run(runtime->workers[0]);
     await_end(runtime, WEFT_FOREVER);
     if (task && weft_task_done(task)) result = weft_join(task);
     if (runtime->deadlocked) result = -EDEADLK;

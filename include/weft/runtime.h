@@ -37,8 +37,8 @@ typedef struct weft_config {
     uint64_t reserved_[16]; /**< Must be zero. */
 } weft_config;
 
-/** Runs `main` as a task in a new runtime, then cancels and awaits the tasks that remain.
- * **Any thread.**
+/** Runs `main` as a task in a new runtime, then cancels and awaits the tasks that remain. Unless
+ * the caller is itself a task, its thread serves as one of the workers meanwhile. **Any thread.**
  * @return The result of `main`, or an error of weft_runtime_start(). */
 WEFT_API int weft_run(weft_fn *main, void *arg);
 

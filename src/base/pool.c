@@ -6,6 +6,7 @@
 #include "base/system.h"
 
 enum {
+    FIRST_RECORDS = 24,
     CACHED_BATCHES = 128, /* a worker that spawns and joins 10,000 at a time takes no lock */
     KEPT_BATCHES = 16     /* not worth a trim */
 };
@@ -86,18 +87,32 @@ void weft__pool_destroy(struct weft__pool *pool) {
     pthread_mutex_destroy(&pool->keep_slabs);
 }
 
-static bool add_slab(struct weft__pool *pool, struct weft__pool_cache *cache) {
-    struct weft__slab *slab = weft__map(WEFT__SLAB_SIZE, WEFT__SLAB_SIZE);
-    if (!slab) return false;
-    weft__root_add(slab, WEFT__SLAB_SIZE);
-    slab->owner = pool->owner;
-    size_t count = records_per_slab(pool);
-    for (size_t i = count; i-- > 0;) push_record(cache, record_at(pool, slab, i));
+/* A first slab is put to use bit by bit, so that a small program touches little of it. */
+static bool carve(struct weft__pool *pool, struct weft__pool_cache *cache) {
+    size_t full = records_per_slab(pool);
+    struct weft__slab *mapped = NULL;
     weft__spin_lock(&pool->lock);
-    slab->next = pool->slabs;
-    pool->slabs = slab;
+    while (!pool->slabs || pool->slabs->carved == full) {
+        if (mapped) {
+            *mapped = (struct weft__slab){.owner = pool->owner, .next = pool->slabs};
+            pool->slabs = mapped;
+            mapped = NULL;
+            break;
+        }
+        unlock_depot(pool);
+        if (!(mapped = weft__map(WEFT__SLAB_SIZE, WEFT__SLAB_SIZE))) return false;
+        weft__spin_lock(&pool->lock);
+    }
+    struct weft__slab *slab = pool->slabs;
+    size_t first = slab->carved;
+    size_t count = WEFT__MIN(full - first, WEFT__MAX(pool->capacity, FIRST_RECORDS));
+    slab->carved += count;
     pool->capacity += count;
     unlock_depot(pool);
+
+    if (mapped) munmap(mapped, WEFT__SLAB_SIZE);
+    if (!first) weft__root_add(slab, WEFT__SLAB_SIZE);
+    while (count--) push_record(cache, record_at(pool, slab, first + count));
     return true;
 }
 
@@ -106,7 +121,7 @@ bool weft__pool_refill(struct weft__pool *pool, struct weft__pool_cache *cache) 
     weft__spin_lock(&pool->lock);
     bool found = open_batch(cache, &pool->depot);
     unlock_depot(pool);
-    return found || add_slab(pool, cache);
+    return found || carve(pool, cache);
 }
 
 void weft__pool_shelve(struct weft__pool *pool, struct weft__pool_cache *cache) {
@@ -127,7 +142,7 @@ void *weft__pool_take_shared(struct weft__pool *pool) {
     unlock_depot(pool);
     if (record) return record;
     struct weft__pool_cache fresh = {0};
-    if (!add_slab(pool, &fresh)) return NULL;
+    if (!carve(pool, &fresh)) return NULL;
     record = pop_record(&fresh);
     weft__pool_flush(pool, &fresh);
     return record;
@@ -201,8 +216,9 @@ void weft__pool_walk(struct weft__pool *pool, void (*visit)(void *record, void *
     pthread_mutex_lock(&pool->keep_slabs);
     weft__spin_lock(&pool->lock);
     struct weft__slab *slab = pool->slabs;
+    size_t count = slab ? slab->carved : 0;
     weft__spin_unlock(&pool->lock);
-    for (size_t count = records_per_slab(pool); slab; slab = slab->next)
+    for (; slab; slab = slab->next, count = records_per_slab(pool))
         for (size_t i = 0; i < count; i++) visit(record_at(pool, slab, i), arg);
     pthread_mutex_unlock(&pool->keep_slabs);
 }

@@ -29,6 +29,7 @@ struct weft__pool_cache {
 struct __attribute__((aligned(64))) weft__slab {
     void *owner; /* what weft__pool_init was given */
     struct weft__slab *next;
+    size_t carved;     /* records put to use: all, in any slab but the first in the list */
     size_t free_count; /* scratch of a trim */
 };
 

@@ -63,12 +63,18 @@ weft_runtime *weft__scheduler_new(const weft_config *config, bool with_spares) {
     return NULL;
 }
 
-int weft__scheduler_start(weft_runtime *runtime) {
+int weft__scheduler_start(weft_runtime *runtime, bool with_caller) {
+    struct weft__worker *first = runtime->workers[0];
+    if (with_caller) {
+        first->thread = pthread_self();
+        weft__idle_call_up(first);
+    }
     int error = 0;
-    for (unsigned i = 0; !error && i < runtime->worker_count; i++)
+    for (unsigned i = with_caller; !error && i < runtime->worker_count; i++)
         error = weft__worker_start(runtime->workers[i]);
     if (!error) error = weft__thread_start(&runtime->monitor, true, weft__monitor_thread, runtime);
     runtime->has_monitor = !error;
+    if (error && with_caller) weft__idle_stand_down(first);
     return error;
 }
 

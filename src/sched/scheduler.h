@@ -88,8 +88,9 @@ WEFT__INLINE unsigned weft__slot_count(weft_runtime *runtime) {
 
 /* `config` has its defaults filled in. NULL without memory. */
 weft_runtime *weft__scheduler_new(const weft_config *config, bool with_spares);
-/* Starts the threads, once `poller` is set. On failure the caller still stops and frees it. */
-int weft__scheduler_start(weft_runtime *runtime);
+/* Starts the threads, once `poller` is set. On failure the caller still drains and frees it. After
+ * success `with_caller`, the calling thread must go on to weft__worker_run the first worker. */
+int weft__scheduler_start(weft_runtime *runtime, bool with_caller);
 /* Servers drain, and the workers exit once no task is left. */
 void weft__scheduler_drain(weft_runtime *runtime);
 /* Cancels the tasks outside groups, and those to come. */

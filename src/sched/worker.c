@@ -174,24 +174,30 @@ static void work(struct weft__worker *worker) {
     }
 }
 
-static void *worker_thread(void *arg) {
-    struct weft__worker *worker = arg;
+void weft__worker_run(struct weft__worker *worker) {
     this_worker = worker;
     worker->errno_at = &errno;
     worker->exceptions = weft__exceptions_of_thread();
     weft__poke(&worker->thread_id, gettid());
     weft__stack_of_thread(&worker->home_stack);
-    bool spare = worker->index >= worker->runtime->worker_count;
-    weft__thread_name(spare ? "weft-spare-%u" : "weft-%u", worker->index);
     bool lends_signal_stack = weft__signal_stack_use(worker + 1);
-    pthread_sigmask(SIG_SETMASK, &worker->runtime->signal_mask, NULL);
+    sigset_t earlier_mask;
+    pthread_sigmask(SIG_SETMASK, &worker->runtime->signal_mask, &earlier_mask);
 
     work(worker);
 
     struct weft__poller *poller = weft__peek(&worker->poller);
     if (poller) poller->calls->retire(poller);
+    pthread_sigmask(SIG_SETMASK, &earlier_mask, NULL);
     if (lends_signal_stack) weft__signal_stack_stop_using();
-    this_worker = NULL; /* destructors of thread-locals run next, as on a plain thread */
+    this_worker = NULL;
+}
+
+static void *worker_thread(void *arg) {
+    struct weft__worker *worker = arg;
+    bool spare = worker->index >= worker->runtime->worker_count;
+    weft__thread_name(spare ? "weft-spare-%u" : "weft-%u", worker->index);
+    weft__worker_run(worker);
     return NULL;
 }
 

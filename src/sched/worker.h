@@ -114,7 +114,7 @@ struct WEFT__OWN_LINE weft__worker {
     WEFT__OWN_LINE _Atomic uint32_t duty;
     bool searching;
     struct weft__link idle_link;
-    _Atomic int64_t robbed_at; /* but for this, which thieves write */
+    _Atomic int64_t robbed_at;  /* but for this, which thieves write */
     struct weft__tasks mailbox; /* its pinned tasks, woken elsewhere */
     _Atomic bool has_mail;
 
@@ -135,6 +135,8 @@ struct weft__worker *weft__this_worker(void);
 struct weft__worker *weft__worker_new(weft_runtime *runtime, unsigned index);
 /* Puts it on duty, on a new thread if it has none. 0 or a negative errno. */
 int weft__worker_start(struct weft__worker *worker);
+/* Makes the calling thread this worker, which is on duty, until the runtime exits. */
+void weft__worker_run(struct weft__worker *worker);
 void weft__worker_join(struct weft__worker *worker);
 void weft__worker_free(struct weft__worker *worker);
 
