@@ -94,6 +94,7 @@ static int fill_the_pool(void *unused) {
     for (int i = 0; i < WEFT_BLOCKING_THREADS + 3; i++)
         CHECK_OK(weft_group_spawn(&callers, block_at_gate, &gate));
     for (int i = 0; i < WEFT_BLOCKING_THREADS; i++) CHECK_OK(weft_semaphore_acquire(&gate.entered));
+    while (counts(WEFT__LANE_USER).queued < 3) CHECK_OK(weft_yield());
 
     int calls = 0;
     {
