@@ -109,11 +109,10 @@ ssize_t weft__kernel_sendfile(weft_stream *stream, int fd, int64_t offset, size_
     return sent;
 }
 
-/* A pipe's reader sees the end only when the pipe is closed. The number stays the stream's. */
+/* The peer learns of the end only when the pipe is closed. The number stays the stream's. */
 static int let_go_of_pipe(weft_stream *stream) {
     int fd = stream->source.fd;
-    if ((fcntl(fd, F_GETFL) & O_ACCMODE) != O_WRONLY) return 0;
-    int nothing = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
     if (nothing < 0) return -errno;
     weft__source_forget(&stream->source);
     int error = dup3(nothing, fd, fcntl(fd, F_GETFD) & FD_CLOEXEC ? O_CLOEXEC : 0) < 0 ? -errno : 0;
@@ -122,7 +121,9 @@ static int let_go_of_pipe(weft_stream *stream) {
 }
 
 int weft__kernel_shutdown(weft_stream *stream) {
-    if (stream->kind == WEFT__PIPE) return let_go_of_pipe(stream);
+    if (stream->kind == WEFT__PIPE)
+        return (fcntl(stream->source.fd, F_GETFL) & O_ACCMODE) == O_WRONLY ? let_go_of_pipe(stream)
+                                                                           : 0;
     if (!weft__stream_is_socket(stream) || shutdown(stream->source.fd, SHUT_WR) == 0) return 0;
     return errno == ENOTCONN ? -EPIPE : -errno;
 }
