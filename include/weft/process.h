@@ -65,7 +65,8 @@ WEFT_API pid_t weft_process_id(const weft_process *process);
  * the process's: end it with weft_shutdown(), and do not close it. **Any thread.** */
 WEFT_API weft_stream *weft_process_stdin(const weft_process *process);
 
-/** The stream from the child's standard output, as in weft_process_stdin(). **Any thread.** */
+/** The stream from the child's standard output, as in weft_process_stdin(). After weft_abort(), the
+ * child's writes fail. **Any thread.** */
 WEFT_API weft_stream *weft_process_stdout(const weft_process *process);
 
 /** The stream from the child's standard error, as in weft_process_stdin(). **Any thread.** */

@@ -21,6 +21,7 @@ test     curl                    curl
 test     openssl                 openssl
 test     nginx                   -
 test     wrk                     wrk
+test     redis-tools             redis-benchmark
 test     prometheus              promtool
 test     python3                 python3
 test     binutils                readelf

@@ -39,11 +39,8 @@ static int collect(int pidfd, int flags) {
 }
 
 static void drop_streams(weft_stream *const streams[]) {
-    for (int i = 0; i < WEFT__STDIO_COUNT; i++) {
-        if (!streams[i]) continue;
-        weft_abort(streams[i]); /* or the close would wait to send what nobody reads */
-        weft_close(streams[i]);
-    }
+    WEFT_TIMEOUT(0); /* or a close would wait to send what nobody reads */
+    for (int i = 0; i < WEFT__STDIO_COUNT; i++) weft_close(streams[i]);
 }
 
 int weft_process_start(weft_process **out, const char *const argv[],

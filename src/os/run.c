@@ -29,9 +29,9 @@ static int feed(struct feeder *feeder) {
         feeder->size -= (size_t)count;
     }
     if (count == -EPIPE || feeder->size == 0) {
-        weft_shutdown(feeder->stream);
+        int error = weft_shutdown(feeder->stream);
         feeder->stream = NULL;
-        return 0;
+        return error == -EPIPE ? 0 : error;
     }
     return count >= 0 || count == -EAGAIN ? 0 : (int)count;
 }

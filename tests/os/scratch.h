@@ -1,0 +1,28 @@
+/* What the tests of files and processes work with. */
+#ifndef WEFT_TESTS_OS_SCRATCH_H
+#define WEFT_TESTS_OS_SCRATCH_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* A suite's .init and .fini: each test runs in an empty directory of its own. */
+void enter_scratch(void);
+void leave_scratch(void);
+
+void put_file(const char *path, const void *data, size_t size);
+
+/* Bytes for free(), the same for the same seed. */
+char *random_bytes(size_t size, uint64_t seed);
+
+/* Open files, pipes and pidfds. It leaves out the pollers, which workers open at their first wait.
+ */
+int count_handles(void);
+
+/* Lowers the limit on descriptors so that exactly `count` more can be opened. */
+void leave_descriptors(int count);
+void restore_descriptors(void);
+
+/* A step for weft_then() that ends the task with the wait's result. */
+int give_result(void *unused, int result);
+
+#endif
