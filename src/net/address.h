@@ -4,10 +4,6 @@
 
 #include <weft/address.h>
 
-#define weft__address weft_address
-#define weft__address_format weft_address_format
-#define WEFT__MOST_ADDRESSES WEFT_MOST_ADDRESSES
-
 struct weft__addresses {
     size_t count;
     weft_address at[WEFT_MOST_ADDRESSES];

@@ -1,0 +1,166 @@
+#include <fcntl.h>
+#include <netinet/tcp.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "net/resolver.h"
+#include "support/census.h"
+#include "support/rng.h"
+#include "support/run.h"
+
+/* On one port: 127.0.0.1 answers, 127.0.0.2 is silent, and the rest of loopback refuses. */
+struct hosts {
+    weft_listener *live;
+    int silent, filler;
+    char name[32], silent_address[32], live_address[32];
+};
+
+/* A full backlog makes the kernel drop each SYN. */
+static int listen_and_fill(const char *text, int *filler) {
+    weft_address address;
+    CHECK_EQ(weft_resolve(text, &address, 1), 1);
+    int fd = socket(address.any.sa_family, SOCK_STREAM, 0);
+    *filler = socket(address.any.sa_family, SOCK_STREAM, 0);
+    CHECK_OK(bind(fd, &address.any, address.size));
+    CHECK_OK(listen(fd, 0));
+    CHECK_OK(connect(*filler, &address.any, address.size));
+    CHECK_EQ(poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, -1), 1);
+    return fd;
+}
+
+static struct hosts open_hosts(void) {
+    struct hosts hosts;
+    CHECK_OK(weft_listen(&hosts.live, "127.0.0.1:0"));
+    int port = weft_listener_port(hosts.live);
+    snprintf(hosts.name, sizeof hosts.name, "mock.test:%d", port);
+    snprintf(hosts.live_address, sizeof hosts.live_address, "127.0.0.1:%d", port);
+    snprintf(hosts.silent_address, sizeof hosts.silent_address, "127.0.0.2:%d", port);
+    hosts.silent = listen_and_fill(hosts.silent_address, &hosts.filler);
+    return hosts;
+}
+
+static void close_hosts(const struct hosts *hosts) {
+    weft_listener_close(hosts->live);
+    close(hosts->filler);
+    close(hosts->silent);
+}
+
+/* Also checks that exactly one socket is left of the race. */
+static void check_reaches_live(const struct hosts *hosts, const char *address) {
+    int before = count_sockets();
+    weft_stream *stream;
+    char peer[WEFT_ADDRESS_SIZE];
+    CHECK_OK(weft_connect(&stream, address));
+    CHECK_EQ(count_sockets(), before + 1);
+    CHECK_GE(weft_stream_peer_address(stream, peer, sizeof peer), 1);
+    CHECK_STR(peer, hosts->live_address);
+    int no_delay;
+    CHECK_OK(weft_stream_get_option(stream, IPPROTO_TCP, TCP_NODELAY, &no_delay));
+    CHECK(no_delay && (fcntl(weft_stream_fd(stream), F_GETFD) & FD_CLOEXEC));
+    weft_close(stream);
+}
+
+TASK_TEST(connect, refusals_pass_to_the_next_address) {
+    struct hosts hosts = open_hosts();
+    check_reaches_live(&hosts, hosts.live_address);
+    resolver_answer("127.0.0.3 127.0.0.4 127.0.0.1");
+    check_reaches_live(&hosts, hosts.name);
+
+    weft_stream *stream;
+    resolver_answer("127.0.0.3 127.0.0.4");
+    CHECK_EQ(weft_connect(&stream, hosts.name), -ECONNREFUSED);
+    resolver_answer("127.0.0.3");
+    CHECK_EQ(weft_connect(&stream, hosts.name), -ECONNREFUSED);
+    CHECK_EQ(weft_connect(&stream, "unknown.test:1"), -ENXIO);
+    CHECK_EQ(weft_connect(&stream, "127.1:1"), -EINVAL);
+    CHECK(!stream);
+    close_hosts(&hosts);
+}
+
+static int pass_a_silent_address(void *unused) {
+    (void)unused;
+    struct hosts hosts = open_hosts();
+    resolver_answer("127.0.0.2 127.0.0.3 127.0.0.1");
+    int64_t start = weft_now();
+    check_reaches_live(&hosts, hosts.name);
+    CHECK_GE(weft_now() - start, WEFT_MS(250));
+    close_hosts(&hosts);
+    return 0;
+}
+
+Test(connect, a_silent_address_is_overtaken_after_the_stagger) {
+    run_on(2, pass_a_silent_address, NULL);
+}
+
+TASK_TEST(connect, of_two_live_addresses_one_connection_survives) {
+    struct hosts hosts = open_hosts();
+    CHECK_OK(listen(hosts.silent, 8));
+    resolver_answer("127.0.0.1 127.0.0.2");
+    check_reaches_live(&hosts, hosts.name);
+    close_hosts(&hosts);
+}
+
+static int connect_under_timeouts(void *unused) {
+    (void)unused;
+    struct hosts hosts = open_hosts();
+    resolver_answer("127.0.0.3 127.0.0.2");
+    const char *addresses[] = {hosts.live_address, hosts.silent_address, hosts.name};
+    struct rng rng = {1};
+    int before = count_sockets();
+    for (int round = 0; round < 5000; round++) {
+        WEFT_TIMEOUT(WEFT_US((int64_t)rng_below(&rng, 60)));
+        weft_stream *stream;
+        uint64_t which = round % 10 < 8 ? 0 : 1 + rng_below(&rng, 2);
+        int result = weft_connect(&stream, addresses[which]);
+        CHECK_THAT(result == -ETIMEDOUT || (which == 0 && result == 0), "it gave %d", result);
+        if (stream) weft_abort(stream); /* leaves no port in TIME_WAIT */
+        weft_close(stream);
+        int accepted = accept(weft_listener_fd(hosts.live), NULL, NULL);
+        if (accepted >= 0) close(accepted);
+    }
+    CHECK_EQ(count_sockets(), before);
+    close_hosts(&hosts);
+    return 0;
+}
+
+Test(connect, timeouts_leak_no_descriptor) {
+    run_on(2, connect_under_timeouts, NULL);
+}
+
+static int connect_and_close(void *address) {
+    weft_stream *stream;
+    int result = weft_connect(&stream, address);
+    weft_close(stream);
+    return result;
+}
+
+VIRTUAL_TEST(connect, a_cancel_closes_every_attempt) {
+    struct hosts hosts = open_hosts();
+    int before = count_sockets();
+    weft_task *task = weft_spawn(connect_and_close, hosts.silent_address);
+    settle();
+    CHECK_EQ(count_sockets(), before + 1);
+    weft_cancel(task);
+    CHECK_EQ(weft_join(task), -ECANCELED);
+    CHECK_EQ(count_sockets(), before);
+    close_hosts(&hosts);
+}
+
+VIRTUAL_TEST(connect, a_full_unix_backlog_is_waited_out) {
+    char address[64];
+    snprintf(address, sizeof address, "unix:@weft-connect-%d", getpid());
+    CHECK_EQ(connect_and_close(address), -ECONNREFUSED);
+    int filler;
+    int listener = listen_and_fill(address, &filler);
+    {
+        WEFT_TIMEOUT(WEFT_SECONDS(1));
+        CHECK_EQ(connect_and_close(address), -ETIMEDOUT);
+    }
+    weft_task *task = weft_spawn(connect_and_close, address);
+    CHECK_OK(weft_sleep(WEFT_SECONDS(1)));
+    CHECK(!weft_task_done(task));
+    close(accept(listener, NULL, NULL));
+    CHECK_OK(weft_join(task));
+    close(filler);
+    close(listener);
+}

@@ -1,0 +1,221 @@
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "support/census.h"
+#include "support/rng.h"
+#include "support/run.h"
+
+struct pair {
+    weft_udp *server, *client;
+    char client_address[WEFT_ADDRESS_SIZE];
+};
+
+static int port_of(const weft_udp *udp) {
+    char text[WEFT_ADDRESS_SIZE];
+    CHECK_GE(weft_udp_address(udp, text, sizeof text), 1);
+    return weft_address_split(text, (char[WEFT_HOST_SIZE]){0}, WEFT_HOST_SIZE);
+}
+
+static struct pair open_pair(const char *bound, const char *host) {
+    struct pair pair;
+    char address[WEFT_ADDRESS_SIZE];
+    CHECK_OK(weft_udp_bind(&pair.server, bound));
+    snprintf(address, sizeof address, "%s:%d", host, port_of(pair.server));
+    CHECK_OK(weft_udp_connect(&pair.client, address));
+    CHECK_GE(weft_udp_address(pair.client, pair.client_address, WEFT_ADDRESS_SIZE), 1);
+    return pair;
+}
+
+static void close_pair(const struct pair *pair) {
+    weft_udp_close(pair->server);
+    weft_udp_close(pair->client);
+}
+
+static bool has_ipv6(void) {
+    weft_udp *udp;
+    int error = weft_udp_bind(&udp, "[::1]:0");
+    weft_udp_close(udp);
+    return !error;
+}
+
+static void check_echo(const char *bound, const char *host) {
+    check_context("%s from %s", bound, host);
+    struct pair pair = open_pair(bound, host);
+    char bytes[8];
+    char sender[WEFT_ADDRESS_SIZE];
+    weft_datagram datagram = {.data = bytes, .capacity = sizeof bytes};
+    static const size_t sizes[] = {0, 1, 8, 9, 60000};
+    static const char message[60000] = "abcdefgh";
+    for (size_t i = 0; i < 5; i++) {
+        size_t kept = sizes[i] < 8 ? sizes[i] : 8;
+        CHECK_EQ(weft_udp_send_to(pair.client, message, sizes[i], NULL), sizes[i]);
+        CHECK_EQ(weft_udp_receive(pair.server, &datagram), kept);
+        CHECK(datagram.size == kept && datagram.cut == sizes[i] - kept);
+        CHECK_GE(weft_address_format(&datagram.peer, sender, sizeof sender), 1);
+        CHECK_STR(sender, pair.client_address);
+        CHECK_EQ(weft_udp_send(pair.server, &datagram), kept);
+        memset(bytes, 0, sizeof bytes);
+        CHECK_EQ(weft_udp_receive(pair.client, &datagram), kept);
+        CHECK(datagram.cut == 0 && memcmp(bytes, message, kept) == 0);
+    }
+    close_pair(&pair);
+}
+
+TASK_TEST(udp, empty_and_cut_datagrams_come_with_their_sender) {
+    check_echo("127.0.0.1:0", "127.0.0.1");
+    check_echo("localhost:0", "localhost");
+    if (has_ipv6()) check_echo("[::1]:0", "[::1]");
+}
+
+/* The client would drop a reply from 127.0.0.1, which the routes prefer. */
+TASK_TEST(udp, a_wildcard_replies_from_the_address_that_was_asked) {
+    check_echo("0.0.0.0:0", "127.0.0.2");
+    check_echo(":0", "127.0.0.2");
+    if (has_ipv6()) check_echo(":0", "[::1]");
+}
+
+TASK_TEST(udp, errors_are_reported) {
+    struct pair pair = open_pair("127.0.0.1:0", "127.0.0.2");
+    static const char huge[70000];
+    CHECK_EQ(weft_udp_send_to(pair.client, huge, sizeof huge, NULL), -EMSGSIZE);
+    CHECK_EQ(weft_udp_send_to(pair.server, "x", 1, NULL), -EDESTADDRREQ);
+    CHECK_EQ(weft_udp_send_to(pair.client, "x", 1, NULL), 1);
+    CHECK_EQ(weft_udp_receive(pair.client, &(weft_datagram){0}), -ECONNREFUSED);
+
+    weft_udp *udp;
+    CHECK_EQ(weft_udp_bind(&udp, pair.client_address), -EADDRINUSE);
+    CHECK_EQ(weft_udp_bind(&udp, "unix:/a"), -EAFNOSUPPORT);
+    CHECK_EQ(weft_udp_connect(&udp, "127.1:1"), -EINVAL);
+    CHECK_EQ(weft_udp_bind_with(&udp, "127.0.0.1:0", &(weft_udp_options){.reserved_ = {1}}),
+             -EINVAL);
+    CHECK_EQ(weft_udp_from_fd(&udp, -1), -EBADF);
+    CHECK_EQ(weft_udp_receive_many(pair.server, NULL, 0), -EINVAL);
+    close_pair(&pair);
+}
+
+Test(udp, a_port_can_be_shared) {
+    const weft_udp_options options = {.reuse_port = true};
+    struct pair pair;
+    char address[WEFT_ADDRESS_SIZE];
+    CHECK_OK(weft_udp_bind_with(&pair.server, "127.0.0.1:0", &options));
+    weft_udp_address(pair.server, address, sizeof address);
+    CHECK_OK(weft_udp_bind_with(&pair.client, address, &options));
+    close_pair(&pair);
+}
+
+TASK_TEST(udp, batches_keep_their_order) {
+    enum { COUNT = 100 };
+    struct pair pair = open_pair("127.0.0.1:0", "127.0.0.1");
+    int numbers[COUNT];
+    weft_datagram datagrams[COUNT];
+    for (int i = 0; i < COUNT; i++) {
+        numbers[i] = i;
+        datagrams[i] = (weft_datagram){&numbers[i], sizeof(int), sizeof(int)};
+    }
+    CHECK_EQ(weft_udp_send_many(pair.client, datagrams, COUNT), 64);
+    CHECK_EQ(weft_udp_send_many(pair.client, datagrams + 64, COUNT - 64), COUNT - 64);
+    memset(numbers, -1, sizeof numbers);
+    for (int got = 0, count; got < COUNT; got += count) {
+        count = weft_udp_receive_many(pair.server, datagrams + got, (size_t)(COUNT - got));
+        CHECK_GE(count, 1);
+    }
+    for (int i = 0; i < COUNT; i++) CHECK(numbers[i] == i && datagrams[i].peer.size);
+    close_pair(&pair);
+}
+
+static int receive(void *udp) {
+    return weft_udp_receive(udp, &(weft_datagram){0});
+}
+
+VIRTUAL_TEST(udp, waits_end_by_cancel_timeout_and_close) {
+    int before = count_sockets();
+    struct pair pair = open_pair("127.0.0.1:0", "127.0.0.1");
+    weft_task *cancelled = weft_spawn(receive, pair.server);
+    weft_task *closed = weft_spawn(receive, pair.server);
+    {
+        WEFT_TIMEOUT(WEFT_SECONDS(1));
+        CHECK_EQ(receive(pair.server), -ETIMEDOUT);
+        CHECK_EQ(weft_udp_send_to(pair.client, "x", 1, NULL), -ETIMEDOUT);
+    }
+    weft_cancel(cancelled);
+    CHECK_EQ(weft_join(cancelled), -ECANCELED);
+    close_pair(&pair);
+    CHECK_EQ(weft_join(closed), -EBADF);
+    CHECK_EQ(count_sockets(), before);
+}
+
+/* Unix datagrams are never dropped: a sender that runs ahead has to wait. */
+static struct pair open_lossless_pair(void) {
+    int fds[2];
+    struct pair pair;
+    CHECK_OK(socketpair(AF_UNIX, SOCK_DGRAM, 0, fds));
+    CHECK_OK(weft_udp_from_fd(&pair.server, fds[0]));
+    CHECK_OK(weft_udp_from_fd(&pair.client, fds[1]));
+    return pair;
+}
+
+enum { NUMBERS = 3000 };
+
+static int send_numbers(void *udp) {
+    struct rng rng = {2};
+    for (int i = 0; i < NUMBERS;) {
+        WEFT_TIMEOUT(WEFT_US((int64_t)rng_below(&rng, 50)));
+        weft_datagram datagram = {.data = &i, .size = sizeof i};
+        weft_op op = weft_op_udp_send(udp, &datagram);
+        int result = i % 2 ? weft_udp_send(udp, &datagram) : weft_select(&op, 1);
+        CHECK(result >= 0 || result == -ETIMEDOUT);
+        i += result >= 0;
+    }
+    return 0;
+}
+
+TASK_TEST(udp, timeouts_and_losing_arms_take_nothing) {
+    struct pair pair = open_lossless_pair();
+    weft_task *sender = weft_spawn(send_numbers, pair.client);
+    struct rng rng = {1};
+    for (int next = 0, number; next < NUMBERS;) {
+        WEFT_TIMEOUT(WEFT_US((int64_t)rng_below(&rng, 50)));
+        weft_datagram datagram = {.data = &number, .capacity = sizeof number};
+        weft_op ops[] = {weft_op_udp_receive(pair.server, &datagram), weft_op_sleep(0)};
+        if (next % 2 ? weft_udp_receive(pair.server, &datagram) < 0 : weft_select(ops, 2) != 0)
+            continue;
+        CHECK_EQ(number, next++);
+    }
+    CHECK_OK(weft_join(sender));
+    close_pair(&pair);
+}
+
+static int pass_result(void *unused, int result) {
+    (void)unused;
+    return result;
+}
+
+static int receive_without_a_stack(void *udp) {
+    static char bytes[8];
+    static weft_datagram datagram = {.data = bytes, .capacity = sizeof bytes};
+    return weft_then(weft_op_udp_receive(udp, &datagram), pass_result, NULL);
+}
+
+TASK_TEST(udp, a_task_can_wait_without_a_stack) {
+    struct pair pair = open_pair("127.0.0.1:0", "127.0.0.1");
+    weft_task *task = weft_spawn(receive_without_a_stack, pair.server);
+    CHECK_OK(weft_yield());
+    CHECK_EQ(weft_udp_send_to(pair.client, "abc", 3, NULL), 3);
+    CHECK_EQ(weft_join(task), 3);
+    close_pair(&pair);
+}
+
+TASK_TEST(udp, descriptors_that_a_peer_attaches_do_not_pile_up) {
+    struct pair pair = open_lossless_pair();
+    int before = count_sockets();
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {0};
+    struct msghdr header = {.msg_control = control, .msg_controllen = sizeof control};
+    *CMSG_FIRSTHDR(&header) = (struct cmsghdr){
+        .cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    memcpy(control + CMSG_LEN(0), &(int){weft_udp_fd(pair.client)}, sizeof(int));
+    CHECK_OK(sendmsg(weft_udp_fd(pair.client), &header, 0));
+    CHECK_OK(receive(pair.server));
+    CHECK_EQ(count_sockets(), before);
+    close_pair(&pair);
+}

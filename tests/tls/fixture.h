@@ -1,0 +1,45 @@
+/* Certificates made on the spot, and both ends of a connection. */
+#ifndef WEFT_TESTS_TLS_FIXTURE_H
+#define WEFT_TESTS_TLS_FIXTURE_H
+
+#include <weft/tls.h>
+
+#include "support/run.h"
+
+/* A suite's .init and .fini. The test runs in a directory of its own, with the root "root.pem" and,
+ * for localhost, 127.0.0.1 and ::1, "server.pem". */
+void enter_directory(void);
+void leave_directory(void);
+
+/* Writes `file`: a certificate whose subject is `file`, the chain up to the root, and the key.
+ * `names` is as in "DNS:a,IP:127.0.0.1", or NULL for an authority. With no `issuer` it signs
+ * itself. It expires in `days`, which may be negative. */
+void make_certificate(const char *file, const char *names, const char *issuer, int days);
+
+/* These default to "server.pem", and to trusting "root.pem". */
+weft_tls *new_server(weft_tls_options options);
+weft_tls *new_client(weft_tls_options options);
+
+struct end {
+    weft_stream *stream;
+    weft_tls *tls;
+    int result;
+    weft_tls_error error;
+};
+
+struct link {
+    struct end client, server;
+};
+
+/* A plain TCP connection. */
+struct link open_link(void);
+/* Runs both handshakes to their ends. */
+void shake_hands(struct link *link, weft_tls *client, weft_tls *server, const char *host);
+/* A working connection with the default settings, which have been given up already. */
+struct link open_tls_link(void);
+void close_link(struct link *link);
+
+/* Sends a few bytes each way. */
+void check_talks(const struct link *link);
+
+#endif
