@@ -18,6 +18,7 @@
 
 #include "base/clock.h"
 #include "base/spin.h"
+#include "base/valgrind.h"
 
 enum { PAUSE_ROUNDS = 7, YIELD_ROUNDS = 64, BACKOFF_SLEEP_NS = 50000 };
 
@@ -123,7 +124,8 @@ ssize_t weft__read_text(const char *path, char *text, size_t size) {
 }
 
 bool weft__kernel_allows(unsigned major, unsigned minor) {
-    const char *limit = getenv("WEFT_KERNEL");
+    /* Valgrind lags the kernel: it warns of newer calls, and crashes on a guard that is a mark. */
+    const char *limit = RUNNING_ON_VALGRIND ? "5.10" : getenv("WEFT_KERNEL");
     if (!limit) return true;
     char *rest;
     unsigned long limit_major = strtoul(limit, &rest, 10);

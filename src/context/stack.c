@@ -7,14 +7,8 @@
 
 #include "base/roots.h"
 #include "base/system.h"
+#include "base/valgrind.h"
 #include "context/switch.h"
-
-#if __has_include(<valgrind/valgrind.h>)
-#include <valgrind/valgrind.h>
-#else
-#define VALGRIND_STACK_REGISTER(start, end) 0U
-#define VALGRIND_STACK_DEREGISTER(id) (void)(id)
-#endif
 
 enum {
     CHUNK_BYTES = 32 * 1024 * 1024,
@@ -53,6 +47,11 @@ static void move_stacks(struct weft__stacks *to, struct weft__stacks *from, size
     for (; most && from->count; most--) weft__stacks_push(to, weft__stacks_pop(from));
 }
 
+/* Never 0: perf cannot read the last word of a mapping, where a backtrace would end. */
+static size_t stagger_of(size_t index) {
+    return (index * 5 % STAGGER_COUNT + 1) * STAGGER_STEP;
+}
+
 static struct weft__stack_chunk *chunk_new(struct weft__stack_pool *pool) {
     size_t stride = stride_of(pool);
     size_t count = WEFT__MAX(1, WEFT__MIN(MOST_PER_CHUNK, CHUNK_BYTES / stride));
@@ -65,8 +64,7 @@ static struct weft__stack_chunk *chunk_new(struct weft__stack_pool *pool) {
     madvise(memory, count * stride, MADV_NOHUGEPAGE); /* or one touch could cost 2 MiB */
     *chunk = (struct weft__stack_chunk){.memory = memory, .count = count};
     for (size_t i = count; i-- > 0;) {
-        chunk->stacks[i] = (struct weft__stack){.top = memory + (i + 1) * stride -
-                                                       i * 5 % STAGGER_COUNT * STAGGER_STEP,
+        chunk->stacks[i] = (struct weft__stack){.top = memory + (i + 1) * stride - stagger_of(i),
                                                 .base = memory + i * stride + WEFT__GUARD_SIZE,
                                                 .pool = pool,
                                                 .chunk = chunk};

@@ -2,6 +2,7 @@
 #include "io/io.h"
 
 #include "base/clock.h"
+#include "base/valgrind.h"
 #include "io/hub.h"
 #include "sched/wait.h"
 
@@ -26,6 +27,8 @@ static const char *likely_cause(int error) {
 
 int weft__io_start(weft_runtime *runtime) {
     weft_backend wanted = runtime->config.backend;
+    /* Valgrind does not see what a ring writes, and would take all that is read for undefined. */
+    if (wanted == WEFT_BACKEND_AUTO && RUNNING_ON_VALGRIND) wanted = WEFT_BACKEND_EPOLL;
     weft_backend backend = WEFT_BACKEND_URING;
     struct weft__hub *hub = NULL;
     int error = 0;
