@@ -37,9 +37,12 @@ __attribute__((used, retain)) static const struct {
     FIELD(weft_task, op),
     FIELD(weft_task, arms),
     FIELD(weft_task, sp),
+    FIELD(weft_task, stack),
     FIELD(weft_task, awaits),
     FIELD(weft_task, body),
     FIELD(weft_task, extras),
+    FIELD(weft__stack, base),
+    FIELD(weft__stack, top),
     FIELD(weft__extras, name),
     FIELD(weft__op, type),
     FIELD(weft__op, object),
@@ -53,6 +56,7 @@ __attribute__((used, retain)) static const struct {
     VALUE(WEFT__UNSTARTED),
     VALUE(WEFT__STACKLESS),
     VALUE(WEFT__ON_STACK),
+    VALUE(WEFT__RUNNING),
     {NULL, 0},
 };
 

@@ -1,17 +1,19 @@
 """gdb commands for programs that use weft. Load them with `source weft-gdb.py`.
 
-They only read memory, so they work on core files too. The library says where its fields are in the
+They change nothing, so they work on core files too. The library says where its fields are in the
 table weft__layout (inspect.c), so it needs its symbols but no debug information.
 """
 
+import bisect
 import os
 import struct
-from typing import Any, Iterator, NamedTuple, Optional
+from typing import Any, BinaryIO, Iterator, NamedTuple, Optional
 
 import gdb  # type: ignore
 import gdb.unwinder  # type: ignore
 
 WORD = 8
+PT_LOAD = 1
 LONGEST_NAME = 128
 MOST_OPS_READ = 64
 
@@ -113,7 +115,10 @@ class Process:
             count = max(self.field(task, "weft_task.arms", 2), 1)
         elif not self.field(ops, "weft__op.type"):
             ops, count = self.field(ops, "weft__op.object"), self.field(ops, "weft__op.number")
-        return "waiting in " + self.calls(ops, count)
+        try:
+            return "waiting in " + self.calls(ops, count)
+        except gdb.MemoryError:
+            return "waiting; its stack is missing (see `help weft core`)"
 
     def task_at(self, task: int, life: int, thread: Optional[int]) -> Task:
         place = self.field(task, "weft_task.place", 1)
@@ -144,6 +149,14 @@ class Process:
                 life, = struct.unpack_from("<I", memory, at + self.layout["weft_task.life"])
                 if life >= self.layout["WEFT__ONE_REF"] and not life & self.layout["WEFT__DONE"]:
                     yield self.task_at(slab + at, life, running.get(slab + at))
+
+    def stack_in_use(self, task: Task) -> range:
+        place = self.field(task.address, "weft_task.place", 1)
+        if not task.sp and place != self.layout["WEFT__RUNNING"]:
+            return range(0)
+        stack = self.field(task.address, "weft_task.stack")
+        return range(task.sp or self.field(stack, "weft__stack.base"),
+                     self.field(stack, "weft__stack.top"))
 
     def tasks(self) -> Iterator[Task]:
         for inspector in self.chain(number_at(self.layout["inspectors"]), "weft__inspector.next"):
@@ -276,6 +289,38 @@ The options are those of backtrace, such as -full for local variables."""
                 print_running(task.thread, options)
 
 
+def segments_of(core: BinaryIO) -> list[tuple[int, int, int]]:
+    """The address, size and place in the file of each piece of memory, by address."""
+    table, count = struct.unpack("<32xQ16xH", core.read(58))
+    core.seek(table)
+    headers = struct.iter_unpack("<I4xQQ8xQ16x", core.read(56 * count))
+    return sorted((address, size, at) for kind, at, address, size in headers if kind == PT_LOAD)
+
+
+class Core(gdb.Command):  # type: ignore
+    """Save a core file that has the stacks of all tasks.
+Usage: weft core FILE
+gcore gives up on a mapping at the first guard that Linux 6.13 or later has marked inside it."""
+
+    def __init__(self) -> None:
+        super().__init__("weft core", gdb.COMMAND_FILES, gdb.COMPLETE_FILENAME)
+
+    def invoke(self, argument: str, from_tty: bool) -> None:
+        self.dont_repeat()
+        if not argument.strip():
+            raise gdb.GdbError("usage: weft core FILE")
+        process, path = Process(), os.path.expanduser(argument.strip())
+        gdb.execute(f"generate-core-file {path}")
+        with open(path, "r+b") as core:
+            segments = segments_of(core)
+            for stack in filter(None, map(process.stack_in_use, process.tasks())):
+                address, size, at = segments[bisect.bisect(segments, (stack.start + 1,)) - 1]
+                if address <= stack.start and stack.stop <= address + size:
+                    core.seek(at + stack.start - address)
+                    core.write(read(stack.start, len(stack)))
+
+
 Weft()
 Tasks()
 Backtrace()
+Core()

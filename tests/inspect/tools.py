@@ -84,13 +84,13 @@ class Gdb(Case):
         self.assertIn('"idler" (free_argument): waiting in weft_event_wait, with no stack\n', tasks)
         self.assertIn(r'"a\"b\\c\n\x1b%s\xff\xc2\x85\xc3\xa9" (holder)', tasks)
         self.check_frames(parked, "hold_buffer", "holder")
-        self.assertIn("ticket=4711", parked)
+        self.assertRegex(parked, r"ticket(@entry)?=4711")
         self.assertNotIn("stop_here", parked)
         self.check_frames(running, "stop_here", "beside_parked_tasks", "main_task")
         self.check_frames(own, "stop_here", "beside_parked_tasks", "main_task")
 
     def test_live_process_and_core_file(self) -> None:
-        start = ["break stop_here", "run", f"generate-core-file {self.file}"]
+        start = ["break stop_here", "run", f"weft core {self.file}"]
         self.check_answers(self.gdb(start + self.QUESTIONS, "--args", SUBJECT, "stop"))
         self.check_answers(self.gdb(self.QUESTIONS, SUBJECT, self.file))
 

@@ -90,15 +90,41 @@ static int write_trace(void *unused) {
     return weft_join(stolen) || tree((void *)3) || weft_trace_stop(weft_runtime_current(), path);
 }
 
+static int greet(void *address) {
+    weft_stream *peer;
+    int error = weft_connect(&peer, address);
+    if (error) return error;
+    ssize_t written = weft_write(peer, "hello", 5);
+    weft_close(peer);
+    return written != 5;
+}
+
+static int converse(void) {
+    weft_listener *listener;
+    if (weft_listen(&listener, "127.0.0.1:0") != 0) return 1;
+    char address[64];
+    weft_listener_address(listener, address, sizeof address);
+    weft_task *client = weft_spawn(greet, address);
+    weft_stream *peer;
+    char greeting[5];
+    bool failed = weft_accept(listener, &peer) != 0;
+    if (!failed) {
+        failed = weft_read_exact(peer, greeting, 5) < 0 || memcmp(greeting, "hello", 5) != 0;
+        weft_close(peer);
+    }
+    weft_listener_close(listener);
+    return weft_join(client) || failed;
+}
+
 static int exercise(void *unused) {
-    return tree((void *)3) || weft_dump(weft_runtime_current()) || print_metrics(unused) ||
-           weft_trace_start(weft_runtime_current(), 100) || tree((void *)2) ||
-           weft_trace_stop(weft_runtime_current(), "/dev/null");
+    return converse() || tree((void *)3) || weft_dump(weft_runtime_current()) ||
+           print_metrics(unused) || weft_trace_start(weft_runtime_current(), 100) ||
+           tree((void *)2) || weft_trace_stop(weft_runtime_current(), "/dev/null");
 }
 
 FRAME static int burn(void *unused) {
     (void)unused;
-    for (int i = 0; keep(i) < 300000000;) i++;
+    for (int i = 0; keep(i) < 200000000;) i++;
     return 0;
 }
 
