@@ -17,6 +17,12 @@ static int twice(void *arg) {
 }
 
 static int start(void *arg) {
+#ifdef WITH_TLS
+    weft_tls *client;
+    int made = weft_tls_new_client(&client, NULL, NULL);
+    if (made < 0) return made;
+    weft_tls_free(client);
+#endif
     weft_task *task = weft_spawn(twice, arg);
     return task ? weft_join(task) : -ENOMEM;
 }
