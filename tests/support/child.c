@@ -1,5 +1,6 @@
 #include "support/child.h"
 
+#include <criterion/criterion.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -24,6 +25,9 @@ static _Noreturn void be_child(int output, weft_fn *fn, void *arg) {
 }
 
 struct child_outcome run_in_child(weft_fn *fn, void *arg) {
+#ifdef WEFT_TEST_EMULATOR
+    cr_skip_test("qemu-user 7.2 crashes when the child of a threaded process starts a thread");
+#endif
     int output = memfd_create("output", MFD_CLOEXEC);
     CHECK_GE(output, 0);
     (void)fflush(NULL);
