@@ -94,7 +94,6 @@ static void cover_for(struct monitor *monitor, struct weft__worker *worker, stru
     if (runtime->config.virtual_time) return;
 
     /* The task's next wait yields, and the worker reads the clock. */
-    weft__poke(&worker->next_tick, 0);
     if (in_task) weft__poke(&worker->budget, 0);
     bool alone = runtime->worker_count == 1 && !runtime->most_spares;
     bool long_asleep = in_task && !alone && check_asleep(worker);
@@ -120,6 +119,9 @@ static void inspect(struct monitor *monitor, struct weft__worker *worker, struct
     census->active |= moved || duty == WEFT__AWAKE;
     census->spares += worker->index >= monitor->runtime->worker_count && duty >= WEFT__AWAKE &&
                       !weft__peek(&worker->pinned_count);
+    /* It counts switches to its next tick, which takes too long if its tasks have turned slow. */
+    if (duty == WEFT__AWAKE && !monitor->runtime->config.virtual_time)
+        weft__poke(&worker->next_tick, 0);
     if (stuck)
         cover_for(monitor, worker, census);
     else
