@@ -115,9 +115,7 @@ static bool prompt_owner(struct weft__hub *hub) {
         hub->held_up_since = 0;
         return true;
     }
-    clockid_t clock;
-    if (pthread_getcpuclockid(hub->owner->thread, &clock) != 0) return true;
-    int64_t spent = weft__clock_of(clock);
+    int64_t spent = weft__clock_of(weft__peek(&hub->owner->cpu_clock));
     if (!hub->held_up_since) hub->held_up_since = spent;
     return spent - hub->held_up_since < LONG_SYSTEM_CALL;
 }

@@ -58,8 +58,7 @@ static void ask_for_short_slice(void) {
 /* Updates `watch.asleep`. True if the thread has been asleep for the whole of the last tick. */
 static bool check_asleep(struct weft__worker *worker) {
     struct weft__watch *watch = &worker->watch;
-    clockid_t clock;
-    int64_t cpu_time = pthread_getcpuclockid(worker->thread, &clock) ? 0 : weft__clock_of(clock);
+    int64_t cpu_time = weft__clock_of(weft__peek(&worker->cpu_clock));
     int64_t used = watch->cpu_time ? cpu_time - watch->cpu_time : -1;
     watch->cpu_time = cpu_time;
     if (watch->asleep && used == 0) return true;

@@ -179,6 +179,8 @@ void weft__worker_run(struct weft__worker *worker) {
     worker->errno_at = &errno;
     worker->exceptions = weft__exceptions_of_thread();
     weft__poke(&worker->thread_id, gettid());
+    clockid_t clock;
+    if (pthread_getcpuclockid(pthread_self(), &clock) == 0) weft__poke(&worker->cpu_clock, clock);
     weft__stack_of_thread(&worker->home_stack);
     bool lends_signal_stack = weft__signal_stack_use(worker + 1);
     sigset_t earlier_mask;

@@ -109,6 +109,7 @@ struct WEFT__OWN_LINE weft__worker {
     pthread_t thread;
     bool has_thread;
     _Atomic pid_t thread_id;
+    _Atomic clockid_t cpu_clock; /* unlike `thread`, harmless to use after the join */
 
     /* Under the runtime's idle lock. */
     WEFT__OWN_LINE _Atomic uint32_t duty;
