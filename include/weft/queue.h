@@ -52,7 +52,7 @@ WEFT_API WEFT_MUST_USE int weft_queue_try_get(weft_queue *queue, void *item);
 WEFT_API int weft_queue_task_done(weft_queue *queue);
 
 /** Waits until each item put has had its weft_queue_task_done(). **Waits. Any thread.**
- * @return 0, `-ECANCELED` or `-ETIMEDOUT`. */
+ * @return 0, `-EPIPE` if the queue is freed meanwhile, `-ECANCELED` or `-ETIMEDOUT`. */
 WEFT_API int weft_queue_join(weft_queue *queue);
 
 /** How many items the queue holds now. **Any thread.** */

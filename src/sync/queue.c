@@ -285,6 +285,7 @@ static bool close_queue(weft_queue *queue, bool freeing) {
     queue->freed = freeing;
     weft__waiters_finish_all(&queue->getters, -EPIPE, &woken);
     weft__waiters_finish_all(&queue->putters, -EPIPE, &woken);
+    if (freeing) weft__waiters_finish_all(&queue->joiners, -EPIPE, &woken);
     unlock_and_wake(queue, &woken);
     return has_heir;
 }

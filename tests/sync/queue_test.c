@@ -173,6 +173,21 @@ VIRTUAL_TEST(queue, it_may_be_freed_under_calls_that_were_woken) {
     for (int i = 0; i < 2; i++) CHECK_EQ(weft_join(putters[i]), -EPIPE);
 }
 
+static int join_queue(void *queue) {
+    return weft_queue_join(queue);
+}
+
+VIRTUAL_TEST(queue, it_may_be_freed_under_a_join_that_was_cancelled) {
+    the_queue = weft_queue_new(sizeof(int), 1);
+    CHECK_OK(put_number((void *)7));
+    weft_task *joiners[] = {weft_spawn(join_queue, the_queue), weft_spawn(join_queue, the_queue)};
+    settle();
+    weft_cancel(joiners[0]);
+    weft_queue_free(the_queue);
+    CHECK_EQ(weft_join(joiners[0]), -ECANCELED);
+    CHECK_EQ(weft_join(joiners[1]), -EPIPE);
+}
+
 VIRTUAL_TEST(queue, a_rendezvous_needs_a_partner_other_than_oneself) {
     the_queue = weft_queue_new(sizeof(int), WEFT_RENDEZVOUS);
     int item = 5;
