@@ -42,6 +42,7 @@ static bool is_routine(int error) {
 
 static void give_place(weft_listener *listener) {
     weft__fetch_sub(&listener->handlers, 1);
+    weft__fence_after_lock(); /* pairs with the fence in wait_for_place */
     if (!weft__latch_is_set(&listener->has_room)) weft__latch_set(&listener->has_room);
 }
 
@@ -88,7 +89,7 @@ static int wait_for_place(struct server *server) {
     weft_listener *listener = server->listener;
     while (!take_place(listener)) {
         weft__latch_clear(&listener->has_room);
-        weft__fence(); /* pairs with the subtraction in give_place */
+        weft__fence(); /* pairs with the one in give_place */
         if (take_place(listener)) break;
         weft_op ops[] = {[2] = latch_op(&listener->has_room)};
         int result = wait_for(server, ops, WEFT__COUNT_OF(ops));
