@@ -25,7 +25,8 @@ enum {
     BATCHES_PER_POLL = 8, /* the rest waits in the kernel, behind the tasks that these wake */
     PROMPT_ROUNDS = 8     /* of weft__backoff: about as long as an interrupt takes */
 };
-#define DIVERSION WEFT_SECONDS(10)
+#define FIRST_DIVERSION WEFT_SECONDS(10)
+#define LONGEST_DIVERSION WEFT_SECONDS(6 * 60 * 60)
 #define LONG_SYSTEM_CALL WEFT_MS(2)
 
 static bool grow_slots(struct weft__hub *hub) {
@@ -120,13 +121,23 @@ static bool prompt_owner(struct weft__hub *hub) {
     return spent - hub->held_up_since < LONG_SYSTEM_CALL;
 }
 
+/* A stall that comes back after a diversion is a habit, and earns a much longer one. */
+static void divert(struct weft__hub *shared) {
+    enum { GROWTH = 8 };
+    if (!weft__peek(&shared->diverted_until)) {
+        int64_t longer = WEFT__MAX(GROWTH * shared->diversion, FIRST_DIVERSION);
+        shared->diversion = WEFT__MIN(longer, LONGEST_DIVERSION);
+    }
+    weft__poke(&shared->diverted_until, weft__clock() + shared->diversion);
+}
+
 static void hub_rescue(struct weft__poller *poller, bool asleep) {
     struct weft__hub *hub = weft__hub_of(poller);
     struct weft__tasks woken = {0};
     if (!weft__spin_try_lock(&hub->reaper)) return;
     if (hub->backend->needs_owner && hub->runtime->worker_count > 1 &&
         (asleep || !prompt_owner(hub)))
-        weft__poke(&weft__hub_of(hub->runtime->poller)->diverted_until, weft__clock() + DIVERSION);
+        divert(weft__hub_of(hub->runtime->poller));
     size_t count = complete(hub, &woken);
     weft__tally(&hub->rescued, count);
     weft__spin_unlock(&hub->reaper);
@@ -219,6 +230,6 @@ int weft__hub_open(struct weft__hub **out, const struct weft__backend *backend,
 void weft__hub_close(struct weft__hub *hub) {
     close(hub->wake_fd);
     free(hub->slots);
-    weft__spares_empty(&hub->spares);
+    weft__block_cache_empty(&hub->blocks);
     hub->backend->close(hub);
 }

@@ -7,8 +7,8 @@
 
 #include <weft/time.h>
 
+#include "io/blocks.h"
 #include "io/io.h"
-#include "io/spares.h"
 #include "sched/scheduler.h"
 
 /* The most that a watch brings at once: a little over a page, so that a page-sized message is seen
@@ -88,6 +88,7 @@ struct weft__hub {
     /* The I/O thread's hub only: what all of the runtime's hubs share. */
     _Atomic(struct weft__hub *) others; /* linked through this same field */
     _Atomic int64_t diverted_until;     /* 0, or until when all new watches come here */
+    int64_t diversion;                  /* how long the last one was */
     _Atomic int64_t refused_at;         /* 0, or when a worker last failed to get a hub */
 
     WEFT__OWN_LINE weft__spin lock; /* guards the slots; never held across a system call */
@@ -101,7 +102,7 @@ struct weft__hub {
     WEFT__OWN_LINE weft__spin reaper; /* held to submit, to complete and to sleep */
     _Atomic uint64_t completed, rescued;
     int64_t held_up_since; /* the owner's processor time, when completions began to wait for it */
-    struct weft__spares spares; /* the owner's alone */
+    struct weft__block_cache blocks; /* the owner's alone */
 };
 
 int weft__hub_open(struct weft__hub **out, const struct weft__backend *backend,

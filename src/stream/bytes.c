@@ -1,6 +1,6 @@
 #include "stream/bytes.h"
 
-#include "io/spares.h"
+#include "io/blocks.h"
 
 enum { FEW_BYTES = 2048, WORTH_SHRINKING = 8 /* times too large */ };
 
