@@ -23,6 +23,8 @@ struct server {
     weft_group group;
     struct weft__latch *stopping;
     int64_t pause, quiet_until;
+    uint64_t turn;
+    size_t allowance;
 };
 
 static int run_handler(void *arg) {
@@ -138,6 +140,19 @@ static int serve_one(struct server *server) {
     return is_shortage ? sit_out_shortage(server, result) : result;
 }
 
+/* A turn's budget is a few dozen clients, and with thousands of tasks ready, turns are too rare for
+ * that to empty the backlog. So the loop may also take one client for each task that is ready. */
+static void extend_turn(struct server *server) {
+    struct weft__worker *worker = weft__this_worker();
+    uint64_t turn = weft__peek(&worker->switches);
+    if (turn != server->turn) server->allowance = weft__deque_size(&worker->deque);
+    server->turn = turn;
+    /* The monitor ends a turn that has lasted too long by zeroing the budget. */
+    if (!server->allowance || weft__peek(&worker->budget) <= 0) return;
+    server->allowance--;
+    weft__poke(&worker->budget, WEFT__BUDGET);
+}
+
 static void drain(struct server *server, int64_t grace) {
     weft__latch_set(&server->listener->draining);
     WEFT_SHIELD();
@@ -159,8 +174,7 @@ int weft_serve(weft_listener *listener, weft_handler *handler, void *arg, int64_
     weft_group_open(&server.group, WEFT_KEEP_GOING);
 
     int result;
-    do result = serve_one(&server);
-    while (!result);
+    while (!(result = serve_one(&server))) extend_turn(&server);
     weft__source_release(&listener->source);
     drain(&server, grace);
     weft__listener_let_go(listener);
