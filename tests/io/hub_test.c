@@ -1,0 +1,195 @@
+/* Which thread serves I/O, and when none does. */
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "io/hub.h"
+#include "support/streams.h"
+
+enum { PAIRS = 64 };
+
+struct scene {
+    struct link links[PAIRS];
+    atomic_int parked, served;
+    int done[2]; /* a pipe, written when all are served */
+    void (*hog)(struct scene *scene);
+};
+
+struct role {
+    struct scene *scene;
+    weft_stream *stream;
+};
+
+static int await_ping(void *arg) {
+    struct role *role = arg;
+    role->scene->parked++;
+    hear(role->stream, "ping");
+    if (++role->scene->served == PAIRS) CHECK_EQ(write(role->scene->done[1], "", 1), 1);
+    return 0;
+}
+
+static void ping_all(struct scene *scene) {
+    for (int i = 0; i < PAIRS; i++)
+        CHECK_EQ(write(weft_stream_fd(scene->links[i].near), "ping", 4), 4);
+}
+
+static void spin(struct scene *scene) {
+    ping_all(scene);
+    while (scene->served < PAIRS) {
+    }
+}
+
+static void block(struct scene *scene) {
+    ping_all(scene);
+    CHECK_EQ(read(scene->done[0], (char[1]){0}, 1), 1);
+}
+
+/* A parent that waits for a vfork child sleeps as it does in fsync: the kernel cannot wake it to
+ * finish requests. */
+static void block_deeply(struct scene *scene) {
+    long child = syscall(SYS_clone, CLONE_VFORK | SIGCHLD, 0, 0, 0, 0);
+    if (!child) {
+        for (int i = 0; i < PAIRS; i++)
+            syscall(SYS_write, weft_stream_fd(scene->links[i].near), "ping", 4);
+        syscall(SYS_read, scene->done[0], (char[1]){0}, 1);
+        syscall(SYS_exit_group, 0);
+    }
+    CHECK_EQ(waitpid((pid_t)child, NULL, 0), child);
+}
+
+/* The readers begin their waits on the hog's worker, some so late that they are not submitted. */
+static int play(void *hog) {
+    struct scene scene = {.hog = (void (*)(struct scene *))hog};
+    struct role roles[PAIRS];
+    CHECK_OK(pipe(scene.done));
+    WEFT_GROUP(readers, 0);
+    for (int i = 0; i < PAIRS; i++) {
+        scene.links[i] = link_open(LINK_UNIX);
+        roles[i] = (struct role){&scene, scene.links[i].far};
+    }
+    for (int i = 0; i < PAIRS; i++) {
+        weft_event ready = {0};
+        weft_event_set(&ready);
+        weft_op ops[] = {weft_op_readable(roles[i].stream), weft_op_event(&ready)};
+        for (int tries = 0; tries < 20; tries++) CHECK_EQ(weft_select(ops, 2), 1);
+        CHECK_OK(weft_group_spawn(&readers, await_ping, &roles[i]));
+    }
+    while (scene.parked < PAIRS) CHECK_OK(weft_yield());
+    scene.hog(&scene);
+    CHECK_OK(weft_group_join(&readers));
+    for (int i = 0; i < PAIRS; i++) link_close(scene.links[i]);
+    close(scene.done[0]);
+    close(scene.done[1]);
+    return 0;
+}
+
+Test(hub, sockets_go_on_while_their_worker_spins) {
+    run_on(2, play, spin);
+    run_on(8, play, spin);
+}
+
+Test(hub, sockets_go_on_while_their_worker_sleeps_in_the_kernel) {
+    run_on(2, play, block);
+    run_on(8, play, block);
+}
+
+static int stall_twice(void *unused) {
+    (void)unused;
+    weft_runtime *runtime = weft_runtime_current();
+    _Atomic int64_t *diverted_until = &weft__hub_of(runtime->poller)->diverted_until;
+    bool is_at_risk =
+        runtime->config.backend == WEFT_BACKEND_URING && runtime->config.io == WEFT_IO_AUTO;
+    while (is_at_risk && !*diverted_until) {
+        weft__hub_for_watches();
+        usleep(5000);
+    }
+    return play(block_deeply);
+}
+
+Test(hub, after_one_stall_in_the_kernel_a_deeper_one_holds_up_no_socket) {
+    run_on(2, stall_twice, NULL);
+}
+
+static int count_completions(void *unused) {
+    (void)unused;
+    struct link link = link_open(LINK_UNIX);
+    weft_task *peer = weft_spawn(echo_task, link.far);
+    for (int i = 0; i < 10; i++) {
+        say(link.near, "a");
+        hear(link.near, "a");
+    }
+    weft_cancel(peer);
+    CHECK_EQ(weft_join(peer), -ECANCELED);
+    link_close(link);
+    weft_runtime *runtime = weft_runtime_current();
+    struct weft__io_counts counts = weft__io_counts(runtime);
+    CHECK_GE(counts.submitted, 1);
+    CHECK_GE(counts.completed, 1);
+    bool on_thread = runtime->config.io == WEFT_IO_THREAD;
+    CHECK_EQ(weft__own_hub() == NULL, on_thread);
+    if (on_thread) CHECK_GE(counts.completed_by_io_thread, counts.completed - 1);
+    return 0;
+}
+
+Test(hub, the_mode_decides_which_thread_completes) {
+    unsetenv("WEFT_IO");
+    CHECK_OK(weft_run_with(&(weft_config){.workers = 1}, count_completions, NULL));
+    CHECK_OK(
+        weft_run_with(&(weft_config){.workers = 1, .io = WEFT_IO_THREAD}, count_completions, NULL));
+}
+
+static int serve_echo(void *listener) {
+    return weft_serve(listener, echo_handler, NULL, 0);
+}
+
+static int greet_three(void *arg) {
+    void **shared = arg;
+    for (int i = 1; i <= 3; i++) {
+        shared[i] = connect_to(shared[0]);
+        say(shared[i], "hi");
+        hear(shared[i], "hi");
+    }
+    return 0;
+}
+
+static long processor_time(weft_runtime *runtime) {
+    clockid_t clock;
+    struct timespec spent;
+    long total = 0;
+    for (unsigned i = 0; i <= runtime->worker_count; i++) {
+        pthread_t thread =
+            i < runtime->worker_count ? runtime->workers[i]->thread : runtime->monitor;
+        CHECK_OK(pthread_getcpuclockid(thread, &clock));
+        CHECK_OK(clock_gettime(clock, &spent));
+        total += spent.tv_sec * 1000000000 + spent.tv_nsec;
+    }
+    return total;
+}
+
+Test(hub, silent_connections_cost_no_wakes) {
+    weft_runtime *runtime;
+    CHECK_OK(weft_runtime_start(&runtime, &(weft_config){.workers = 2}));
+    void *shared[4] = {listen_on_loopback()};
+    weft_task *server = weft_runtime_spawn(runtime, serve_echo, shared[0]);
+    CHECK_OK(weft_join(weft_runtime_spawn(runtime, greet_three, shared)));
+    /* The runtime takes a moment to settle. One that kept waking would never leave this loop. */
+    for (long before = -1, now; (now = processor_time(runtime)) != before; before = now)
+        usleep(300000);
+    CHECK_OK(weft_runtime_stop(runtime, 0));
+    CHECK_OK(weft_join(server));
+    for (int i = 1; i <= 3; i++) weft_close(shared[i]);
+    weft_listener_close(shared[0]);
+    weft_runtime_free(runtime);
+}
+
+DUPLEX_TEST(hub, a_forked_child_leaves_the_parents_watches_alone) {
+    hear_nothing(link.far);
+    pid_t child = fork();
+    if (!child) _exit(0);
+    CHECK_EQ(waitpid(child, NULL, 0), child);
+    say(link.near, "after");
+    hear(link.far, "after");
+    link_close(link);
+}

@@ -1,0 +1,196 @@
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdio.h>
+#include <sys/un.h>
+
+#include "support/census.h"
+#include "support/streams.h"
+
+static int option_of(weft_stream *stream, int level, int name) {
+    int value;
+    CHECK_OK(weft_stream_get_option(stream, level, name, &value));
+    return value;
+}
+
+TASK_TEST(listener, clients_come_with_safe_defaults_and_their_addresses) {
+    weft_listener *listener;
+    CHECK_OK(weft_listen(&listener, ":0"));
+    char address[WEFT_ADDRESS_SIZE];
+    char seen[WEFT_ADDRESS_SIZE];
+    snprintf(address, sizeof address, "127.0.0.1:%d", weft_listener_port(listener));
+    struct link link;
+    CHECK_OK(weft_connect(&link.near, address));
+    CHECK_OK(weft_accept(listener, &link.far));
+    CHECK_EQ(option_of(link.far, IPPROTO_TCP, TCP_NODELAY), 1);
+    CHECK_EQ(fcntl(weft_stream_fd(link.far), F_GETFD), FD_CLOEXEC);
+    CHECK_EQ(fcntl(weft_listener_fd(listener), F_GETFD), FD_CLOEXEC);
+
+    CHECK_EQ(weft_stream_local_address(link.far, seen, sizeof seen), strlen(address));
+    CHECK_STR(seen, address);
+    CHECK_GE(weft_stream_local_address(link.near, address, sizeof address), 1);
+    CHECK_GE(weft_stream_peer_address(link.far, seen, sizeof seen), 1);
+    CHECK_STR(seen, address);
+    CHECK_EQ(weft_stream_peer_address(link.far, seen, 4), -ENOSPC);
+
+    CHECK_OK(weft_stream_set_keepalive(link.far, WEFT_MS(9500)));
+    CHECK_EQ(option_of(link.far, IPPROTO_TCP, TCP_KEEPIDLE), 10);
+    CHECK_EQ(option_of(link.far, SOL_SOCKET, SO_KEEPALIVE), 1);
+    CHECK_OK(weft_stream_set_keepalive(link.far, 0));
+    CHECK_EQ(option_of(link.far, SOL_SOCKET, SO_KEEPALIVE), 0);
+    CHECK_EQ(weft_stream_set_keepalive(link.far, WEFT_FOREVER), -EINVAL);
+    link_close(link);
+    CHECK_OK(weft_listener_close(listener));
+
+    link = link_open(LINK_PIPE);
+    CHECK_EQ(weft_stream_peer_address(link.far, seen, sizeof seen), -ENOTSOCK);
+    link_close(link);
+}
+
+Test(listener, bad_input_gets_an_error) {
+    weft_listener *listener;
+    CHECK_EQ(weft_listen(&listener, "127.0.0.1"), -EINVAL);
+    CHECK_EQ(weft_listen(&listener, "127.0.0.1:65536"), -EINVAL);
+    CHECK_EQ(weft_listen(&listener, "unix:/nonexistent/directory/socket"), -ENOENT);
+    CHECK_EQ(weft_listen_with(&listener, "127.0.0.1:0", &(weft_listen_options){.reserved_ = {1}}),
+             -EINVAL);
+    CHECK_EQ(weft_listener_from_fd(&listener, -1, NULL), -EBADF);
+    int fd = socket(AF_INET, SOCK_STREAM, 0);
+    CHECK_EQ(weft_listener_from_fd(&listener, fd, NULL), -EINVAL);
+    CHECK(!listener);
+    CHECK_OK(close(fd));
+    CHECK_OK(weft_listener_close(NULL));
+}
+
+Test(listener, a_port_is_shared_only_on_request) {
+    weft_listen_options sharing = {.reuse_port = true};
+    weft_listener *first;
+    weft_listener *second;
+    char address[WEFT_ADDRESS_SIZE];
+    CHECK_OK(weft_listen_with(&first, "127.0.0.1:0", &sharing));
+    CHECK_GE(weft_listener_address(first, address, sizeof address), 1);
+    CHECK_EQ(weft_listen(&second, address), -EADDRINUSE);
+    CHECK_OK(weft_listen_with(&second, address, &sharing));
+    weft_listener_close(first);
+    weft_listener_close(second);
+}
+
+static int accept_in_vain(void *listener) {
+    weft_stream *stream;
+    WEFT_TIMEOUT(WEFT_US(300));
+    return weft_accept(listener, &stream);
+}
+
+TASK_TEST(listener, the_port_is_free_when_the_close_returns) {
+    for (int i = 0; i < 10; i++) {
+        weft_listener *listener = listen_on_loopback();
+        int fd = weft_listener_fd(listener);
+        struct sockaddr_in address;
+        CHECK_OK(getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof address}));
+        CHECK_EQ(weft_join(weft_spawn(accept_in_vain, listener)), -ETIMEDOUT);
+        int successor = socket(AF_INET, SOCK_STREAM, 0);
+        CHECK_OK(weft_listener_close(listener));
+        CHECK_OK(bind(successor, (struct sockaddr *)&address, sizeof address));
+        close(successor);
+    }
+}
+
+static int accept_one(void *listener) {
+    weft_stream *stream;
+    int error = weft_accept(listener, &stream);
+    return error ? error : weft_close(stream);
+}
+
+VIRTUAL_TEST(listener, a_close_fails_pending_accepts) {
+    weft_listener *listener = listen_on_loopback();
+    weft_task *task = weft_spawn(accept_one, listener);
+    settle();
+    CHECK_OK(weft_listener_close(listener));
+    CHECK_EQ(weft_join(task), -EBADF);
+}
+
+TASK_TEST(listener, an_inherited_socket_goes_on_listening_for_its_other_holders) {
+    weft_listener *original = listen_on_loopback();
+    int fd = dup(weft_listener_fd(original));
+    CHECK_OK(fcntl(fd, F_SETFL, 0));
+    weft_listener *heir;
+    CHECK_OK(weft_listener_from_fd(&heir, fd, NULL));
+    CHECK_EQ(accept_in_vain(heir), -ETIMEDOUT);
+    weft_close(connect_to(heir));
+    CHECK_OK(accept_one(heir));
+    CHECK_OK(weft_listener_close(heir));
+    weft_close(connect_to(original));
+    CHECK_OK(accept_one(original));
+    weft_listener_close(original);
+}
+
+TASK_TEST(listener, a_socket_file_is_replaced_only_if_it_is_stale) {
+    char directory[] = "/tmp/weft-test-XXXXXX";
+    char address[64];
+    CHECK(mkdtemp(directory));
+    snprintf(address, sizeof address, "unix:%s/socket", directory);
+    const char *path = address + strlen("unix:");
+    weft_listener *listener;
+    weft_listener *rival;
+
+    CHECK_OK(close(creat(path, 0600)));
+    CHECK_EQ(weft_listen(&listener, address), -EADDRINUSE);
+    CHECK_OK(unlink(path));
+
+    struct sockaddr_un stale = {AF_UNIX};
+    snprintf(stale.sun_path, sizeof stale.sun_path, "%s", path);
+    int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+    CHECK_OK(bind(fd, (struct sockaddr *)&stale, sizeof stale));
+    close(fd);
+    CHECK_OK(weft_listen(&listener, address));
+    CHECK_EQ(weft_listener_port(listener), -EAFNOSUPPORT);
+    CHECK_EQ(weft_listen(&rival, address), -EADDRINUSE);
+    CHECK_EQ(accept_in_vain(listener), -ETIMEDOUT);
+
+    CHECK_OK(unlink(path));
+    CHECK_OK(weft_listen(&rival, address));
+    CHECK_OK(weft_listener_close(listener));
+    weft_close(connect_to(rival));
+    CHECK_OK(accept_one(rival));
+    CHECK_OK(weft_listener_close(rival));
+    CHECK_OK(rmdir(directory));
+}
+
+enum { ATTEMPTS = 5000, CLIENTS = 250 };
+
+static int call_and_wait(void *listener) {
+    for (int i = 0; i < CLIENTS; i++) {
+        weft_stream *stream = connect_to(listener);
+        hear(stream, "served");
+        weft_close(stream);
+    }
+    return 0;
+}
+
+static int accept_under_tiny_timeouts(void *unused) {
+    (void)unused;
+    weft_listener *listener = listen_on_loopback();
+    weft_task *clients = weft_spawn(call_and_wait, listener);
+    for (int served = 0, attempt = 0; served < CLIENTS || attempt < ATTEMPTS; attempt++) {
+        weft_stream *stream = NULL;
+        weft_op ops[] = {weft_op_accept(listener, &stream), weft_op_sleep(WEFT_US(attempt % 7))};
+        int result;
+        {
+            WEFT_TIMEOUT(WEFT_US(attempt % 11));
+            result = attempt % 2 ? weft_accept(listener, &stream) : weft_select(ops, 2);
+        }
+        CHECK_EQ(stream != NULL, result == 0);
+        if (!stream) continue;
+        say(stream, "served");
+        weft_close(stream);
+        served++;
+    }
+    CHECK_OK(weft_join(clients));
+    return weft_listener_close(listener);
+}
+
+Test(listener, accepts_that_time_out_lose_no_client_and_no_descriptor) {
+    int before = count_descriptors();
+    run_on(1, accept_under_tiny_timeouts, NULL);
+    run_on(4, accept_under_tiny_timeouts, NULL);
+    CHECK_EQ(count_descriptors(), before);
+}

@@ -1,0 +1,311 @@
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+
+#include "support/logs.h"
+#include "support/streams.h"
+
+struct service {
+    weft_listener *listener;
+    weft_handler *handler;
+    int64_t grace;
+    atomic_int began, ended, most;
+};
+
+static int serve(void *arg) {
+    struct service *service = arg;
+    return weft_serve(service->listener, service->handler, service, service->grace);
+}
+
+static void stop(weft_task *server, struct service *service) {
+    weft_cancel(server);
+    CHECK_OK(weft_join(server));
+    CHECK_OK(weft_listener_close(service->listener));
+}
+
+/* Under virtual time a Unix socket is as prompt as a queue. */
+static weft_listener *listen_locally(unsigned max_connections) {
+    char address[64];
+    weft_listener *listener;
+    snprintf(address, sizeof address, "unix:@weft-serve-test-%d", (int)getpid());
+    CHECK_OK(weft_listen_with(&listener, address,
+                              &(weft_listen_options){.max_connections = max_connections}));
+    return listener;
+}
+
+static int finish_later(void *stream, int error) {
+    CHECK_OK(error);
+    CHECK_EQ(weft_write_buffered(stream, "later", 5), 5);
+    return 0;
+}
+
+static int obey(weft_stream *stream, void *unused) {
+    (void)unused;
+    char order;
+    CHECK_EQ(weft_read(stream, &order, 1), 1);
+    switch (order) {
+    case 'f':
+        return -EDOM;
+    case 'r':
+        return -ECONNRESET;
+    case 'c':
+        CHECK_OK(weft_close(stream));
+        CHECK_EQ(weft_write(stream, "x", 1), -EBADF);
+        return 0;
+    default:
+        return weft_then(weft_op_sleep(WEFT_US(10)), finish_later, stream);
+    }
+}
+
+TASK_TEST(serve, closes_each_stream_however_its_handler_ends) {
+    struct service service = {listen_on_loopback(), obey};
+    weft_task *server = weft_spawn(serve, &service);
+    logs_capture();
+    for (const char *order = "frct"; *order; order++) {
+        weft_stream *client = connect_to(service.listener);
+        CHECK_EQ(weft_write(client, order, 1), 1);
+        if (*order == 't') hear(client, "later");
+        hear_end(client);
+        weft_close(client);
+    }
+    stop(server, &service);
+    CHECK_LOGGED("handler failed", strerror(EDOM));
+    CHECK_EQ(logs_errors(), 1);
+}
+
+static int be_stubborn(weft_stream *stream, void *arg) {
+    static const char plenty[1 << 20];
+    struct service *service = arg;
+    ssize_t result;
+    switch (service->began++) {
+    case 0:
+        result = weft_read(stream, (char[1]){0}, 1);
+        break;
+    case 1:
+        result = weft_write(stream, plenty, sizeof plenty);
+        break;
+    case 2:
+        result = push_framer(stream);
+        break;
+    default: /* its close is what waits */
+        fill_up(stream);
+        CHECK_EQ(weft_write_buffered(stream, "x", 1), 1);
+        result = -ECANCELED;
+    }
+    CHECK_EQ(result, -ECANCELED);
+    service->ended++;
+    return (int)result;
+}
+
+VIRTUAL_TEST(serve, stops_accepting_at_once_and_cancels_after_the_grace) {
+    struct service service = {listen_locally(0), be_stubborn, WEFT_SECONDS(5)};
+    weft_task *server = weft_spawn(serve, &service);
+    weft_stream *clients[5];
+    for (int i = 0; i < 4; i++) clients[i] = connect_to(service.listener);
+    settle();
+    int64_t began = weft_now();
+    weft_cancel(server);
+    settle();
+    clients[4] = connect_to(service.listener);
+    CHECK_OK(weft_sleep(WEFT_SECONDS(4)));
+    CHECK_EQ(service.ended, 1);
+    stop(server, &service);
+    CHECK_EQ(weft_now() - began, WEFT_SECONDS(5));
+    CHECK_EQ(service.began, 4);
+    CHECK_EQ(service.ended, 4);
+    for (int i = 0; i < 5; i++) weft_close(clients[i]);
+}
+
+static int leave_when_draining(weft_stream *stream, void *arg) {
+    struct service *service = arg;
+    say(stream, "hi");
+    weft_op ops[] = {weft_op_readable(stream), weft_op_draining(service->listener)};
+    CHECK_EQ(weft_select(ops, 2), 1);
+    CHECK_OK(weft_select(&ops[1], 1));
+    say(stream, "bye");
+    return 0;
+}
+
+static int serve_for_a_second(void *service) {
+    WEFT_TIMEOUT(WEFT_SECONDS(1));
+    return serve(service);
+}
+
+VIRTUAL_TEST(serve, a_cancel_a_deadline_and_a_close_each_drain_it) {
+    static const int results[] = {0, -ETIMEDOUT, -EBADF};
+    struct service service = {listen_locally(0), leave_when_draining, WEFT_FOREVER};
+    for (int i = 0; i < 3; i++) {
+        weft_task *server = weft_spawn(i == 1 ? serve_for_a_second : serve, &service);
+        weft_stream *client = connect_to(service.listener);
+        hear(client, "hi");
+        hear_nothing(client);
+        if (i == 0) weft_cancel(server);
+        if (i == 2) CHECK_OK(weft_listener_close(service.listener));
+        hear(client, "bye");
+        CHECK_EQ(weft_join(server), results[i]);
+        weft_close(client);
+    }
+}
+
+static int visit(void *arg) {
+    struct service *service = arg;
+    weft_stream *client = connect_to(service->listener);
+    hear(client, "hi");
+    service->began++;
+    hear(client, "bye");
+    return weft_close(client);
+}
+
+Test(serve, drains_when_the_runtime_stops) {
+    weft_runtime *runtime;
+    struct service service = {listen_on_loopback(), leave_when_draining, WEFT_FOREVER};
+    CHECK_OK(weft_runtime_start(&runtime, NULL));
+    weft_task *tasks[] = {weft_runtime_spawn(runtime, serve, &service),
+                          weft_runtime_spawn(runtime, visit, &service)};
+    while (!service.began) sched_yield();
+    CHECK_OK(weft_runtime_stop(runtime, WEFT_FOREVER));
+    CHECK_OK(weft_gather(tasks, 2, NULL, 0));
+    weft_runtime_free(runtime);
+    weft_listener_close(service.listener);
+}
+
+static int count_and_echo(weft_stream *stream, void *arg) {
+    struct service *service = arg;
+    int ended = service->ended;
+    int running = ++service->began - ended;
+    if (running > service->most) service->most = running;
+    int result = echo_task(stream);
+    service->ended++;
+    return result;
+}
+
+VIRTUAL_TEST(serve, leaves_clients_over_the_cap_in_the_backlog) {
+    struct service service = {listen_locally(3), count_and_echo};
+    weft_task *server = weft_spawn(serve, &service);
+    weft_stream *clients[8];
+    for (int i = 0; i < 8; i++) clients[i] = connect_to(service.listener);
+    for (int i = 0; i < 8; i++) {
+        settle();
+        CHECK_EQ(service.began, i + 3 < 8 ? i + 3 : 8);
+        say(clients[i], "turn");
+        hear(clients[i], "turn");
+        weft_close(clients[i]);
+    }
+    stop(server, &service);
+    CHECK_EQ(service.most, 3);
+}
+
+static int say_hello(void *listener) {
+    weft_stream *client = connect_to(listener);
+    say(client, "hello");
+    hear(client, "hello");
+    return weft_close(client);
+}
+
+TASK_TEST(serve, two_servers_share_a_listener_and_its_cap) {
+    struct service service = {listen_locally(1), count_and_echo, WEFT_FOREVER};
+    weft_task *servers[] = {weft_spawn(serve, &service), weft_spawn(serve, &service)};
+    WEFT_GROUP(clients, 0);
+    for (int i = 0; i < 50; i++) CHECK_OK(weft_group_spawn(&clients, say_hello, service.listener));
+    CHECK_OK(weft_group_join(&clients));
+    weft_cancel(servers[0]);
+    CHECK_OK(weft_join(servers[0]));
+    stop(servers[1], &service);
+    CHECK_EQ(service.most, 1);
+}
+
+enum { CROWD = 200 };
+
+/* The clients are connected before the limit falls, and sit above it. */
+static int outlast_a_shortage(void *duration) {
+    struct service service = {listen_locally(0), count_and_echo};
+    weft_stream *clients[CROWD];
+    for (int i = 0; i < CROWD; i++) {
+        weft_stream *low = connect_to(service.listener);
+        clients[i] = stream_of(fcntl(weft_stream_fd(low), F_DUPFD, 64));
+        weft_close(low);
+    }
+    struct rlimit usual;
+    CHECK_OK(getrlimit(RLIMIT_NOFILE, &usual));
+    CHECK_OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){64, usual.rlim_max}));
+    logs_capture();
+    weft_task *server = weft_spawn(serve, &service);
+    /* A spin would keep the virtual clock from ever moving. */
+    while (!LOGS_COUNT("weft_serve")) CHECK_OK(weft_sleep(WEFT_MS(1)));
+    CHECK_OK(weft_sleep(*(int64_t *)duration));
+    CHECK_LE(service.began, 64);
+    for (int i = 0; i < CROWD; i++) {
+        say(clients[i], "at last");
+        hear(clients[i], "at last");
+        weft_close(clients[i]);
+    }
+    stop(server, &service);
+    CHECK_OK(setrlimit(RLIMIT_NOFILE, &usual));
+    CHECK_LOGGED("weft_serve", "RLIMIT_NOFILE");
+    return 0;
+}
+
+Test(serve, outlasts_a_shortage_of_descriptors_with_one_line_and_no_spin) {
+    run_virtual(outlast_a_shortage, &(int64_t){WEFT_SECONDS(100)});
+    run_on(4, outlast_a_shortage, &(int64_t){0});
+}
+
+enum { HOGS = 200, HOG_SIZE = 1 << 20 };
+
+struct hogs {
+    struct service service;
+    weft_event may_read;
+};
+
+static int read_later(weft_stream *stream, void *arg) {
+    struct hogs *hogs = arg;
+    char kind;
+    CHECK_EQ(weft_read(stream, &kind, 1), 1);
+    if (kind) return echo_task(stream);
+    hogs->service.began++;
+    CHECK_OK(weft_event_wait(&hogs->may_read));
+    int waiting;
+    CHECK_OK(ioctl(weft_stream_fd(stream), FIONREAD, &waiting));
+    CHECK_GE(waiting, 1);
+    char buffer[65536];
+    size_t total = 1;
+    for (ssize_t count; (count = weft_read(stream, buffer, sizeof buffer)); total += (size_t)count)
+        CHECK_GE(count, 1);
+    CHECK_EQ(total, HOG_SIZE);
+    hogs->service.ended++;
+    return 0;
+}
+
+static int pour(void *listener) {
+    static const char zeros[HOG_SIZE];
+    weft_stream *client = connect_to(listener);
+    CHECK_EQ(weft_write(client, zeros, sizeof zeros), sizeof zeros);
+    return weft_close(client);
+}
+
+static int ping_beside_hogs(void *unused) {
+    (void)unused;
+    struct hogs hogs = {{listen_locally(0), read_later, WEFT_FOREVER}};
+    weft_task *server = weft_spawn(serve, &hogs);
+    WEFT_GROUP(clients, 0);
+    for (int i = 0; i < HOGS; i++)
+        CHECK_OK(weft_group_spawn(&clients, pour, hogs.service.listener));
+    weft_stream *pinger = connect_to(hogs.service.listener);
+    say(pinger, "p");
+    for (int rounds = 0; rounds < 100; rounds += hogs.service.began == HOGS) {
+        say(pinger, "ping");
+        hear(pinger, "ping");
+    }
+    weft_close(pinger);
+    weft_event_set(&hogs.may_read);
+    CHECK_OK(weft_group_join(&clients));
+    stop(server, &hogs.service);
+    CHECK_EQ(hogs.service.ended, HOGS);
+    return 0;
+}
+
+Test(serve, bytes_that_nobody_reads_stay_in_the_kernel_and_hold_up_nobody) {
+    run_on(2, ping_beside_hogs, NULL);
+}
