@@ -8,7 +8,7 @@
 WEFT_BEGIN_
 
 /** All zero is unlocked, and there is nothing to destroy. Waiters get it in order, but running
- * tasks may overtake each of them up to 255 times. */
+ * tasks may overtake up to 255 times between one waiter's turn and the next. */
 typedef struct weft_mutex {
     void *private_[6]; /**< The library's own. */
 } weft_mutex;

@@ -8,7 +8,7 @@
 WEFT_BEGIN_
 
 /** A queue with any number of producers and consumers. Waiters are served in order, but running
- * producers may overtake each waiting one up to 1,024 times. */
+ * tasks may overtake up to 1,024 times between one waiter's turn and the next. */
 typedef struct weft_queue weft_queue;
 
 /** The capacity of a queue whose puts never wait. */

@@ -48,8 +48,10 @@ bool weft__lease_try_lock_as_stranger(struct weft__lease *lease, struct weft__te
     return true;
 }
 
-void weft__lease_lock_as_stranger(struct weft__lease *lease, struct weft__tenant *caller) {
+WEFT__NOINLINE void weft__lease_lock_as_stranger(struct weft__lease *lease,
+                                                 struct weft__tenant *caller) {
     for (unsigned rounds = 0; !weft__lease_try_lock_as_stranger(lease, caller);) {
+        weft__collisions += !rounds;
         do weft__backoff(&rounds);
         while (weft__peek(&lease->word));
     }

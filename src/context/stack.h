@@ -17,7 +17,7 @@ struct weft__stack {
     void *sanitizer; /* ThreadSanitizer's fiber */
     unsigned valgrind_id;
     enum weft__guard guard;
-    void *timer[5]; /* room for the scheduler: on the stack itself, each would cost a TLB miss */
+    void *wait[12]; /* for the scheduler: on the stack itself, each look would miss the TLB */
 };
 
 /* All zero is empty. */

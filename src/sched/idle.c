@@ -208,6 +208,19 @@ void weft__idle_end_search(struct weft__worker *worker, bool more) {
     unlock_and_deliver(idle, pass_on ? find_searcher(idle) : (struct call){0});
 }
 
+static bool has_post(void *arg) {
+    struct weft__worker *worker = arg;
+    return weft__peek(&worker->has_mail) || weft__peek(&worker->runtime->idle.inbox_size);
+}
+
+bool weft__idle_linger(struct weft__worker *worker) {
+    struct weft__idle *idle = &worker->runtime->idle;
+    lock_idle(idle);
+    set_searching(idle, worker, idle->searchers == worker->searching);
+    unlock_idle(idle);
+    return worker->searching && weft__linger(&worker->pace.patience, has_post, worker);
+}
+
 void weft__idle_paid_off(weft_runtime *runtime) {
     int64_t rest = weft__peek(&runtime->idle.rest);
     if (rest) weft__poke(&runtime->idle.rest, rest / 8);

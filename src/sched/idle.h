@@ -51,6 +51,9 @@ bool weft__idle_begin_search(struct weft__worker *worker);
 /* It has found work. If `more` is to be had, another worker searches in its place. */
 void weft__idle_end_search(struct weft__worker *worker, bool more);
 
+/* Spins briefly for more from other threads, who meanwhile wake nobody. True if some came. */
+bool weft__idle_linger(struct weft__worker *worker);
+
 /* Reports a steal that paid off. */
 void weft__idle_paid_off(weft_runtime *runtime);
 /* Sleeps until there may be work, or until the real time `deadline`. With `rest`, it first leaves

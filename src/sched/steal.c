@@ -12,6 +12,17 @@
 /* A worker that keeps switching runs its one waiting task sooner than this. */
 #define LONE_TASK_GRACE WEFT_US(3)
 
+/* With the worker's deque locked. What it has no memory for goes to `unqueued`. */
+static void deposit(struct weft__worker *worker, weft_task *tasks[], size_t count,
+                    struct weft__tasks *unqueued) {
+    for (size_t i = 0; i < count; i++) {
+        if (weft__peek(&tasks[i]->place) == WEFT__UNSTARTED)
+            weft__deque_push_child(&worker->deque, &worker->home, tasks[i]);
+        else if (!weft__deque_push(&worker->deque, tasks[i]))
+            weft__tasks_push(unqueued, tasks[i]);
+    }
+}
+
 static bool steal_from(struct weft__worker *thief, struct weft__worker *victim) {
     weft_task *loot[WEFT__MOST_STOLEN];
     weft__biased_visit(&victim->deque.lock);
@@ -28,16 +39,11 @@ static bool steal_from(struct weft__worker *thief, struct weft__worker *victim) 
     }
     if (!kept) return false;
 
-    size_t unqueued = 0;
+    struct weft__tasks unqueued = {0};
     weft__biased_enter(&thief->deque.lock);
-    for (size_t i = 0; i < kept; i++) {
-        if (weft__peek(&loot[i]->place) == WEFT__UNSTARTED)
-            weft__deque_push_child(&thief->deque, &thief->home, loot[i]);
-        else if (!weft__deque_push(&thief->deque, loot[i]))
-            loot[unqueued++] = loot[i];
-    }
+    deposit(thief, loot, kept, &unqueued);
     weft__biased_exit(&thief->deque.lock);
-    for (size_t i = 0; i < unqueued; i++) weft__idle_mail(thief, loot[i]);
+    if (unqueued.count) weft__idle_inject(thief->runtime, &unqueued);
 
     weft__tally(&thief->counts.stolen, kept);
     weft__trace(thief, WEFT__TRACE_STEAL, victim);
@@ -64,7 +70,6 @@ static struct weft__worker *steal(struct weft__worker *thief, bool (*fit)(struct
     weft_runtime *runtime = thief->runtime;
     unsigned count = weft__slot_count(runtime);
     if (count == 1) return NULL; /* and draw no number, so that a shuffled run repeats */
-    if (count == 1) return NULL; /* and draws nothing, which would change a shuffled run */
     unsigned first = weft__random_below(thief, count);
     for (unsigned i = 0; i < count; i++) {
         struct weft__worker *victim = runtime->workers[(first + i) % count];
@@ -95,6 +100,32 @@ enum weft__search weft__search(struct weft__worker *thief) {
     if (!victim) return was_woken ? WEFT__NOT_WORTH_IT : WEFT__FOUND_NOTHING;
     weft__idle_end_search(thief, weft__deque_size(&victim->deque) || thief->loot_size > 1);
     return WEFT__FOUND_WORK;
+}
+
+bool weft__retreat(struct weft__worker *worker) {
+    /* Only downwards, so that two never swap their tasks. */
+    struct weft__worker *heir = NULL;
+    for (unsigned i = WEFT__MIN(worker->index, worker->runtime->worker_count); !heir && i-- > 0;) {
+        struct weft__worker *other = worker->runtime->workers[i];
+        if (weft__peek(&other->duty) == WEFT__AWAKE && !weft__peek(&other->stuck)) heir = other;
+    }
+    if (!heir || weft__peek(&worker->pinned_count)) return false;
+    weft_task *tasks[WEFT__MOST_STOLEN];
+    struct weft__tasks unqueued = {0};
+    while (weft__deque_size(&worker->deque)) {
+        weft__biased_enter(&worker->deque.lock);
+        size_t count = 0;
+        while (count < WEFT__MOST_STOLEN && (tasks[count] = weft__deque_pop(&worker->deque, false)))
+            count++;
+        weft__biased_exit(&worker->deque.lock);
+        weft__biased_visit(&heir->deque.lock);
+        deposit(heir, tasks, count, &unqueued);
+        weft__biased_depart(&heir->deque.lock);
+    }
+    if (unqueued.count) weft__idle_inject(worker->runtime, &unqueued);
+    weft__idle_mail(heir, NULL); /* it may have lain down meanwhile */
+    worker->loot_size = 0;
+    return true;
 }
 
 void weft__relieve_stuck(struct weft__worker *thief) {

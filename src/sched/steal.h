@@ -1,4 +1,4 @@
-/* Taking tasks from other workers. Both calls are for a worker at home. */
+/* Taking tasks from other workers. All calls are for a worker at home. */
 #ifndef WEFT_SCHED_STEAL_H
 #define WEFT_SCHED_STEAL_H
 
@@ -12,6 +12,10 @@ enum weft__search {
 
 /* For a worker that has run out of tasks. */
 enum weft__search weft__search(struct weft__worker *thief);
+
+/* For one that keeps meeting others at a lock: gives its ready tasks to another, if that is
+ * awake. The caller then rests. */
+bool weft__retreat(struct weft__worker *worker);
 
 /* For a busy one: takes a share of the tasks that wait behind a stuck worker. */
 void weft__relieve_stuck(struct weft__worker *thief);

@@ -31,6 +31,9 @@ enum {
 /* `claim` decides who ends a wait; wait_steps.h has the protocol. */
 enum { WEFT__NOT_WAITING = 0, WEFT__WAITING = 1 /* plus the wait's shield level */ };
 
+/* `woken`, of a plain thread. */
+enum { WEFT__THREAD_WAITS, WEFT__THREAD_WOKEN, WEFT__THREAD_SLEEPS };
+
 /* Where the task's state is. Only the worker that runs the task changes it. */
 enum weft__place {
     WEFT__UNSTARTED,

@@ -13,8 +13,11 @@
 #define TICK_TIME WEFT_US(50)
 /* Tasks whose turns are this long are worth the wake of another worker. */
 #define SLOW_TURN WEFT_US(10)
+/* Tasks whose turns are this short lose more at a contended lock than a second core gains. */
+#define TINY_TURN WEFT_US(4)
 
 enum {
+    COLLISION_RATIO = 32, /* turns for each meeting at a lock */
     LONGEST_INTERVAL = 256,
     VIRTUAL_INTERVAL = 64, /* fixed, so that runs repeat */
     BROOD_PATIENCE =
@@ -31,6 +34,10 @@ static void adapt(struct weft__worker *worker, int64_t now) {
     int64_t longest = WEFT__MIN(2 * pace->interval, LONGEST_INTERVAL);
     pace->interval = (unsigned)WEFT__MIN(TICK_TIME / turn + 1, longest);
     worker->slow = turn > SLOW_TURN;
+    bool crowded =
+        weft__collisions * COLLISION_RATIO > turns && now - pace->began < turns * TINY_TURN;
+    pace->crowded_ticks = crowded ? pace->crowded_ticks + 1 : 0;
+    weft__collisions = 0;
 
     if (!worker->runtime->can_bias) return;
     /* With the time in system calls at home, since the worker answers no visitor there either. */
@@ -73,7 +80,9 @@ void weft__tick(struct weft__worker *worker) {
     struct weft__tasks ready = {0};
     if (weft__wheel_may_be_due(&worker->wheel, worker->now))
         weft__wheel_expire(&worker->wheel, worker->now, &ready);
+    size_t timers = ready.count;
     weft__idle_collect(worker, &ready);
+    pace->had_mail |= ready.count != timers;
     weft__wake_all(&ready);
     struct weft__poller *poller = weft__peek(&worker->poller);
     if (poller) {

@@ -3,6 +3,7 @@
 
 #include <limits.h>
 
+#include "base/linger.h"
 #include "base/system.h"
 #include "sched/run.h"
 #include "sched/wait_steps.h"
@@ -10,8 +11,17 @@
 /* A deadline that was seen to pass stays passed, whatever another worker's cached time says. */
 #define EXPIRED INT64_MIN
 
-_Static_assert(sizeof(struct weft__timer) <= sizeof((struct weft__stack *)0)->timer,
-               "a stack has room for a timer");
+/* What other threads touch while a task with a stack waits. */
+struct WEFT__OVERLAY parked {
+    struct weft__op op; /* unless it is a select */
+    struct weft__timer timer;
+};
+
+_Static_assert(sizeof(struct parked) <= sizeof((struct weft__stack *)0)->wait, "a stack has room");
+
+WEFT__INLINE struct parked *parked_of(weft_task *task) {
+    return (struct parked *)task->stack->wait;
+}
 
 weft_task *weft__thread_task(void) {
     static _Thread_local weft_task thread = {.life = WEFT__THREAD, .deadline = WEFT_FOREVER};
@@ -37,20 +47,31 @@ int weft__wait_begin_slowly(const char *call) {
     return weft__wait_error(task, worker->now);
 }
 
-static void park_thread(weft_task *thread, int64_t limit) {
-    while (!weft__load(&thread->woken, acquire)) { /* pairs with wake_thread */
+static void sleep_until_woken(weft_task *thread, int64_t limit) {
+    while (weft__load(&thread->woken, acquire) != WEFT__THREAD_WOKEN) { /* pairs with wake_thread */
         if (limit != WEFT_FOREVER && weft__clock() >= limit) {
             if (weft__task_claim(thread)) return;
             limit = WEFT_FOREVER; /* the winner of the claim is about to wake it */
         }
-        weft__futex_wait(&thread->woken, 0, limit);
+        weft__futex_wait(&thread->woken, WEFT__THREAD_SLEEPS, limit);
     }
-    weft__poke(&thread->woken, 0);
+}
+
+static bool is_woken(void *thread) {
+    return weft__peek(&((weft_task *)thread)->woken);
+}
+
+static void park_thread(weft_task *thread, int64_t limit) {
+    static _Thread_local struct weft__patience patience;
+    weft__linger(&patience, is_woken, thread);
+    uint32_t state = WEFT__THREAD_WAITS;
+    if (weft__cas(&thread->woken, &state, WEFT__THREAD_SLEEPS)) sleep_until_woken(thread, limit);
+    weft__poke(&thread->woken, WEFT__THREAD_WAITS);
 }
 
 /* The loop of wait_steps.h. `tried` leaves out its first attempt. */
-WEFT__INLINE int run_wait(struct weft__op *ops, int count, const char *call, bool tried) {
-    struct weft__worker *worker = weft__this_worker();
+WEFT__INLINE int run_wait(struct weft__worker *worker, struct weft__op *ops, int count,
+                          const char *call, bool tried) {
     weft_task *task = weft__caller_on(worker);
     struct weft__wait wait = {.task = task,
                               .ops = ops,
@@ -58,7 +79,7 @@ WEFT__INLINE int run_wait(struct weft__op *ops, int count, const char *call, boo
                               .deadline = task->deadline,
                               .shield = task->shield,
                               .group = task->group,
-                              .timer = worker ? (struct weft__timer *)task->stack->timer : NULL};
+                              .timer = worker ? &parked_of(task)->timer : NULL};
     weft__wait_open(&wait);
     int outcome = tried ? WEFT__PENDING : weft__wait_attempt(&wait, worker);
     if (WEFT__LIKELY(worker) && outcome == WEFT__PENDING) {
@@ -80,9 +101,15 @@ WEFT__INLINE int run_wait(struct weft__op *ops, int count, const char *call, boo
 
 WEFT__INLINE int wait_for_one(const struct weft__op_type *type, void *object, void *data,
                               bool tried) {
-    struct weft__op op = {.type = type, .object = object, .data = data};
-    int outcome = run_wait(&op, 1, type->call, tried);
-    return outcome < 0 ? outcome : op.result;
+    struct weft__worker *worker = weft__this_worker();
+    struct weft__op on_thread;
+    struct weft__op *op = worker ? &parked_of(weft__caller_on(worker))->op : &on_thread;
+    op->result = 0;
+    op->type = type;
+    op->object = object;
+    op->data = data;
+    int outcome = run_wait(worker, op, 1, type->call, tried);
+    return outcome < 0 ? outcome : op->result;
 }
 
 int weft__wait_parked(const struct weft__op_type *type, void *object, void *data) {
@@ -108,7 +135,7 @@ int weft__wait_any(weft_op ops[], size_t count, const char *call) {
     if (error) return error;
     weft_task *task = weft__caller();
     task->arms = (uint16_t)WEFT__MIN(count, UINT16_MAX);
-    int outcome = run_wait((struct weft__op *)ops, (int)count, call, false);
+    int outcome = run_wait(weft__this_worker(), (struct weft__op *)ops, (int)count, call, false);
     task->arms = 0;
     return outcome;
 }

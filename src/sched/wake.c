@@ -12,8 +12,8 @@ WEFT__INLINE void wake_here(struct weft__worker *worker, weft_task *task) {
 }
 
 static void wake_thread(weft_task *thread) {
-    weft__store(&thread->woken, 1, release); /* pairs with park_thread */
-    weft__futex_wake(&thread->woken);
+    if (weft__swap(&thread->woken, WEFT__THREAD_WOKEN) == WEFT__THREAD_SLEEPS)
+        weft__futex_wake(&thread->woken);
 }
 
 static WEFT__NOINLINE void wake_anywhere(struct weft__worker *worker, struct weft__tasks *woken) {

@@ -18,6 +18,8 @@
  */
 #define VIRTUAL_EPOCH WEFT_SECONDS(1000000)
 
+enum { CROWDED_TICKS = 3 };
+
 static _Thread_local struct weft__worker *this_worker;
 
 /* The compiler must not keep a thread-local's address across a switch. The asm stops it from
@@ -120,10 +122,8 @@ static void fall_silent(struct weft__worker *worker) {
 }
 
 /* False when it is time to exit. */
-static bool await_work(struct weft__worker *worker) {
+static bool sleep_until_needed(struct weft__worker *worker, bool rest) {
     weft_runtime *runtime = worker->runtime;
-    enum weft__search search = weft__search(worker);
-    if (search == WEFT__FOUND_WORK) return true;
     int64_t deadline = worker->pace.trim_at;
     if (!runtime->config.virtual_time) {
         int64_t next = next_deadline(worker);
@@ -134,9 +134,24 @@ static bool await_work(struct weft__worker *worker) {
     if (deadline <= worker->pace.ended) return true;
     fall_silent(worker);
     weft__tally(&worker->counts.busy_time, worker->pace.ended - worker->pace.began);
-    bool stays = weft__idle_sleep(worker, deadline, search == WEFT__NOT_WORTH_IT);
+    bool stays = weft__idle_sleep(worker, deadline, rest);
     weft__tick_restart(worker);
     return stays;
+}
+
+static bool await_work(struct weft__worker *worker) {
+    enum weft__search search = weft__search(worker);
+    if (search == WEFT__FOUND_WORK) return true;
+    bool had_mail = worker->pace.had_mail;
+    worker->pace.had_mail = false;
+    if (had_mail && search == WEFT__FOUND_NOTHING && weft__idle_linger(worker)) return true;
+    return sleep_until_needed(worker, search == WEFT__NOT_WORTH_IT);
+}
+
+static bool is_in_the_way(struct weft__worker *worker) {
+    if (WEFT__LIKELY(worker->pace.crowded_ticks < CROWDED_TICKS)) return false;
+    worker->pace.crowded_ticks = 0;
+    return weft__retreat(worker);
 }
 
 /* A spare hands on all that it holds. False when its thread is to end. */
@@ -169,6 +184,8 @@ static void work(struct weft__worker *worker) {
         weft__tick(worker);
         if (WEFT__UNLIKELY(weft__peek(&worker->dismissed)))
             stays = step_aside(worker);
+        else if (is_in_the_way(worker))
+            stays = sleep_until_needed(worker, true);
         else
             stays = run_some(worker) || await_work(worker);
     }

@@ -7,6 +7,7 @@
 #include <weft/select.h>
 
 #include "base/lease.h"
+#include "base/linger.h"
 #include "base/pool.h"
 #include "context/switch.h"
 #include "sched/deque.h"
@@ -45,6 +46,9 @@ struct weft__pace {
     unsigned aged_brood, brood_turns, turns_left;
     size_t probe; /* the place in the ring of the task whose delay is being sampled */
     int64_t probe_began;
+    unsigned crowded_ticks; /* in a row, in which it kept meeting other workers at locks */
+    bool had_mail;          /* since it last ran dry */
+    struct weft__patience patience;
     int64_t trim_at;
     bool trimming, left_large_stack;
 };

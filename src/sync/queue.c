@@ -1,10 +1,11 @@
-/* A put hands its item straight to a waiting getter, so getters wait only on an empty queue.
+/* Serving waiters strictly in turn costs a switch per item. So when room or an item appears, the
+ * first waiter on that side, the heir, is woken to try again. Until it has, no other is woken, and
+ * running tasks may overtake. Each time they do is counted; at the bound they must queue up. An
+ * heir that fails goes back to the front, and one that succeeds wakes the next if there is more.
  *
- * Refilling a full queue from the first waiting putter on each get would cost a switch per item. So
- * a get wakes that putter, the heir, to try again. Until it has, no other is woken, and running
- * tasks may put. Each time they do is counted; at the bound they must queue up. An heir that fails
- * goes back to the front, and one that succeeds wakes the next if room is left. A rendezvous has no
- * room, and its gets take from the first putter. */
+ * A put into an empty queue hands its item straight to a waiting getter, unless it has been working
+ * through a crowd of them that way. A rendezvous has no room, so both its sides always hand over.
+ */
 #include <weft/queue.h>
 
 #include <stdlib.h>
@@ -12,16 +13,22 @@
 #include "sched/wait.h"
 #include "sync/store.h"
 
-enum { MOST_OVERTAKES = 1024 };
+enum { MOST_OVERTAKES = 1024, MOST_HANDOVERS = 8 };
+
+struct side {
+    struct weft__link *waiters;
+    unsigned overtakes;
+    bool has_heir;
+};
 
 struct weft_queue {
     struct weft__lease lease;
-    unsigned overtakes;
-    bool closed, has_heir;
-    bool freed;      /* by its user, and left for the heir to free */
+    struct side getters, putters;
+    unsigned handovers; /* since an item last came out of the store */
+    _Atomic bool closed;
+    bool freed;      /* by its user, and left for the last heir to free */
     size_t capacity; /* 0 for a rendezvous */
     size_t unfinished;
-    struct weft__link *getters, *putters;
     struct weft__store store;
     struct weft__link *joiners;
 };
@@ -74,74 +81,108 @@ WEFT__INLINE bool has_room(const weft_queue *queue) {
     return weft__store_count(&queue->store) < queue->capacity;
 }
 
-WEFT__INLINE bool is_contested(const weft_queue *queue) {
-    return queue->has_heir || queue->putters;
+WEFT__INLINE bool has_items(const weft_queue *queue) {
+    return weft__store_count(&queue->store) != 0;
 }
 
-WEFT__INLINE bool may_overtake(const weft_queue *queue) {
-    return WEFT__LIKELY(queue->overtakes < MOST_OVERTAKES) || !is_contested(queue);
+WEFT__INLINE bool is_closed(const weft_queue *queue) {
+    return WEFT__UNLIKELY(weft__peek(&queue->closed));
 }
 
-/* Room must never be left to sleeping putters alone. */
-WEFT__INLINE void name_heir(weft_queue *queue, struct weft__tasks *woken) {
-    if (queue->has_heir || !queue->putters || !has_room(queue)) return;
-    struct weft__op *heir = weft__waiters_claim(&queue->putters);
+WEFT__INLINE bool is_contested(const struct side *side) {
+    return side->has_heir || side->waiters;
+}
+
+WEFT__INLINE bool may_overtake(const weft_queue *queue, const struct side *side) {
+    return WEFT__LIKELY(side->overtakes < MOST_OVERTAKES) || !is_contested(side) ||
+           is_closed(queue);
+}
+
+WEFT__INLINE void count_overtake(struct side *side) {
+    side->overtakes = is_contested(side) ? side->overtakes + 1 : 0;
+}
+
+/* Room or items must never be left to sleeping waiters alone. */
+WEFT__INLINE void name_heir(struct side *side, struct weft__tasks *woken) {
+    struct weft__op *heir = side->has_heir ? NULL : weft__waiters_claim(&side->waiters);
     if (!heir) return;
     weft__op_retry(heir, woken);
-    queue->has_heir = true;
+    side->has_heir = true;
 }
 
-WEFT__INLINE int deliver(weft_queue *queue, const void *item, struct weft__tasks *woken) {
-    if (WEFT__UNLIKELY(queue->closed)) return -EPIPE;
-    struct weft__op *getter = weft__waiters_claim(&queue->getters);
+/* Claims the first waiter of a side, to hand over to it. */
+WEFT__INLINE struct weft__op *claim_first(struct side *side, struct weft__tasks *woken) {
+    struct weft__op *op = weft__waiters_claim(&side->waiters);
+    if (!op) return NULL;
+    weft__op_finish(op, 0, woken);
+    side->overtakes = 0;
+    return op;
+}
+
+WEFT__INLINE bool hands_over(weft_queue *queue) {
+    struct weft__link *first = queue->getters.waiters;
+    if (!first || queue->getters.has_heir) return false;
+    return first->next == first || !queue->capacity || ++queue->handovers <= MOST_HANDOVERS;
+}
+
+WEFT__INLINE int add_item(weft_queue *queue, const void *item, struct weft__tasks *woken) {
+    if (is_closed(queue)) return -EPIPE;
+    struct weft__op *getter = hands_over(queue) ? claim_first(&queue->getters, woken) : NULL;
     if (getter) {
         weft__copy_item(getter->data, item, queue->store.item_size);
-        weft__op_finish(getter, 0, woken);
-    } else if (!has_room(queue)) {
-        return -EAGAIN;
-    } else if (WEFT__UNLIKELY(!weft__store_add(&queue->store, item))) {
-        return -ENOMEM;
+    } else {
+        if (!has_room(queue)) return -EAGAIN;
+        if (WEFT__UNLIKELY(!weft__store_add(&queue->store, item))) return -ENOMEM;
+        name_heir(&queue->getters, woken);
     }
+    queue->unfinished++;
+    return 0;
+}
+
+WEFT__INLINE int take_item(weft_queue *queue, void *item, struct weft__tasks *woken) {
+    if (WEFT__LIKELY(has_items(queue))) {
+        weft__store_take(&queue->store, item);
+        queue->handovers = 0;
+        name_heir(&queue->putters, woken);
+        return 0;
+    }
+    struct weft__op *putter = queue->capacity ? NULL : claim_first(&queue->putters, woken);
+    if (!putter) return is_closed(queue) ? -EPIPE : -EAGAIN;
+    weft__copy_item(item, putter->data, queue->store.item_size);
     queue->unfinished++;
     return 0;
 }
 
 WEFT__INLINE int put_and_unlock(weft_queue *queue, const void *item) {
     struct weft__tasks woken = {0};
-    int result = may_overtake(queue) || queue->closed ? deliver(queue, item, &woken) : -EAGAIN;
-    if (!result && queue->capacity)
-        queue->overtakes = is_contested(queue) ? queue->overtakes + 1 : 0;
+    int result = may_overtake(queue, &queue->putters) ? add_item(queue, item, &woken) : -EAGAIN;
+    if (!result && queue->capacity) count_overtake(&queue->putters);
     unlock_and_wake(queue, &woken);
-    return result;
-}
-
-static int put_as_heir_and_unlock(weft_queue *queue, const void *item) {
-    struct weft__tasks woken = {0};
-    bool freed = queue->freed;
-    int result = deliver(queue, item, &woken);
-    if (!result) queue->overtakes = 0;
-    queue->has_heir = false;
-    name_heir(queue, &woken);
-    unlock_and_wake(queue, &woken);
-    if (freed) destroy(queue);
     return result;
 }
 
 WEFT__INLINE int get_and_unlock(weft_queue *queue, void *item) {
     struct weft__tasks woken = {0};
-    struct weft__op *putter;
-    int result = 0;
-    if (WEFT__LIKELY(weft__store_count(&queue->store))) {
-        weft__store_take(&queue->store, item);
-        name_heir(queue, &woken);
-    } else if (!queue->capacity && (putter = weft__waiters_claim(&queue->putters))) {
-        weft__copy_item(item, putter->data, queue->store.item_size);
-        weft__op_finish(putter, 0, &woken);
-        queue->unfinished++;
-    } else {
-        result = queue->closed ? -EPIPE : -EAGAIN;
-    }
+    int result = may_overtake(queue, &queue->getters) ? take_item(queue, item, &woken) : -EAGAIN;
+    if (!result && queue->capacity) count_overtake(&queue->getters);
     unlock_and_wake(queue, &woken);
+    return result;
+}
+
+static bool has_heir(const weft_queue *queue) {
+    return queue->getters.has_heir || queue->putters.has_heir;
+}
+
+static int try_as_heir_and_unlock(weft_queue *queue, struct side *side, void *item) {
+    struct weft__tasks woken = {0};
+    bool puts = side == &queue->putters;
+    int result = puts ? add_item(queue, item, &woken) : take_item(queue, item, &woken);
+    if (!result) side->overtakes = 0;
+    side->has_heir = false;
+    if (puts ? has_room(queue) : has_items(queue)) name_heir(side, &woken);
+    bool last = queue->freed && !has_heir(queue);
+    unlock_and_wake(queue, &woken);
+    if (last) destroy(queue);
     return result;
 }
 
@@ -166,13 +207,21 @@ WEFT__INLINE bool enlist_unless(bool ready, weft_queue *queue, struct weft__link
 }
 
 static bool try_put(struct weft__op *op) {
-    op->result = weft__op_is_retry(op) ? put_as_heir_and_unlock(lock(op->object), op->data)
-                                       : weft_queue_try_put(op->object, op->data);
+    weft_queue *queue = op->object;
+    op->result = weft__op_is_retry(op)
+                     ? try_as_heir_and_unlock(lock(queue), &queue->putters, op->data)
+                     : weft_queue_try_put(queue, op->data);
     return op->result != -EAGAIN;
 }
 
 static bool try_get(struct weft__op *op) {
-    op->result = weft_queue_try_get(op->object, op->data);
+    weft_queue *queue = op->object;
+    if (weft__op_is_retry(op))
+        op->result = try_as_heir_and_unlock(lock(queue), &queue->getters, op->data);
+    else /* Enlisting looks again under the lock, so an empty queue is not worth locking twice. */
+        op->result = has_items(queue) || !queue->capacity || is_closed(queue)
+                         ? weft_queue_try_get(queue, op->data)
+                         : -EAGAIN;
     return op->result != -EAGAIN;
 }
 
@@ -186,16 +235,16 @@ static bool try_join(struct weft__op *op) {
 
 static bool enlist_put(struct weft__op *op) {
     weft_queue *queue = lock(op->object);
-    bool fits =
-        queue->capacity ? has_room(queue) && may_overtake(queue) : has_partner(&queue->getters, op);
-    return enlist_unless(queue->closed || fits, queue, &queue->putters, op);
+    bool fits = queue->capacity ? has_room(queue) && may_overtake(queue, &queue->putters)
+                                : has_partner(&queue->getters.waiters, op);
+    return enlist_unless(is_closed(queue) || fits, queue, &queue->putters.waiters, op);
 }
 
 static bool enlist_get(struct weft__op *op) {
     weft_queue *queue = lock(op->object);
-    bool offers =
-        queue->capacity ? weft__store_count(&queue->store) != 0 : has_partner(&queue->putters, op);
-    return enlist_unless(queue->closed || offers, queue, &queue->getters, op);
+    bool offers = queue->capacity ? has_items(queue) && may_overtake(queue, &queue->getters)
+                                  : has_partner(&queue->putters.waiters, op);
+    return enlist_unless(is_closed(queue) || offers, queue, &queue->getters.waiters, op);
 }
 
 static bool enlist_join(struct weft__op *op) {
@@ -205,12 +254,12 @@ static bool enlist_join(struct weft__op *op) {
 
 static void withdraw_put(struct weft__op *op) {
     weft_queue *queue = op->object;
-    weft__waiters_withdraw_leased(&queue->lease, &queue->putters, op);
+    weft__waiters_withdraw_leased(&queue->lease, &queue->putters.waiters, op);
 }
 
 static void withdraw_get(struct weft__op *op) {
     weft_queue *queue = op->object;
-    weft__waiters_withdraw_leased(&queue->lease, &queue->getters, op);
+    weft__waiters_withdraw_leased(&queue->lease, &queue->getters.waiters, op);
 }
 
 static void withdraw_join(struct weft__op *op) {
@@ -244,8 +293,7 @@ int weft_queue_get(weft_queue *queue, void *item) {
     struct weft__worker *worker = weft__this_worker();
     int result = weft__wait_begin_on(&worker, __func__, 1);
     if (WEFT__UNLIKELY(result)) return result;
-    /* Enlisting looks again under the lock, so an empty queue is not worth locking twice. */
-    if (weft__store_count(&queue->store)) {
+    if (has_items(queue)) {
         weft__lease_lock(&queue->lease, weft__tenant_of(worker));
         if ((result = get_and_unlock(queue, item)) != -EAGAIN) return result;
     }
@@ -280,14 +328,18 @@ size_t weft_queue_size(const weft_queue *queue) {
 /* Returns whether an heir is still to come. */
 static bool close_queue(weft_queue *queue, bool freeing) {
     struct weft__tasks woken = {0};
-    bool has_heir = lock(queue)->has_heir;
-    queue->closed = true;
+    bool heir_to_come = has_heir(lock(queue));
+    weft__poke(&queue->closed, true);
     queue->freed = freeing;
-    weft__waiters_finish_all(&queue->getters, -EPIPE, &woken);
-    weft__waiters_finish_all(&queue->putters, -EPIPE, &woken);
+    /* Those behind an heir get what it will leave. */
+    for (struct weft__op *getter; weft__store_count(&queue->store) > queue->getters.has_heir &&
+                                  (getter = claim_first(&queue->getters, &woken));)
+        weft__store_take(&queue->store, getter->data);
+    weft__waiters_finish_all(&queue->getters.waiters, -EPIPE, &woken);
+    weft__waiters_finish_all(&queue->putters.waiters, -EPIPE, &woken);
     if (freeing) weft__waiters_finish_all(&queue->joiners, -EPIPE, &woken);
     unlock_and_wake(queue, &woken);
-    return has_heir;
+    return heir_to_come;
 }
 
 void weft_queue_close(weft_queue *queue) {
