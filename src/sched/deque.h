@@ -15,12 +15,14 @@
 #define WEFT_SCHED_DEQUE_H
 
 #include "base/biased_lock.h"
+#include "context/stack.h"
 #include "sched/task.h"
 
 enum {
     WEFT__BROODS = 256,
     WEFT__SMALL_RING = 256,
     WEFT__STREAK = 32,
+    WEFT__HANDOVER_WEIGHT = 11, /* in a streak: letting the ring run first makes for batches */
     WEFT__MOST_OWED = 256,
     WEFT__MOST_STOLEN = 256
 };
@@ -105,14 +107,20 @@ WEFT__INLINE void weft__deque_drop_newest_if_empty(struct weft__deque *deque) {
 
 /* With thousands of tasks, each is out of the cache and the TLB when its turn comes. */
 WEFT__INLINE void weft__deque_prefetch(struct weft__deque *deque) {
-    enum { STACK_AHEAD = 6, RECORD_AHEAD = 12 };
+    enum { STACK_AHEAD = 6, RECORD_AHEAD = 12, YIELD_LINES = 3, WAIT_LINES = 9 };
     if (deque->tail - deque->head <= RECORD_AHEAD) return;
     const weft_task *later = deque->ring[(deque->head + RECORD_AHEAD) & deque->mask];
     __builtin_prefetch(later, 1);
-    __builtin_prefetch(&later->deadline);
+    __builtin_prefetch(&later->awaits);
     const weft_task *soon = deque->ring[(deque->head + STACK_AHEAD) & deque->mask];
     if (weft__load(&soon->place, acquire) != WEFT__ON_STACK) return; /* weft__arrive */
-    for (size_t line = 0; line < 3; line++) __builtin_prefetch((char *)soon->sp + 64 * line, 1);
+    for (size_t line = 0; line < YIELD_LINES; line++)
+        __builtin_prefetch((char *)soon->sp + 64 * line, 1);
+    if (!soon->awaits) return;
+    for (size_t line = YIELD_LINES; line < WAIT_LINES; line++)
+        __builtin_prefetch((char *)soon->sp + 64 * line, 1);
+    for (size_t at = 0; at < sizeof *soon->stack; at += 64)
+        __builtin_prefetch((char *)soon->stack + at, 1);
 }
 
 /* The next task to run, or NULL. `hand_over` says that the last in the ring was just woken. */
@@ -127,7 +135,7 @@ WEFT__INLINE weft_task *weft__deque_pop(struct weft__deque *deque, bool hand_ove
         weft__deque_prefetch(deque);
         return deque->ring[deque->head++ & deque->mask];
     }
-    if (queued && ++deque->streak >= WEFT__STREAK)
+    if (queued && (deque->streak += deque->brood_count ? 1 : WEFT__HANDOVER_WEIGHT) >= WEFT__STREAK)
         deque->owed = (unsigned)WEFT__MIN(queued, WEFT__MOST_OWED);
     if (!deque->brood_count) return deque->ring[--deque->tail & deque->mask];
     weft_task *child = weft__tasks_pop(&deque->broods[weft__deque_newest(deque)].children);

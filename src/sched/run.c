@@ -96,6 +96,7 @@ struct weft__worker *weft__park(struct weft__worker *worker, weft_task *task) {
 WEFT__INLINE struct weft__worker *requeue(struct weft__worker *worker, weft_task *task,
                                           bool after_children) {
     struct weft__deque *deque = &worker->deque;
+    task->awaits = NULL;
     weft__biased_enter(&deque->lock);
     bool queued = (!after_children || WEFT__LIKELY(!deque->brood_count) ||
                    weft__deque_release_brood(deque, task)) &&

@@ -129,6 +129,8 @@ bool weft__then_begin(struct weft__worker **worker, weft_task *task, int *result
 bool weft__then_resume(struct weft__worker *worker, weft_task *task, int *result) {
     weft__poke(&task->place, WEFT__BETWEEN_STEPS);
     struct weft__wait wait = wait_of(task);
-    weft__wait_find_sleeper(&wait);
+    wait.sleeper = -1;
+    for (int i = 0; i < wait.count; i++)
+        if (weft__wait_op(&wait, i)->type->due) weft__wait_note_sleeper(&wait, i);
     return carry_on(worker, &wait, weft__wait_settle(&wait, worker), result);
 }

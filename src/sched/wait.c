@@ -140,12 +140,16 @@ int weft__wait_any(weft_op ops[], size_t count, const char *call) {
     return outcome;
 }
 
-void weft__hold_ops(weft_op ops[], size_t count, const char *call) {
+bool weft__hold_ops(weft_op ops[], size_t count, const char *call) {
+    bool held = false;
     for (size_t i = 0; i < count; i++) {
         struct weft__op *op = (struct weft__op *)&ops[i];
         if (!op->type) weft__misuse(call, "an op was not made by a weft_op_ call");
-        if (op->type->hold) op->type->hold(op, true);
+        if (WEFT__LIKELY(!op->type->hold)) continue;
+        op->type->hold(op, true);
+        held = true;
     }
+    return held;
 }
 
 void weft__release_ops(struct weft__op *ops, size_t count) {
@@ -158,9 +162,9 @@ void weft__release_ops(struct weft__op *ops, size_t count) {
 int weft_select(weft_op ops[], size_t count) {
     weft__task_worker(__func__);
     if (count == 0 || count > INT_MAX) return -EINVAL;
-    weft__hold_ops(ops, count, __func__);
+    bool held = weft__hold_ops(ops, count, __func__);
     int outcome = weft__wait_any(ops, count, __func__);
-    weft__release_ops((struct weft__op *)ops, count);
+    if (held) weft__release_ops((struct weft__op *)ops, count);
     return outcome;
 }
 

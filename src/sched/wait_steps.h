@@ -56,27 +56,25 @@ WEFT__INLINE bool weft__is_cancelled(weft_task *task, unsigned shield, struct we
     return (life & WEFT__CANCELLED && !shield) || weft__group_fails_owner(group, shield);
 }
 
-WEFT__INLINE void weft__wait_find_sleeper(struct weft__wait *wait) {
-    wait->sleeper = -1;
-    for (int i = 0; i < wait->count; i++) {
-        struct weft__op *op = weft__wait_op(wait, i);
-        if (op->type->due &&
-            (wait->sleeper < 0 || op->due < weft__wait_op(wait, wait->sleeper)->due))
-            wait->sleeper = i;
-    }
+WEFT__INLINE void weft__wait_note_sleeper(struct weft__wait *wait, int index) {
+    if (wait->sleeper < 0 ||
+        weft__wait_op(wait, index)->due < weft__wait_op(wait, wait->sleeper)->due)
+        wait->sleeper = index;
 }
 
 /* Readies the ops for a new wait. */
 WEFT__INLINE void weft__wait_open(struct weft__wait *wait) {
+    wait->sleeper = -1;
     for (int i = 0; i < wait->count; i++) {
         struct weft__op *op = weft__wait_op(wait, i);
         weft__poke(&op->state, WEFT__OP_IDLE);
         op->embedded = op == &wait->task->op;
         op->retried = false;
         op->task = wait->task;
-        if (op->type->due) op->due = op->type->due(op);
+        if (!op->type->due) continue;
+        op->due = op->type->due(op);
+        weft__wait_note_sleeper(wait, i);
     }
-    weft__wait_find_sleeper(wait);
 }
 
 /* When the clock ends the wait. */
@@ -159,8 +157,9 @@ WEFT__INLINE int weft__wait_settle(struct weft__wait *wait, struct weft__worker 
     return weft__wait_attempt(wait, worker);
 }
 
-/* Around a wait on ops that the user made. It is misuse of `call` if no weft_op_ call made one. */
-void weft__hold_ops(weft_op ops[], size_t count, const char *call);
+/* Around a wait on ops that the user made. It is misuse of `call` if no weft_op_ call made one.
+ * Holding returns whether there is anything to release. */
+bool weft__hold_ops(weft_op ops[], size_t count, const char *call);
 void weft__release_ops(struct weft__op *ops, size_t count);
 
 #endif
