@@ -29,17 +29,25 @@ struct weft__biased_lock {
 
 void weft__biased_enter_shared(struct weft__biased_lock *lock);
 
-WEFT__INLINE void weft__biased_enter(struct weft__biased_lock *lock) {
+/* False, with `inside` still raised, unless the lock is biased. */
+WEFT__INLINE bool weft__biased_step_in(struct weft__biased_lock *lock) {
     /* Relaxed, both: the visitor's weft__fence_all_threads orders them. */
     weft__store(&lock->inside, true, relaxed);
     weft__compiler_fence();
-    if (WEFT__UNLIKELY(weft__load(&lock->mode, relaxed) != WEFT__BIASED))
-        weft__biased_enter_shared(lock);
+    return WEFT__LIKELY(weft__load(&lock->mode, relaxed) == WEFT__BIASED);
+}
+
+WEFT__INLINE void weft__biased_step_out(struct weft__biased_lock *lock) {
+    weft__store(&lock->inside, false, release); /* pairs with weft__biased_try_visit */
+}
+
+WEFT__INLINE void weft__biased_enter(struct weft__biased_lock *lock) {
+    if (!weft__biased_step_in(lock)) weft__biased_enter_shared(lock);
 }
 
 WEFT__INLINE void weft__biased_exit(struct weft__biased_lock *lock) {
     if (WEFT__LIKELY(weft__peek(&lock->inside)))
-        weft__store(&lock->inside, false, release); /* pairs with weft__biased_try_visit */
+        weft__biased_step_out(lock);
     else
         weft__spin_unlock_as(&lock->word, 0);
 }

@@ -50,6 +50,20 @@ WEFT__INLINE bool weft__lease_enter_as_tenant(struct weft__lease *lease,
     return true;
 }
 
+/* For the shortest paths, which call nothing: true, with the data guarded until
+ * weft__lease_step_out, if the caller is the tenant and has the bias. */
+WEFT__INLINE bool weft__lease_step_in(struct weft__lease *lease, struct weft__tenant *caller) {
+    if (weft__biased_step_in(&caller->lock) && WEFT__LIKELY(weft__peek(&lease->tenant) == caller))
+        return true;
+    weft__biased_step_out(&caller->lock);
+    return false;
+}
+
+WEFT__INLINE void weft__lease_step_out(struct weft__tenant *caller) {
+    caller->entries++;
+    weft__biased_step_out(&caller->lock);
+}
+
 /* `caller` is NULL for a thread that is no tenant. A try never waits for a holder. */
 WEFT__INLINE bool weft__lease_try_lock(struct weft__lease *lease, struct weft__tenant *caller) {
     return weft__lease_enter_as_tenant(lease, caller) ||

@@ -35,7 +35,7 @@ int weft__wait_error(weft_task *task, int64_t now) {
     return -ETIMEDOUT;
 }
 
-int weft__wait_begin_slowly(const char *call) {
+int weft__wait_begin_slowly(const char *call, int cost) {
     struct weft__worker *worker = weft__this_worker();
     if (!worker) {
         weft_task *thread = weft__thread_task();
@@ -43,6 +43,7 @@ int weft__wait_begin_slowly(const char *call) {
     }
     weft_task *task = weft__peek(&worker->current);
     weft__check_may_park(worker, call);
+    weft__tally(&worker->budget, -cost);
     if (weft__peek(&worker->budget) <= 0) worker = weft__take_turns(worker, task);
     return weft__wait_error(task, worker->now);
 }

@@ -41,19 +41,24 @@ WEFT__INLINE bool weft__task_is_alerted(struct weft__worker *worker, weft_task *
 /* What a wait of the calling task or thread would fail with at the time `now`, or 0. */
 int weft__wait_error(weft_task *task, int64_t now);
 
-int weft__wait_begin_slowly(const char *call);
+int weft__wait_begin_slowly(const char *call, int cost);
+
+/* The common case of weft__wait_begin_on. If it is false, nothing was spent. */
+WEFT__INLINE bool weft__wait_begins_at_once(struct weft__worker *worker, int cost) {
+    if (WEFT__UNLIKELY(!worker)) return false;
+    int budget = weft__peek(&worker->budget) - cost;
+    if (WEFT__UNLIKELY(budget <= 0 || weft__task_is_alerted(worker, weft__caller_on(worker))))
+        return false;
+    weft__poke(&worker->budget, budget);
+    return true;
+}
 
 /* What every call that waits does first. It spends `cost` of the task's budget and yields if that
  * is gone: 1 for a few instructions, WEFT__SYSTEM_CALL_COST for a system call. Returns 0,
  * -ECANCELED or -ETIMEDOUT. Any thread. `*worker` is weft__this_worker(), before and after. */
 WEFT__INLINE int weft__wait_begin_on(struct weft__worker **worker, const char *call, int cost) {
-    if (WEFT__LIKELY(*worker)) {
-        int budget = weft__peek(&(*worker)->budget) - cost;
-        weft__poke(&(*worker)->budget, budget);
-        if (WEFT__LIKELY(budget > 0 && !weft__task_is_alerted(*worker, weft__caller_on(*worker))))
-            return 0;
-    }
-    int error = weft__wait_begin_slowly(call);
+    if (weft__wait_begins_at_once(*worker, cost)) return 0;
+    int error = weft__wait_begin_slowly(call, cost);
     *worker = weft__this_worker();
     return error;
 }

@@ -20,14 +20,15 @@
 
 enum { CROWDED_TICKS = 3 };
 
-static _Thread_local struct weft__worker *this_worker;
+extern _Thread_local struct weft__worker *weft__worker_of_thread;
+__attribute__((used)) _Thread_local struct weft__worker *weft__worker_of_thread;
 
-/* The compiler must not keep a thread-local's address across a switch. The asm stops it from
- * finding, even at link time, that this function could be merged with an earlier call. */
+#ifdef WEFT__WORKER_BY_CALL
 WEFT__NOINLINE struct weft__worker *weft__this_worker(void) {
     __asm__ volatile("");
-    return this_worker;
+    return weft__worker_of_thread;
 }
+#endif
 
 /* Runs the current task. */
 static void run(struct weft__worker *worker, weft_task *task, struct weft__stack *stack) {
@@ -192,7 +193,7 @@ static void work(struct weft__worker *worker) {
 }
 
 void weft__worker_run(struct weft__worker *worker) {
-    this_worker = worker;
+    weft__worker_of_thread = worker;
     worker->errno_at = &errno;
     worker->exceptions = weft__exceptions_of_thread();
     weft__poke(&worker->thread_id, gettid());
@@ -209,7 +210,7 @@ void weft__worker_run(struct weft__worker *worker) {
     if (poller) poller->calls->retire(poller);
     pthread_sigmask(SIG_SETMASK, &earlier_mask, NULL);
     if (lends_signal_stack) weft__signal_stack_stop_using();
-    this_worker = NULL;
+    weft__worker_of_thread = NULL;
 }
 
 static void *worker_thread(void *arg) {
@@ -221,7 +222,7 @@ static void *worker_thread(void *arg) {
 }
 
 static const char *overflowed(const char *address, const struct weft__stack **stack) {
-    struct weft__worker *worker = this_worker;
+    struct weft__worker *worker = weft__this_worker();
     weft_task *task = worker ? worker->occupant : NULL;
     if (!task || task == &worker->home || !weft__stack_guards(task->stack, address)) return NULL;
     *stack = task->stack;

@@ -133,8 +133,21 @@ struct WEFT__OWN_LINE weft__worker {
     WEFT__OWN_LINE struct weft__wheel wheel;
 };
 
-/* The calling thread's worker, or NULL. Ask again after anything that may wait. */
+/* The calling thread's worker, or NULL. Ask again after anything that may wait: the volatile asm
+ * keeps the compiler from reusing an earlier answer, or the thread-local's address. */
+#if defined(__x86_64__) && !defined(WEFT__ATOMIC_SHIM)
+WEFT__INLINE struct weft__worker *weft__this_worker(void) {
+    struct weft__worker *worker;
+    __asm__ volatile("mov weft__worker_of_thread@gottpoff(%%rip), %0; mov %%fs:(%0), %0"
+                     : "=r"(worker)
+                     :
+                     : "memory");
+    return worker;
+}
+#else
 struct weft__worker *weft__this_worker(void);
+#define WEFT__WORKER_BY_CALL
+#endif
 
 /* NULL without memory. */
 struct weft__worker *weft__worker_new(weft_runtime *runtime, unsigned index);

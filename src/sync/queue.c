@@ -218,7 +218,7 @@ static bool try_get(struct weft__op *op) {
     weft_queue *queue = op->object;
     if (weft__op_is_retry(op))
         op->result = try_as_heir_and_unlock(lock(queue), &queue->getters, op->data);
-    else /* Enlisting looks again under the lock, so an empty queue is not worth locking twice. */
+    else
         op->result = has_items(queue) || !queue->capacity || is_closed(queue)
                          ? weft_queue_try_get(queue, op->data)
                          : -EAGAIN;
@@ -280,24 +280,55 @@ int weft_queue_try_get(weft_queue *queue, void *item) {
     return get_and_unlock(lock(queue), item);
 }
 
+static WEFT__NOINLINE int put_begun(weft_queue *queue, const void *item) {
+    int result = put_and_unlock(lock(queue), item);
+    return result == -EAGAIN ? weft__wait_parked(&put_op, queue, (void *)item) : result;
+}
+
+static WEFT__NOINLINE int get_begun(weft_queue *queue, void *item) {
+    int result = get_and_unlock(lock(queue), item);
+    return result == -EAGAIN ? weft__wait_parked(&get_op, queue, item) : result;
+}
+
+/* Whether `side` can move a word with nobody to wake on the `other`. That is the usual call on a
+ * busy queue, and on its own it needs no stack frame. */
+WEFT__INLINE bool is_routine(const weft_queue *queue, const struct side *side,
+                             const struct side *other) {
+    return WEFT__LIKELY(queue->store.is_word_ring && side->overtakes < MOST_OVERTAKES &&
+                        (!other->waiters || other->has_heir));
+}
+
 int weft_queue_put(weft_queue *queue, const void *item) {
     struct weft__worker *worker = weft__this_worker();
-    int result = weft__wait_begin_on(&worker, __func__, 1);
-    if (WEFT__UNLIKELY(result)) return result;
-    weft__lease_lock(&queue->lease, weft__tenant_of(worker));
-    result = put_and_unlock(queue, item);
-    return result == -EAGAIN ? weft__wait_parked(&put_op, queue, (void *)item) : result;
+    if (!weft__wait_begins_at_once(worker, 1)) return weft__wait(&put_op, queue, (void *)item);
+    struct weft__tenant *tenant = worker->tenant;
+    if (!weft__lease_step_in(&queue->lease, tenant)) return put_begun(queue, item);
+    bool routine = is_routine(queue, &queue->putters, &queue->getters) && !is_closed(queue) &&
+                   has_room(queue) && weft__store_count(&queue->store) < queue->store.room;
+    if (routine) {
+        queue->unfinished++;
+        count_overtake(&queue->putters);
+        weft__ring_add(&queue->store, item, sizeof(uint64_t));
+    }
+    weft__lease_step_out(tenant);
+    return routine ? 0 : put_begun(queue, item);
 }
 
 int weft_queue_get(weft_queue *queue, void *item) {
     struct weft__worker *worker = weft__this_worker();
-    int result = weft__wait_begin_on(&worker, __func__, 1);
-    if (WEFT__UNLIKELY(result)) return result;
-    if (has_items(queue)) {
-        weft__lease_lock(&queue->lease, weft__tenant_of(worker));
-        if ((result = get_and_unlock(queue, item)) != -EAGAIN) return result;
+    if (!weft__wait_begins_at_once(worker, 1)) return weft__wait(&get_op, queue, item);
+    /* Enlisting looks again under the lock, so an empty queue is not worth locking twice. */
+    if (!has_items(queue)) return weft__wait_parked(&get_op, queue, item);
+    struct weft__tenant *tenant = worker->tenant;
+    if (!weft__lease_step_in(&queue->lease, tenant)) return get_begun(queue, item);
+    bool routine = is_routine(queue, &queue->getters, &queue->putters) && has_items(queue);
+    if (routine) {
+        queue->handovers = 0;
+        count_overtake(&queue->getters);
+        weft__ring_take(&queue->store, item, sizeof(uint64_t));
     }
-    return weft__wait_parked(&get_op, queue, item);
+    weft__lease_step_out(tenant);
+    return routine ? 0 : get_begun(queue, item);
 }
 
 weft_op weft_op_put(weft_queue *queue, const void *item) {

@@ -34,7 +34,7 @@ bool weft__store_resize(struct weft__store *store, size_t room) {
     size_t count = weft__store_count(store);
     if (count) {
         size_t unwrapped = WEFT__MIN(count, store->room - (store->head & (store->room - 1)));
-        memcpy(slots, weft__store_slot(store, 0), unwrapped * store->slot_size);
+        memcpy(slots, weft__store_slot(store, 0, store->slot_size), unwrapped * store->slot_size);
         memcpy(slots + unwrapped * store->slot_size, store->slots,
                (count - unwrapped) * store->slot_size);
     }
@@ -42,6 +42,8 @@ bool weft__store_resize(struct weft__store *store, size_t room) {
     store->slots = slots;
     store->head = 0;
     store->room = room;
+    store->is_word_ring = store->order == WEFT__FIFO && store->item_size == sizeof(uint64_t) &&
+                          room <= store->least_room;
     return true;
 }
 
@@ -67,6 +69,7 @@ WEFT__INLINE void move_slot(const struct weft__store *store, char *to, const cha
 
 void weft__heap_add(struct weft__store *store, const void *item) {
     size_t hole = weft__store_count(store);
+    weft__poke(&store->count, hole + 1);
     /* Being the newest, it stays behind its equals. */
     for (size_t parent; hole; hole = parent) {
         parent = (hole - 1) / HEAP_ARITY;

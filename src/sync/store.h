@@ -18,7 +18,8 @@ struct weft__store {
     enum weft__order order;
     size_t least_room; /* below which shrinking is not worth it */
     int (*compare)(const void *, const void *);
-    uint64_t serial; /* orders items of equal priority */
+    bool is_word_ring; /* first in, first out, of words, and too small to shrink */
+    uint64_t serial;   /* orders items of equal priority */
 };
 
 /* False if `item_size` is beyond all reason. */
@@ -44,8 +45,21 @@ WEFT__INLINE size_t weft__store_count(const struct weft__store *store) {
     return weft__peek(&store->count);
 }
 
-WEFT__INLINE char *weft__store_slot(const struct weft__store *store, size_t index) {
-    return store->slots + ((store->head + index) & (store->room - 1)) * store->slot_size;
+WEFT__INLINE char *weft__store_slot(const struct weft__store *store, size_t index, size_t size) {
+    return store->slots + ((store->head + index) & (store->room - 1)) * size;
+}
+
+WEFT__INLINE void weft__ring_add(struct weft__store *store, const void *item, size_t size) {
+    size_t count = weft__store_count(store);
+    weft__poke(&store->count, count + 1);
+    weft__copy_item(weft__store_slot(store, count, size), item, size);
+}
+
+WEFT__INLINE void weft__ring_take(struct weft__store *store, void *item, size_t size) {
+    const char *slot = weft__store_slot(store, 0, size);
+    store->head++;
+    weft__poke(&store->count, weft__store_count(store) - 1);
+    weft__copy_item(item, slot, size);
 }
 
 /* False without memory. */
@@ -56,22 +70,22 @@ WEFT__INLINE bool weft__store_add(struct weft__store *store, const void *item) {
     if (WEFT__UNLIKELY(store->order == WEFT__BY_PRIORITY))
         weft__heap_add(store, item);
     else
-        weft__copy_item(weft__store_slot(store, count), item, store->item_size);
-    weft__poke(&store->count, count + 1);
+        weft__ring_add(store, item, store->item_size);
     return true;
 }
 
 /* It must not be empty. */
 WEFT__INLINE void weft__store_take(struct weft__store *store, void *item) {
     size_t count = weft__store_count(store) - 1;
-    weft__poke(&store->count, count);
     if (WEFT__LIKELY(store->order == WEFT__FIFO)) {
-        weft__copy_item(item, weft__store_slot(store, 0), store->item_size);
-        store->head++;
-    } else if (store->order == WEFT__LIFO) {
-        weft__copy_item(item, weft__store_slot(store, count), store->item_size);
+        weft__ring_take(store, item, store->item_size);
     } else {
-        weft__heap_take(store, item);
+        weft__poke(&store->count, count);
+        if (store->order == WEFT__LIFO)
+            weft__copy_item(item, weft__store_slot(store, count, store->item_size),
+                            store->item_size);
+        else
+            weft__heap_take(store, item);
     }
     if (WEFT__UNLIKELY(store->room > store->least_room) && count < store->room / 8)
         weft__store_resize(store, store->room / 2);

@@ -1,3 +1,4 @@
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -199,4 +200,52 @@ VIRTUAL_TEST(queue, a_rendezvous_needs_a_partner_other_than_oneself) {
     CHECK_EQ(weft_select(ops, 2), 0);
     CHECK_EQ(weft_join(getter), 5);
     weft_queue_free(the_queue);
+}
+
+VIRTUAL_TEST(queue, a_crowd_of_getters_is_served_in_order_even_across_a_close) {
+    enum { GETTERS = 100, PUT = 60 };
+    for (int closes_at_once = 0; closes_at_once < 2; closes_at_once++) {
+        the_queue = weft_queue_new(sizeof(int), WEFT_UNBOUNDED);
+        weft_task *getters[GETTERS];
+        for (int i = 0; i < GETTERS; i++) getters[i] = weft_spawn(get_number, NULL);
+        settle();
+        for (intptr_t i = 0; i < PUT; i++) CHECK_OK(put_number((void *)i));
+        if (!closes_at_once) settle();
+        weft_queue_close(the_queue);
+        weft_queue_free(the_queue);
+        int sum = 0;
+        for (int i = 0; i < GETTERS; i++) {
+            int result = weft_join(getters[i]);
+            CHECK(i < PUT ? result == i || (closes_at_once && result >= 0) : result == -EPIPE);
+            sum += i < PUT ? result : 0;
+        }
+        CHECK_EQ(sum, PUT * (PUT - 1) / 2);
+    }
+}
+
+static int put_words(void *arg) {
+    for (long i = 0; i < 20000; i++) CHECK_OK(weft_queue_put(arg, &i));
+    return 0;
+}
+
+static void *put_words_on_thread(void *arg) {
+    put_words(arg);
+    return NULL;
+}
+
+TASK_TEST(queue, a_busy_one_loses_nothing_to_a_thread_that_joins_in) {
+    weft_queue *queue = weft_queue_new(sizeof(long), 128);
+    WEFT_GROUP(group, 0);
+    for (int i = 0; i < 4; i++) CHECK_OK(weft_group_spawn(&group, put_words, queue));
+    pthread_t thread;
+    long sum = 0;
+    for (long i = 0, item; i < 5L * 20000; i++) {
+        if (i == 40000) CHECK_OK(pthread_create(&thread, NULL, put_words_on_thread, queue));
+        CHECK_OK(weft_queue_get(queue, &item));
+        sum += item;
+    }
+    CHECK_EQ(sum, 5L * 20000 * 19999 / 2);
+    CHECK_OK(weft_group_join(&group));
+    pthread_join(thread, NULL);
+    weft_queue_free(queue);
 }
