@@ -1,6 +1,7 @@
 #include "channels.h"
 
 #include <search.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -34,7 +35,7 @@ static struct channel *find_channel(struct channels *channels, struct text name)
 }
 
 static void release(struct message *message) {
-    if (--message->holders > 0) return;
+    if (atomic_fetch_sub(&message->holders, 1) > 1) return;
     buffer_free(&message->bytes);
     free(message);
 }

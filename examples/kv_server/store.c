@@ -165,7 +165,8 @@ static struct entry *fit_entry(const struct place *place, size_t value_size) {
     if (size == old_size) return *place->link;
 
     size_t growth = size - old_size; /* it wraps around to shrink */
-    bool fits = (place->store->bytes += growth) <= STORE_MOST_BYTES || size < old_size;
+    size_t total = atomic_fetch_add(&place->store->bytes, growth) + growth;
+    bool fits = total <= STORE_MOST_BYTES || size < old_size;
     struct entry *entry = fits ? realloc(*place->link, size) : NULL;
     if (!entry) {
         place->store->bytes -= growth;
