@@ -31,7 +31,8 @@ struct capture {
     pid_t thread;
     struct weft__registers registers;
     char *bytes;
-    size_t size; /* 0 until something is captured */
+    size_t size;
+    bool taken; /* the registers stay 0 if the host does not show them */
 };
 
 struct borrowing {
@@ -52,8 +53,8 @@ static bool still_on(struct weft__turn turn) {
 
 static void copy_stack(struct capture *capture, struct weft__registers registers) {
     capture->registers = registers;
-    size_t size = weft__copy_readable(capture->bytes, registers.sp, COPY_SIZE);
-    capture->size = still_on(capture->turn) ? size : 0;
+    capture->size = weft__copy_readable(capture->bytes, registers.sp, COPY_SIZE);
+    capture->taken = still_on(capture->turn);
 }
 
 static bool capture_sleeper(struct capture *capture) {
@@ -61,7 +62,11 @@ static bool capture_sleeper(struct capture *capture) {
     char line[256];
     char again[sizeof line];
     snprintf(path, sizeof path, "/proc/self/task/%d/syscall", (int)capture->thread);
-    if (weft__read_text(path, line, sizeof line) <= 0) return false;
+    ssize_t length = weft__read_text(path, line, sizeof line);
+    /* A process that has changed its user may not read that file. */
+    if (length == -EACCES)
+        capture->taken = weft__thread_is_asleep(capture->thread) && still_on(capture->turn);
+    if (length <= 0) return capture->taken;
 
     /* It is "running", or else numbers that end with these two. */
     uintptr_t sp = 0;
@@ -73,8 +78,8 @@ static bool capture_sleeper(struct capture *capture) {
     if (!sp) return false;
     copy_stack(capture, (struct weft__registers){.pc = pc, .sp = sp});
     if (weft__read_text(path, again, sizeof again) <= 0 || strcmp(line, again) != 0)
-        capture->size = 0;
-    return capture->size != 0;
+        capture->taken = false;
+    return capture->taken;
 }
 
 static void on_timer(int number, siginfo_t *info, void *context) {
@@ -156,16 +161,15 @@ static void clear_timer(struct borrowing *borrowing) {
 static enum weft__activity watch(struct capture *asleep, struct capture *computing,
                                  int64_t deadline) {
     struct borrowing borrowing = {0};
-    bool may_borrow = true;
     while (still_on(asleep->turn) && !capture_sleeper(asleep)) {
-        if (!borrowing.signal && may_borrow) may_borrow = set_timer(&borrowing, computing);
+        if (!borrowing.signal && !set_timer(&borrowing, computing)) break;
         uint32_t seen = weft__load(&state, seq_cst);
         int64_t now = weft__clock();
         if (now >= deadline || (borrowing.signal && seen == CAPTURED)) break;
         weft__futex_wait(&state, seen, now + LOOK_PERIOD);
     }
     clear_timer(&borrowing);
-    return asleep->size ? WEFT__IN_KERNEL : computing->size ? WEFT__COMPUTING : WEFT__UNSEEN;
+    return asleep->taken ? WEFT__IN_KERNEL : computing->taken ? WEFT__COMPUTING : WEFT__UNSEEN;
 }
 
 enum weft__activity weft__sample(struct weft__unwinder *unwinder, struct weft__turn turn,
@@ -177,8 +181,8 @@ enum weft__activity weft__sample(struct weft__unwinder *unwinder, struct weft__t
     struct capture asleep = {.turn = turn, .thread = thread, .bytes = bytes};
     struct capture computing = {.turn = turn, .thread = thread, .bytes = bytes + COPY_SIZE};
     enum weft__activity activity = watch(&asleep, &computing, deadline);
-    if (activity != WEFT__UNSEEN) {
-        const struct capture *found = activity == WEFT__IN_KERNEL ? &asleep : &computing;
+    const struct capture *found = activity == WEFT__IN_KERNEL ? &asleep : &computing;
+    if (found->taken && found->registers.pc) {
         struct weft__stack_view stack = {found->bytes, found->registers.sp, found->size};
         weft__unwind(unwinder, &stack, found->registers, out);
     }

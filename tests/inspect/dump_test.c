@@ -203,7 +203,7 @@ static int churn(void *depth) {
     weft_group_open(&group, WEFT_KEEP_GOING);
     for (int i = 0; i < 4; i++)
         CHECK_OK(weft_group_spawn_with(&group, &(weft_task_options){.name = "churn"}, churn,
-                                       (char *)depth - 1, NULL));
+                                       (void *)((uintptr_t)depth - 1), NULL));
     weft_yield();
     weft_group_close(&group);
     return 0;

@@ -1,4 +1,7 @@
 
+#include <sys/socket.h>
+#include <unistd.h>
+
 #include "helpers.h"
 #include "support/run.h"
 
@@ -52,6 +55,29 @@ TASK_TEST(metrics, count_the_blocking_pool) {
     CHECK_EQ(weft_blocking(see_own_job, weft_runtime_current()), 1);
     CHECK_EQ(snapshot().blocking.threads, 1);
     CHECK_EQ(snapshot().files.threads, 0);
+}
+
+static int read_a_byte(void *stream) {
+    return (int)weft_read(stream, &(char){0}, 1);
+}
+
+TASK_TEST(metrics, count_io_and_who_completed_it) {
+    int ends[2];
+    CHECK_OK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+    weft_stream *stream;
+    CHECK_OK(weft_stream_from_fd(&stream, ends[0]));
+    weft_task *reader = weft_spawn(read_a_byte, stream);
+    free(dump_showing(weft_runtime_current(), "waiting in weft_read"));
+    CHECK_EQ(write(ends[1], "", 1), 1);
+    CHECK_EQ(weft_join(reader), 1);
+
+    weft_metrics seen = snapshot();
+    CHECK_GE(seen.io_submitted, 1);
+    CHECK_GE(seen.io_completed, 1);
+    CHECK_LE(seen.io_completed_by_io_thread, seen.io_completed);
+    if (seen.io == WEFT_IO_THREAD) CHECK_EQ(seen.io_completed_by_io_thread, seen.io_completed);
+    weft_close(stream);
+    close(ends[1]);
 }
 
 static int set_flag(void *flag) {

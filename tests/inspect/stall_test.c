@@ -1,4 +1,5 @@
 #include <poll.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "helpers.h"
@@ -35,6 +36,17 @@ Test(stall, finds_a_sleeping_task_without_waking_it) {
     stall_once(2, block_until_released);
     CHECK_LOGGED("stall: unnamed task 0x", ", asleep in the kernel, in ",
                  "poll < poll_with_big_frame < block_until_released");
+}
+
+Test(stall, tells_that_a_task_sleeps_after_privileges_are_dropped) {
+    need_samples();
+    bool is_root = geteuid() == 0;
+    if (is_root && seteuid(65534) != 0) cr_skip_test("there is no other user");
+    CHECK_OK(prctl(PR_SET_DUMPABLE, 0));
+    stall_once(1, block_until_released);
+    CHECK_LOGGED("stall: ", ", asleep in the kernel; its function is block_until_released");
+    if (is_root) CHECK_OK(seteuid(0));
+    CHECK_OK(prctl(PR_SET_DUMPABLE, 1));
 }
 
 static atomic_int signals_seen;

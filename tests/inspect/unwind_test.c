@@ -52,7 +52,7 @@ VIRTUAL_TEST(unwind, agrees_with_libc_through_frames_of_libc) {
 }
 
 FRAME static int recurse(void *depth) {
-    return keep(depth ? recurse((char *)depth - 1) : wait_forever(NULL));
+    return keep(depth ? recurse((void *)((uintptr_t)depth - 1)) : wait_forever(NULL));
 }
 
 VIRTUAL_TEST(unwind, marks_a_backtrace_that_is_cut) {

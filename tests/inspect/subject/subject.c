@@ -7,7 +7,8 @@ static weft_event never;
 static const char *path;
 
 FRAME static int hold_buffer(int ticket) {
-    char *volatile buffer = malloc(100);
+    char *buffer = malloc(100);
+    __asm__ volatile("" : : "r"(&buffer) : "memory"); /* keeps it in the frame */
     int result = weft_event_wait(&never);
     free(buffer);
     return keep(result + keep(ticket));
@@ -72,7 +73,7 @@ static int print_metrics(void *unused) {
 static int tree(void *depth) {
     if (!depth) return weft_sleep(WEFT_US(10));
     weft_task *tasks[4];
-    for (size_t i = 0; i < 4; i++) tasks[i] = weft_spawn(tree, (char *)depth - 1);
+    for (size_t i = 0; i < 4; i++) tasks[i] = weft_spawn(tree, (void *)((uintptr_t)depth - 1));
     return weft_gather(tasks, 4, NULL, 0);
 }
 
