@@ -90,7 +90,7 @@ static struct reader take(struct reader *reader, uint64_t size) {
 static uint64_t read_fixed(struct reader *reader, size_t size) {
     uint64_t value = 0;
     struct reader bytes = take(reader, size);
-    if (!bytes.failed) memcpy(&value, (const void *)bytes.at, size);
+    if (bytes.at && !bytes.failed) memcpy(&value, (const void *)bytes.at, size);
     return value;
 }
 

@@ -154,6 +154,7 @@ static void clear_timer(struct borrowing *borrowing) {
          seen = ARMED)
         weft__futex_wait(&state, CAPTURING, WEFT_FOREVER);
     replace_handler(borrowing->signal, &borrowed, &unhandled);
+    request = NULL;
     weft__store(&state, FREE, seq_cst);
 }
 

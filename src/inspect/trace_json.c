@@ -31,7 +31,8 @@ static size_t kept_in(const struct weft__trace *trace, const struct weft__trace_
 /* The oldest that is kept has index 0. */
 static struct weft__event_record *event_at(const struct weft__trace *trace,
                                            const struct weft__trace_lane *lane, size_t index) {
-    return &lane->events[(lane->count - kept_in(trace, lane) + index) % trace->room];
+    size_t kept = kept_in(trace, lane);
+    return &lane->events[kept ? (lane->count + index) % kept : 0];
 }
 
 static int compare_by_task(const void *left, const void *right) {
