@@ -6,6 +6,7 @@
 #include "base/compiler.h"
 
 #if WEFT__ASAN
+#include <sanitizer/asan_interface.h>
 #include <sanitizer/lsan_interface.h>
 #define weft__root_add(memory, size) __lsan_register_root_region(memory, size)
 #define weft__root_remove(memory, size) __lsan_unregister_root_region(memory, size)

@@ -14,7 +14,7 @@ struct weft__stack {
     struct weft__stack *next;
     struct weft__stack_pool *pool;
     struct weft__stack_chunk *chunk;
-    void *sanitizer; /* ThreadSanitizer's fiber */
+    void *sanitizer; /* ThreadSanitizer's fiber, or AddressSanitizer's fake stack */
     unsigned valgrind_id;
     enum weft__guard guard;
     void *wait[12]; /* for the scheduler: on the stack itself, each look would miss the TLB */

@@ -5,7 +5,7 @@
 #include "context/stack.h"
 
 #if WEFT__ASAN
-#include <sanitizer/common_interface_defs.h>
+#include <sanitizer/asan_interface.h>
 #endif
 #if WEFT__TSAN
 #include <sanitizer/tsan_interface.h>
@@ -44,6 +44,13 @@ void *weft__context_start(void **save, void *top, void *pass, struct weft__resum
 #else
 #define WEFT__BEFORE_SWITCH(frames, stack) (void)(stack)
 #define WEFT__AFTER_SWITCH(frames) (void)(frames)
+#endif
+
+/* For the check for leaks at exit: where the moved frames of the stack in use are. */
+#if WEFT__ASAN
+#define WEFT__NOTE_FRAMES(stack) ((stack)->sanitizer = __asan_get_current_fake_stack())
+#else
+#define WEFT__NOTE_FRAMES(stack) ((void)0)
 #endif
 
 /* Describes the calling thread's own stack, as far as the sanitizers need. */

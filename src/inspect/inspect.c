@@ -4,6 +4,7 @@
 
 #include "inspect/dump.h"
 #include "inspect/inspector.h"
+#include "inspect/survey.h"
 #include "sched/scheduler.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -67,13 +68,22 @@ static void forget_parent(void) {
     weft__sample_forget();
 }
 
-static void watch_forks(void) {
+#if WEFT__ASAN
+static void before_leak_check(void) {
+    weft__each_runtime(weft__root_moved_frames);
+}
+#endif
+
+static void watch_process(void) {
     pthread_atfork(NULL, NULL, forget_parent);
+#if WEFT__ASAN
+    atexit(before_leak_check); /* the check was registered earlier, and so runs later */
+#endif
 }
 
 int weft__inspect_start(weft_runtime *runtime) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_forks);
+    pthread_once(&once, watch_process);
     struct weft__inspector *inspector = calloc(1, sizeof *inspector);
     if (!inspector) return -ENOMEM;
     inspector->runtime = runtime;

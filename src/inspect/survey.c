@@ -10,6 +10,7 @@
 #include <weft/time.h>
 
 #include "base/clock.h"
+#include "base/roots.h"
 #include "inspect/memory.h"
 #include "sched/group.h"
 #include "sched/run.h"
@@ -28,10 +29,10 @@ struct survey {
     weft_task **tasks; /* retained */
     size_t count, room;
     bool short_of_memory;
-    struct weft__turn *turns; /* of the workers that were in a task as the pause began */
-    size_t turn_count;
     int64_t patience;
     struct weft__sighting batch[BATCH];
+    size_t turn_count;
+    struct weft__turn turns[]; /* of the workers that were in a task as the pause began */
 };
 
 static void collect(weft_task *task, void *arg) {
@@ -104,12 +105,18 @@ static void read_on_stack(struct survey *survey, struct weft__sighting *sighting
     weft__unwind_switched_out(&survey->unwinder, task->sp, task->stack->top, &sighting->backtrace);
 }
 
+/* With no task in it, unless `task` is running. */
+static struct weft__turn turn_of(const struct survey *survey, const weft_task *task) {
+    for (size_t i = 0; i < survey->turn_count; i++)
+        if (survey->turns[i].task == task) return survey->turns[i];
+    return (struct weft__turn){0};
+}
+
 /* During the pause. */
 static void read_task(struct survey *survey, struct weft__sighting *sighting) {
     weft_task *task = sighting->task;
     struct weft__likeness *likeness = &sighting->likeness;
-    for (size_t i = 0; i < survey->turn_count; i++)
-        if (survey->turns[i].task == task) sighting->turn = survey->turns[i];
+    sighting->turn = turn_of(survey, task);
     likeness->function = weft__glance(&task->body);
     enum weft__place place = sighting->turn.task ? WEFT__RUNNING : weft__place_of(task);
     if (place > WEFT__ON_STACK) {
@@ -174,26 +181,55 @@ static int survey_batch(struct survey *survey, weft_task **tasks, size_t count,
     return error;
 }
 
-int weft__survey(weft_runtime *runtime, weft__sighting_visitor *visit, void *arg) {
-    struct survey *survey = calloc(1, sizeof *survey);
-    if (!survey) return -ENOMEM;
+/* NULL without memory. */
+static struct survey *survey_new(weft_runtime *runtime) {
+    size_t slots = runtime->worker_count + runtime->most_spares;
+    struct survey *survey = calloc(1, sizeof *survey + slots * sizeof survey->turns[0]);
+    if (!survey) return NULL;
     survey->runtime = runtime;
     survey->patience = ALL_PATIENCE;
-    survey->turns = calloc(runtime->worker_count + runtime->most_spares, sizeof *survey->turns);
+    return survey;
+}
+
+int weft__survey(weft_runtime *runtime, weft__sighting_visitor *visit, void *arg) {
+    struct survey *survey = survey_new(runtime);
+    if (!survey) return -ENOMEM;
     weft__each_task(runtime, collect, survey);
 
-    int error = survey->short_of_memory || !survey->turns ? -ENOMEM : 0;
+    int error = survey->short_of_memory ? -ENOMEM : 0;
     for (size_t done = 0; done < survey->count;) {
         size_t count = WEFT__MIN(survey->count - done, BATCH);
         if (!error) error = survey_batch(survey, survey->tasks + done, count, visit, arg);
         for (; count; count--) weft_task_release(survey->tasks[done++]);
     }
     weft__unwinder_clear(&survey->unwinder);
-    free(survey->turns);
     free(survey->tasks);
     free(survey);
     return error;
 }
+
+#if WEFT__ASAN
+/* A function keeps the address of its moved frame in its real one, or in a saved register. */
+static void root_moved_frames(weft_task *task, void *survey) {
+    if (turn_of(survey, task).task || weft__place_of(task) != WEFT__ON_STACK) return;
+    for (void **word = task->sp; word < (void **)(void *)task->stack->top; word++) {
+        void *start;
+        void *end;
+        if (__asan_addr_is_in_fake_stack(task->stack->sanitizer, (void *)weft__glance(word), &start,
+                                         &end))
+            weft__root_add(start, (size_t)((char *)end - (char *)start));
+    }
+}
+
+void weft__root_moved_frames(weft_runtime *runtime) {
+    struct survey *survey = survey_new(runtime);
+    if (!survey) return;
+    pause_workers(survey);
+    weft__each_task(runtime, root_moved_frames, survey);
+    resume_workers(runtime);
+    free(survey);
+}
+#endif
 
 int64_t weft__survey_clock(weft_runtime *runtime) {
     if (!runtime->config.virtual_time) return weft__clock();

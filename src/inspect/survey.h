@@ -41,6 +41,12 @@ typedef int weft__sighting_visitor(const struct weft__sighting *sighting, void *
 /* Any thread. 0, -ENOMEM or the visitor's error. */
 int weft__survey(weft_runtime *runtime, weft__sighting_visitor *visit, void *arg);
 
+#if WEFT__ASAN
+/* To find a use after return, AddressSanitizer moves frames off the stack. LeakSanitizer reads only
+ * those of running code, so this shows it those of parked tasks. For the process's exit. */
+void weft__root_moved_frames(weft_runtime *runtime);
+#endif
+
 /* What time it is for the tasks of `runtime`. */
 int64_t weft__survey_clock(weft_runtime *runtime);
 

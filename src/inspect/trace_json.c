@@ -71,7 +71,7 @@ static int number_flows(struct weft__trace *trace, const struct weft__trace_lane
     }
     qsort(events, count, sizeof *events, compare_by_task);
     uint32_t flows = 0;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; events[i]; i++) {
         struct weft__event_record *wake = events[i];
         if (wake->flow != FLOW_WANTED) continue;
         struct weft__event_record *turn = events[i + 1];

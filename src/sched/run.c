@@ -60,6 +60,7 @@ WEFT__INLINE struct weft__worker *switch_to(struct weft__worker *worker, weft_ta
         *worker->exceptions = (struct weft__exceptions){0};
     }
     void *frames = NULL;
+    WEFT__NOTE_FRAMES(task->stack);
     if (stack) {
         worker->stack = stack;
         WEFT__BEFORE_SWITCH(&frames, stack);

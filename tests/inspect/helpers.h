@@ -48,7 +48,7 @@ struct stuck {
 weft_task *stuck_start(struct stuck *stuck, weft_runtime *runtime, weft_fn *fn);
 /* Releases it, and checks that nothing had cut it short. */
 void stuck_end(struct stuck *stuck, weft_task *task);
-int compute_until_released(void *stuck);
+int compute_until_released(void *arg);
 int block_until_released(void *stuck);
 
 #endif

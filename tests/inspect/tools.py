@@ -121,7 +121,9 @@ class Valgrind(Case):
 
 class Leaks(Case):
     def test_what_parked_tasks_hold_is_no_leak(self) -> None:
-        self.assertNotIn("Sanitizer", self.output(SUBJECT, "exit"))
+        for moved_frames in "01":
+            options = f"ASAN_OPTIONS=detect_stack_use_after_return={moved_frames}"
+            self.assertNotIn("Sanitizer", self.output("env", options, SUBJECT, "exit"))
 
     def test_a_leak_beside_them_is_found(self) -> None:
         report = self.attempt(SUBJECT, "leak").stdout

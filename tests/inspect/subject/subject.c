@@ -6,9 +6,20 @@
 static weft_event never;
 static const char *path;
 
+FRAME static void allocate(char **buffer) {
+    *buffer = malloc(100);
+}
+
+/* Wipes out the stale copies of a pointer that deeper calls have left. */
+FRAME __attribute__((no_sanitize_address)) static void scrub_stack(void) {
+    char area[32768];
+    for (volatile char *at = area; at < area + sizeof area; at++) *at = 0;
+}
+
 FRAME static int hold_buffer(int ticket) {
-    char *buffer = malloc(100);
-    __asm__ volatile("" : : "r"(&buffer) : "memory"); /* keeps it in the frame */
+    char *buffer;
+    allocate(&buffer);
+    scrub_stack();
     int result = weft_event_wait(&never);
     free(buffer);
     return keep(result + keep(ticket));
