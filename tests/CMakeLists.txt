@@ -33,5 +33,9 @@ foreach(suite IN LISTS suites)
 endforeach()
 
 if(TARGET weft-stress)
-  weft_add_test(stress IO COMMAND weft-stress --tasks 1000)
+  set(tasks 1000)
+  if(CMAKE_C_FLAGS MATCHES "-fsanitize=thread")
+    set(tasks 200) # Each switch costs ThreadSanitizer more, the more fibers there are.
+  endif()
+  weft_add_test(stress IO COMMAND weft-stress --tasks ${tasks})
 endif()
