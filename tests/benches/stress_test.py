@@ -151,6 +151,7 @@ class Limits(unittest.TestCase):
         done = stress("--workers=2", limit=(resource.RLIMIT_AS, 1 << 30, 1 << 30))
         self.assertEqual(done.returncode, 1)
         self.assertRegex(done.stderr, r"spawn: this host gave stacks to only \d+ of 10000 tasks")
+        self.assertLess(done.stderr.count("\n"), 50)
 
     def test_more_tasks_than_memory_are_refused_at_once(self) -> None:
         if os.sysconf("SC_PHYS_PAGES") >= 100_000_000:
