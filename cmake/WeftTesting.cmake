@@ -30,6 +30,7 @@ function(weft_add_test name)
     set_tests_properties(${test} PROPERTIES
       LABELS "${name};${variant};${arg_LABELS}"
       ENVIRONMENT "${WEFT_VARIANT_${variant}}"
+      ENVIRONMENT_MODIFICATION PATH=path_list_append:${PROJECT_SOURCE_DIR}/build/tools
       FAIL_REGULAR_EXPRESSION "SUMMARY: [A-Za-z]+Sanitizer" # From a child whose status is ignored.
       TIMEOUT 300)
   endforeach()

@@ -3,6 +3,8 @@
 #
 # Each line is a group, a package, and what shows that it is there on any system: a command, or
 # after "pc:" a pkg-config module. "-" is for what only Debian's package database can show.
+# "server:" is a command whose package would start a service, so it is only unpacked, into
+# build/tools. "a|b" is for a name that differs between releases.
 PACKAGES='
 build    gcc                     cc
 build    libc6-dev               -
@@ -19,14 +21,14 @@ test     libcurl4-openssl-dev    pc:libcurl
 test     libxml2-dev             pc:libxml-2.0
 test     curl                    curl
 test     openssl                 openssl
-test     nginx                   -
+test     nginx                   server:nginx
 test     wrk                     wrk
 test     redis-tools             redis-benchmark
-test     prometheus              promtool
+test     promtool|prometheus     server:promtool
 test     python3                 python3
 test     binutils                readelf
 test     gdb                     gdb
-test     linux-perf              perf
+test     linux-perf|linux-tools-generic  perf
 test     valgrind                valgrind
 
 clang    clang                   clang
@@ -73,6 +75,7 @@ is_present() {
     case $2 in
     -) ! has_apt || [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null) =~ ^installed ]] ;;
     pc:*) pkg-config --exists "${2#pc:}" 2>/dev/null ;;
+    server:*) PATH=$PATH:/usr/sbin:$ROOT/build/tools command -v "${2#server:}" >/dev/null ;;
     *) command -v "$2" >/dev/null ;;
     esac
 }
@@ -81,24 +84,57 @@ as_root() {
     if ((EUID == 0)); then "$@"; else sudo "$@"; fi
 }
 
+# Usage: name_here NAME[|NAME...]
+name_here() {
+    local name
+    for name in ${1//|/ }; do
+        [[ -z $(apt-cache show "$name" 2>/dev/null) ]] || break
+    done
+    echo "$name"
+}
+
+# Usage: unpack_command PACKAGE COMMAND
+unpack_command() {
+    local work
+    say "unpacking $2 from $1 into build/tools"
+    mkdir -p "$ROOT/build/tools"
+    work=$(mktemp -d "$ROOT/build/tools/.XXXXXX")
+    (cd "$work" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$1" && dpkg-deb -x ./*.deb .) >&2
+    mv "$work"/usr/*bin/"$2" "$ROOT/build/tools/"
+    rm -rf "$work"
+}
+
 # Usage: need_packages GROUP...
 # Installs what is missing on Debian and Ubuntu. Elsewhere it names that and stops.
 need_packages() {
-    local group package proof missing=()
+    local group package proof install=()
+    local -A missing=()
     while read -r group package proof; do
-        [[ -n $group && " $* " == *" $group "* && " ${missing[*]} " != *" $package "* ]] || continue
-        is_present "$package" "$proof" || missing+=("$package")
+        [[ -n $group && " $* " == *" $group "* ]] || continue
+        is_present "$package" "$proof" || missing[$package]=$proof
     done <<<"$PACKAGES"
     ((${#missing[@]})) || return 0
 
-    has_apt || die "please install these, given here under Debian's names: ${missing[*]}"
+    has_apt || die "please install these, given here under Debian's names: ${!missing[*]}"
     ((EUID == 0)) || command -v sudo >/dev/null ||
-        die "please run this as root first: apt-get install ${missing[*]}"
+        die "there is no sudo; please run this once as root, or install: ${!missing[*]}"
 
-    say "installing ${missing[*]}"
+    say "missing: ${!missing[*]}"
     local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
     # One broken source fails the update, and may have nothing to do with these packages.
     as_root "${apt[@]}" update >&2 || true
-    as_root "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >&2 ||
-        die "could not install ${missing[*]}"
+    for package in "${!missing[@]}"; do
+        proof=${missing[$package]}
+        package=$(name_here "$package")
+        if [[ $proof == server:* ]]; then
+            unpack_command "$package" "${proof#server:}"
+        else
+            install+=("$package")
+        fi
+    done
+    ((${#install[@]})) || return 0
+
+    say "installing ${install[*]}"
+    as_root "${apt[@]}" install -y --no-install-recommends "${install[@]}" >&2 ||
+        die "could not install ${install[*]}"
 }
