@@ -246,9 +246,9 @@ static ssize_t read_without_offset(int fd, void *buffer, size_t size) {
     }
 }
 
-static int read_to_end(int fd, struct weft__bytes *bytes, const char *call) {
-    weft_file file;
-    int error = adopt(&file, fd);
+static int read_to_end(weft_file *file, struct weft__bytes *bytes, const char *call) {
+    int fd = file->fd;
+    int error = adopt(file, fd);
     if (error && error != -ESPIPE) return error;
     bool has_offsets = !error;
 
@@ -264,7 +264,7 @@ static int read_to_end(int fd, struct weft__bytes *bytes, const char *call) {
         if (!weft__bytes_make_room(bytes, (size_t)status.st_size)) return -ENOMEM;
         char *room = bytes->data + bytes->size;
         size_t size = bytes->capacity - bytes->size;
-        ssize_t count = has_offsets ? read_some(&file, room, size, (int64_t)bytes->size, call)
+        ssize_t count = has_offsets ? read_some(file, room, size, (int64_t)bytes->size, call)
                                     : read_without_offset(fd, room, size);
         if (count <= 0) return (int)count;
         if (!weft__bytes_add(bytes, (size_t)count)) return -EFBIG;
@@ -276,8 +276,14 @@ ssize_t weft_read_file(char **out, const char *path, size_t limit) {
     int fd = open_descriptor(path, O_RDONLY, 0, __func__);
     if (fd < 0) return fd;
     struct weft__bytes bytes = {.limit = limit};
-    int error = read_to_end(fd, &bytes, __func__);
-    weft__file_request_close(fd, __func__);
+    weft_file file = {.fd = fd, .quick_read = NO_QUICK_READ};
+    int error = read_to_end(&file, &bytes, __func__);
+    /* A small file that a worker can read has no server to tell of the close, and little to free.
+     */
+    if (!error && bytes.size <= MOST_ON_WORKER && weft__peek(&file.quick_read) != NO_QUICK_READ)
+        close(fd);
+    else
+        weft__file_request_close(fd, __func__);
     if (error) {
         free(bytes.data);
         return error;
