@@ -59,9 +59,8 @@ static int relay(void *arg) {
         }
     }
     if (size < 0) return (int)size;
-    /* The kernel reports a reset once. If a write got it, this end is not a clean one. */
-    if (connection->write_error) return connection->write_error;
-    connection->write_error = weft_shutdown(direction->to);
+    int error = weft_shutdown(direction->to);
+    if (error) connection->write_error = error;
     return 0;
 }
 

@@ -244,7 +244,7 @@ struct store *store_new(void) {
     bool is_whole = getentropy(store->secret, sizeof store->secret) == 0;
     for (size_t i = 0; i < SHARDS && is_whole; i++) {
         resize(&store->shards[i], FIRST_BUCKETS);
-        is_whole = store->shards[i].buckets;
+        is_whole = store->shards[i].bucket_count > 0;
     }
     if (is_whole) return store;
     store_free(store);

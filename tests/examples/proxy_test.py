@@ -2,6 +2,7 @@
 
 import fcntl
 import io
+import os
 import random
 import socket
 import struct
@@ -25,12 +26,15 @@ class ToNginx(Case):
         # One connection fetches a file over and over: a larger file would only measure the disk.
         contents = random.Random(1).randbytes(4 * MIB + 1)
         (site.root / "large").write_bytes(contents)
+        # The variants repeat this test, and move a sixteenth as much.
+        is_variant = {"WEFT_BACKEND", "WEFT_IO", "WEFT_KERNEL"} & set(os.environ)
+        fetches = 16 if is_variant else 256
         curl = self.start("curl", "-sSf", "-w", "%{num_connects}",
-                          f"http://{proxy.address}/large?[1-256]")
+                          f"http://{proxy.address}/large?[1-{fetches}]")
         assert curl.stdout
         fcntl.fcntl(curl.stdout, fcntl.F_SETPIPE_SZ, MIB)
         found = bytearray(len(contents))
-        for fetch in range(256):
+        for fetch in range(fetches):
             self.assertEqual(cast(io.BufferedReader, curl.stdout).readinto(found), len(found))
             self.assertTrue(found == contents, f"fetch {fetch} differs")
             self.assertEqual(curl.stdout.read(1), b"0" if fetch else b"1")

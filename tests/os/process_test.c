@@ -98,40 +98,31 @@ TASK_TEST(processes, can_be_redirected) {
     CHECK_OK(close(fd));
 }
 
-/* Runs `body` while the process's standard descriptors are as `replace` leaves them. */
-static void with_standard_descriptors(void (*replace)(void), void (*body)(void)) {
-    int saved[2];
-    for (int fd = 0; fd < 2; fd++) saved[fd] = fcntl(fd, F_DUPFD_CLOEXEC, 3);
-    replace();
-    body();
-    for (int fd = 0; fd < 2; fd++) {
-        CHECK_EQ(dup2(saved[fd], fd), fd);
-        close(saved[fd]);
-    }
-}
-
-static void close_input_and_output(void) {
+static int run_without_input_and_output(void *unused) {
+    (void)unused;
     close(STDIN_FILENO);
     close(STDOUT_FILENO);
-}
-
-static void run_with_three_pipes(void) {
     weft_output output;
     CHECK_OK(weft_process_run(&output, SH("cat; echo err >&2"), NULL, "in", 2));
     CHECK_STR(output.out, "in");
     CHECK_STR(output.err, "err\n");
     weft_output_free(&output);
+    return 0;
 }
 
-static void redirect_input_and_output(void) {
-    int in = open("zero", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    int out = open("one", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    CHECK(dup2(in, STDIN_FILENO) >= 0 && dup2(out, STDOUT_FILENO) >= 0);
-    close(in);
-    close(out);
+Test(processes, pipes_may_get_the_standard_numbers) {
+    run_on(1, run_without_input_and_output, NULL);
 }
 
-static void run_with_shifted_descriptors(void) {
+static void redirect(int target, const char *path) {
+    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    CHECK_EQ(dup2(fd, target), target);
+    close(fd);
+}
+
+TASK_TEST(processes, standard_descriptors_can_be_shifted_or_inherited) {
+    redirect(STDIN_FILENO, "zero");
+    redirect(STDOUT_FILENO, "one");
     check_run(SH("echo out; echo err >&2"),
               OPTIONS(.out = {WEFT_STDIO_FD, STDIN_FILENO}, .err = {WEFT_STDIO_FD, STDOUT_FILENO}),
               0, "", "");
@@ -140,11 +131,6 @@ static void run_with_shifted_descriptors(void) {
     weft_process_close(inheritor);
     check_run(ARGV("cat", "zero"), NULL, 0, "out\n", "");
     check_run(ARGV("cat", "one"), NULL, 0, "err\ninherited\n", "");
-}
-
-TASK_TEST(processes, low_descriptors_do_not_get_mixed_up) {
-    with_standard_descriptors(redirect_input_and_output, run_with_shifted_descriptors);
-    with_standard_descriptors(close_input_and_output, run_with_three_pipes);
 }
 
 static void check_refused(const char *const argv[], const weft_process_options *options,

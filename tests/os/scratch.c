@@ -51,7 +51,8 @@ int count_handles(void) {
     for (size_t i = 0; i < found.gl_pathc; i++) {
         char target[64] = "";
         count += readlink(found.gl_pathv[i], target, sizeof target - 1) > 0 &&
-                 !strstr(target, "[io_uring]") && !strstr(target, "[event");
+                 (strstr(target, scratch) || strstr(target, "pipe:") || strstr(target, "pidfd") ||
+                  strstr(target, "/dev/null"));
     }
     globfree(&found);
     return count;
@@ -60,7 +61,7 @@ int count_handles(void) {
 void leave_descriptors(int count) {
     CHECK_OK(getrlimit(RLIMIT_NOFILE, &descriptor_limit));
     int end = 0;
-    for (; count > 0 || fcntl(end, F_GETFD) >= 0; end++) count -= fcntl(end, F_GETFD) < 0;
+    for (; count > 0; end++) count -= fcntl(end, F_GETFD) < 0;
     CHECK_OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){(rlim_t)end, descriptor_limit.rlim_max}));
 }
 

@@ -14,11 +14,10 @@ void put_file(const char *path, const void *data, size_t size);
 /* Bytes for free(), the same for the same seed. */
 char *random_bytes(size_t size, uint64_t seed);
 
-/* Open files, pipes and pidfds. It leaves out the pollers, which workers open at their first wait.
- */
+/* The descriptors that these tests could leak. The runtime's own come and go as it pleases. */
 int count_handles(void);
 
-/* Lowers the limit on descriptors so that exactly `count` more can be opened. */
+/* Lowers the limit on descriptors so that `count` more can be opened. */
 void leave_descriptors(int count);
 void restore_descriptors(void);
 

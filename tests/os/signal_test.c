@@ -241,10 +241,18 @@ static int status_of(pid_t child) {
 static void signal_children_of(pid_t (*make_child)(void)) {
     weft_signals *signals = OPEN(SIGTERM, SIGUSR1);
     for (int i = 0; i < 10; i++) {
+        int started[2];
+        CHECK_OK(pipe(started));
         pid_t child = make_child();
         CHECK_GE(child, 0);
-        if (child == 0)
-            for (;;) pause();
+        close(started[1]);
+        if (child == 0) {
+            sleep(60);
+            _exit(0);
+        }
+        /* ThreadSanitizer loses a signal that comes before the child's fork handlers have run. */
+        if (i % 2 || WEFT__TSAN) CHECK_EQ(read(started[0], &(char){0}, 1), 0);
+        close(started[0]);
         CHECK_OK(kill(child, SIGTERM));
         CHECK_EQ(status_of(child), WEFT_KILLED_BY + SIGTERM);
     }
