@@ -104,7 +104,7 @@ static void cover_for(struct monitor *monitor, struct weft__worker *worker, stru
     while (weft__wheel_may_be_due(&worker->wheel, monitor->now))
         weft__wheel_expire(&worker->wheel, monitor->now, &due);
     weft__wake_all(&due);
-    if (in_task && worker->watch.asleep) {
+    if (long_asleep) { /* not just for a moment, as on a lock in a page fault */
         census->blocked++;
         census->waiting += weft__deque_size(&worker->deque);
     }

@@ -28,6 +28,7 @@ void weft__misuse(const char *call, const char *what) {
 
 void weft__task_log_failure(const weft_task *task) {
     if (task->result >= 0 || task->result == -ECANCELED) return;
+    if (weft__peek(&task->place) == WEFT__UNSTARTED) return; /* one line has told of them all */
     weft__log(WEFT_LOG_ERROR, "%s failed with %d (%s), and nobody collected that with weft_join",
               weft__task_label(task).text, task->result, weft__error_text(task->result));
 }

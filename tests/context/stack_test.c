@@ -169,6 +169,20 @@ Test(stack, so_it_does_with_the_guards_of_old_kernels) {
     check_crowd_that_outwaits_the_starved();
 }
 
+static int detach_crowd(void *arg) {
+    struct crowd *crowd = arg;
+    for (int i = 0; i < CROWD; i++) weft_detach(weft_spawn(wait_in_crowd, crowd));
+    return weft_sleep(crowd->gate_opens);
+}
+
+Test(stack, detached_tasks_that_end_unrun_add_no_lines) {
+    setenv("WEFT_KERNEL", "5.15", 1);
+    logs_capture();
+    static struct crowd crowd = {.gate_opens = WEFT_SECONDS(60)};
+    run_virtual(detach_crowd, &crowd);
+    CHECK_EQ(logs_errors(), crowd.started < CROWD);
+}
+
 Test(stack, a_task_that_finds_none_runs_when_one_comes_free) {
     setenv("WEFT_KERNEL", "5.15", 1);
     struct crowd crowd = {.gate_opens = WEFT_SECONDS(1)};
