@@ -59,9 +59,7 @@ static void give_slot(struct weft__hub *hub, struct weft__source *source) {
     source->hubs[WEFT__IN] = source->hubs[WEFT__OUT] = NULL;
     weft__spin_lock(&hub->lock);
     weft__slot_give(hub, source->slots[WEFT__IN]);
-    bool retiring = hub->retiring;
-    weft__spin_unlock(&hub->lock);
-    if (retiring) hub->poller.calls->wake(&hub->poller);
+    weft__spin_unlock(&hub->lock); /* the last touch: a hub that retires may now be freed */
     weft__source_release(source); /* never the last: the caller has the source locked */
 }
 
