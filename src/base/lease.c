@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-enum { STREAK_FOR_LEASE = 200 };
-
 static _Atomic(struct weft__tenant *) all_tenants;
 
 struct weft__tenant *weft__tenant_take(void) {
@@ -44,7 +42,7 @@ bool weft__lease_try_lock_as_stranger(struct weft__lease *lease, struct weft__te
     lease->streak = id == lease->last_id ? (uint8_t)(lease->streak + 1) : 0;
     lease->last_id = id;
     /* No lock of the caller's is needed: nobody can be inside as its tenant but itself. */
-    if (lease->streak == STREAK_FOR_LEASE) weft__poke(&lease->tenant, caller);
+    if (lease->streak == WEFT__STREAK_FOR_LEASE) weft__poke(&lease->tenant, caller);
     return true;
 }
 

@@ -12,6 +12,8 @@
 
 #include "base/biased_lock.h"
 
+enum { WEFT__STREAK_FOR_LEASE = 200 };
+
 /* One thread's at a time. Leases outlive threads, so tenants are reused and never freed. */
 struct WEFT__OWN_LINE weft__tenant {
     struct weft__biased_lock lock;
