@@ -49,14 +49,9 @@ static void run_phases(const struct options *options, struct report *report) {
     weft_metrics_get(report->runtime, &report->metrics);
 }
 
-/* A crowd that fails would say the same thing thousands of times, and bury the report. */
-static void log_unless_repeated(weft_log_level level, const char *message, void *arg) {
+static void log_above_progress(weft_log_level level, const char *message, void *arg) {
     (void)level;
     (void)arg;
-    static _Atomic uint64_t previous;
-    uint64_t hash = 0;
-    for (const char *c = message; *c; c++) hash = scramble(hash + (unsigned char)*c);
-    if (atomic_exchange(&previous, hash) == hash) return;
     erase_progress();
     dprintf(STDERR_FILENO, "weft: %s\n", message);
 }
@@ -72,7 +67,7 @@ int main(int argc, char **argv) {
     struct options options = parse_options(argc, argv);
     if (options.trace) check_writable(options.trace);
     raise_descriptor_limit();
-    weft_set_log_hook(log_unless_repeated, NULL);
+    weft_set_log_hook(log_above_progress, NULL);
 
     struct report report = {.tasks = options.tasks};
     uname(&report.host);

@@ -118,7 +118,7 @@ WEFT__INLINE void launch_here(struct weft__worker *worker, weft_task *task) {
     weft__biased_enter(&worker->deque.lock);
     weft__deque_push_child(&worker->deque, weft__peek(&worker->current), task);
     weft__biased_exit(&worker->deque.lock);
-    weft__share_work(worker);
+    weft__share_beyond(worker, worker->kept != 0); /* nothing tells how long a new task runs */
 }
 
 bool weft__task_launch(weft_task *task, bool may_refuse) {

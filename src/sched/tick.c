@@ -13,10 +13,13 @@
 #define TICK_TIME WEFT_US(50)
 /* Tasks whose turns are this long are worth the wake of another worker. */
 #define SLOW_TURN WEFT_US(10)
+/* A backlog that is cleared this soon is not. */
+#define WAKE_TIME WEFT_US(50)
 /* Tasks whose turns are this short lose more at a contended lock than a second core gains. */
 #define TINY_TURN WEFT_US(4)
 
 enum {
+    MOST_KEPT = 32,
     COLLISION_RATIO = 32, /* turns for each meeting at a lock */
     LONGEST_INTERVAL = 256,
     VIRTUAL_INTERVAL = 64, /* fixed, so that runs repeat */
@@ -33,7 +36,8 @@ static void adapt(struct weft__worker *worker, int64_t now) {
     int64_t turn = (now - pace->ended) / turns + 1;
     int64_t longest = WEFT__MIN(2 * pace->interval, LONGEST_INTERVAL);
     pace->interval = (unsigned)WEFT__MIN(TICK_TIME / turn + 1, longest);
-    worker->slow = turn > SLOW_TURN;
+    int64_t kept = WAKE_TIME * turns / (now - pace->began + 1) + 1;
+    worker->kept = turn > SLOW_TURN ? 0 : (size_t)WEFT__MIN(kept, MOST_KEPT);
     bool crowded =
         weft__collisions * COLLISION_RATIO > turns && now - pace->began < turns * TINY_TURN;
     pace->crowded_ticks = crowded ? pace->crowded_ticks + 1 : 0;
@@ -94,7 +98,7 @@ void weft__tick(struct weft__worker *worker) {
 
     weft__share_work(worker);
     /* A rest was for the sake of short tasks. */
-    if (worker->slow && weft__deque_size(&worker->deque) > 1 &&
+    if (!worker->kept && weft__deque_size(&worker->deque) > 1 &&
         weft__peek(&runtime->idle.has_rester))
         weft__idle_rouse(runtime);
 }

@@ -4,13 +4,16 @@
 
 #include "sched/scheduler.h"
 
-/* Wakes a sleeping worker if `worker` has more ready tasks than the one that it will run next. This
- * needs no fence: a task in a deque always has an owner that is awake, and whose next tick, or else
- * the monitor, looks again. */
-WEFT__INLINE void weft__share_work(struct weft__worker *worker) {
-    size_t kept = !worker->slow || weft__peek(&worker->current) == &worker->home;
+/* Wakes a sleeping worker if `worker` has more than `kept` ready tasks. This needs no fence: a task
+ * in a deque always has an owner that is awake, and whose next tick, or else the monitor, looks
+ * again. */
+WEFT__INLINE void weft__share_beyond(struct weft__worker *worker, size_t kept) {
     if (weft__deque_size(&worker->deque) > kept && weft__peek(&worker->runtime->idle.wants_work))
         weft__idle_rouse(worker->runtime);
+}
+
+WEFT__INLINE void weft__share_work(struct weft__worker *worker) {
+    weft__share_beyond(worker, worker->kept + (weft__peek(&worker->current) == &worker->home));
 }
 
 /* The worker that a task must run on, or NULL. */

@@ -259,6 +259,7 @@ struct weft__worker *weft__worker_new(weft_runtime *runtime, unsigned index) {
     worker->home.deadline = WEFT_FOREVER;
     worker->home.stack = &worker->home_stack;
     weft__poke(&worker->current, &worker->home);
+    worker->kept = 1;
     worker->pace.interval = 1;
     worker->pace.trim_at = WEFT_FOREVER;
     return worker;

@@ -94,7 +94,8 @@ struct WEFT__OWN_LINE weft__worker {
     int *errno_at;
     struct weft__exceptions *exceptions; /* the thread's, if a C++ runtime is linked */
     _Atomic(weft__tracer *) tracer;
-    bool slow; /* its tasks run long enough for even one that waits to be worth sharing */
+    size_t
+        kept; /* ready tasks that it runs sooner than a sleeping worker could; 0 if they are slow */
     struct weft__stacks stacks;
     struct weft__pool_cache records, extras;
     struct weft__worker_counts counts;
