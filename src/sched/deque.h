@@ -105,22 +105,28 @@ WEFT__INLINE void weft__deque_drop_newest_if_empty(struct weft__deque *deque) {
         deque->brood_count--;
 }
 
-/* With thousands of tasks, each is out of the cache and the TLB when its turn comes. */
+/* With thousands of tasks, each is out of the cache and the TLB when its turn comes. Only for one
+ * that no other worker can take. */
+WEFT__INLINE void weft__task_prefetch(const weft_task *task) {
+    enum { YIELD_LINES = 3, WAIT_LINES = 9 };
+    if (weft__load(&task->place, acquire) != WEFT__ON_STACK) return; /* pairs with `arrive` */
+    const char *sp = task->sp;
+#pragma GCC unroll 9
+    for (size_t line = 0; line < WAIT_LINES; line++) {
+        if (line == YIELD_LINES && !task->awaits) return;
+        __builtin_prefetch(sp + 64 * line, 1);
+    }
+    for (size_t at = 0; at < sizeof *task->stack; at += 64)
+        __builtin_prefetch((char *)task->stack + at, 1);
+}
+
 WEFT__INLINE void weft__deque_prefetch(struct weft__deque *deque) {
-    enum { STACK_AHEAD = 6, RECORD_AHEAD = 12, YIELD_LINES = 3, WAIT_LINES = 9 };
+    enum { STACK_AHEAD = 6, RECORD_AHEAD = 12 };
     if (deque->tail - deque->head <= RECORD_AHEAD) return;
     const weft_task *later = deque->ring[(deque->head + RECORD_AHEAD) & deque->mask];
     __builtin_prefetch(later, 1);
     __builtin_prefetch(&later->awaits);
-    const weft_task *soon = deque->ring[(deque->head + STACK_AHEAD) & deque->mask];
-    if (weft__load(&soon->place, acquire) != WEFT__ON_STACK) return; /* weft__arrive */
-    for (size_t line = 0; line < YIELD_LINES; line++)
-        __builtin_prefetch((char *)soon->sp + 64 * line, 1);
-    if (!soon->awaits) return;
-    for (size_t line = YIELD_LINES; line < WAIT_LINES; line++)
-        __builtin_prefetch((char *)soon->sp + 64 * line, 1);
-    for (size_t at = 0; at < sizeof *soon->stack; at += 64)
-        __builtin_prefetch((char *)soon->stack + at, 1);
+    weft__task_prefetch(deque->ring[(deque->head + STACK_AHEAD) & deque->mask]);
 }
 
 /* The next task to run, or NULL. `hand_over` says that the last in the ring was just woken. */
