@@ -1,6 +1,6 @@
 /* The parser takes bytes as they come and keeps none, so a connection that waits for more needs no
- * stack and no buffer: only the record below. Replies gather in the stream's buffer, and those to
- * pipelined requests leave in one write. */
+ * stack and no buffer: only the record below. Replies gather on the stack, and those to pipelined
+ * requests leave in one write. */
 #include "connection.h"
 
 #include <http_parser.h>
@@ -21,6 +21,11 @@ struct snippet {
     uint16_t size; /* of the whole */
 };
 
+struct outbox {
+    size_t size;
+    char bytes[16 * 1024];
+};
+
 struct connection {
     weft_stream *stream;
     const struct server *server;
@@ -29,6 +34,7 @@ struct connection {
     int64_t deadline; /* of this phase; 0 until it first waits */
     int error;        /* of a write */
     bool draining, done;
+    struct outbox *outbox; /* only while the task has a stack */
 
     struct snippet target, field;
     bool has_host, expects_continue;
@@ -88,12 +94,33 @@ static char *put_number(char *at, size_t number) {
     return at + 1;
 }
 
-static void put(struct connection *connection, const char *bytes, size_t size) {
+/* Sends the outbox, and then `bytes`. A write that need not wait needs no timeout, nor the clock.
+ */
+static void send_now(struct connection *connection, const char *bytes, size_t size) {
+    struct outbox *outbox = connection->outbox;
+    struct iovec parts[] = {{outbox->bytes, outbox->size}, {(void *)bytes, size}};
+    outbox->size = 0;
     if (connection->error) return;
-    ssize_t result = weft_write_buffered(connection->stream, bytes, size);
+    ssize_t result = weft_try_write(connection->stream, parts[0].iov_base, parts[0].iov_len);
+    size_t sent = result > 0 ? (size_t)result : 0;
+    if (sent == parts[0].iov_len && size == 0) return;
+
+    parts[0] = (struct iovec){outbox->bytes + sent, parts[0].iov_len - sent};
+    WEFT_TIMEOUT(settings_of(connection)->idle_timeout);
+    result = weft_writev(connection->stream, parts, 2);
     if (result >= 0) return;
     connection->error = (int)result;
     connection->done = true;
+}
+
+static void put(struct connection *connection, const char *bytes, size_t size) {
+    struct outbox *outbox = connection->outbox;
+    if (size > sizeof outbox->bytes - outbox->size) {
+        send_now(connection, bytes, size);
+    } else {
+        memcpy(outbox->bytes + outbox->size, bytes, size);
+        outbox->size += size;
+    }
 }
 
 struct reply plain_reply(const char *status, const char *text) {
@@ -240,16 +267,23 @@ static int wait_for_bytes(struct connection *connection) {
     return weft_then_select(connection->ops, connection->draining ? 1 : 2, on_ready, connection);
 }
 
+/* With no bytes, it tells the client that it was too slow. */
 static void answer(struct connection *connection, const char *bytes, size_t size) {
-    WEFT_TIMEOUT(settings_of(connection)->idle_timeout);
-    parse(connection, bytes, size);
-    if (!connection->error) connection->error = weft_flush(connection->stream);
+    struct outbox outbox;
+    outbox.size = 0;
+    connection->outbox = &outbox;
+    if (size)
+        parse(connection, bytes, size);
+    else
+        refuse(connection, "408 Request Timeout", "The request took too long.\n");
+    if (outbox.size) send_now(connection, NULL, 0);
+    connection->outbox = NULL;
 }
 
 static int on_ready(void *arg, int ready) {
     struct connection *connection = arg;
     if (ready == -ETIMEDOUT && connection->phase >= IN_HEAD) {
-        refuse(connection, "408 Request Timeout", "The request took too long.\n");
+        answer(connection, NULL, 0);
         return finish_politely(connection);
     }
     if (ready < 0) return finish(connection, ready);
@@ -260,7 +294,7 @@ static int on_ready(void *arg, int ready) {
     if (size > 0) answer(connection, bytes, (size_t)size);
     /* Whatever a client does to its own connection is no failure of the server's. */
     if (size <= 0 && size != -EAGAIN) return finish(connection, 0);
-    if (connection->done || connection->error) return finish_politely(connection);
+    if (connection->done) return finish_politely(connection);
     if (connection->draining && connection->phase <= IDLE) return finish(connection, 0);
     return wait_for_bytes(connection);
 }

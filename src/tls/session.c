@@ -18,7 +18,6 @@ struct session {
     weft_layer *layer; /* during a call */
     int beneath;       /* what stopped that call's reading or writing, or 0 */
     bool owes_ticket;
-    atomic_int users; /* the stream, and the handshake's caller */
     char *alpn, *server_name;
     weft_tls_error *_Atomic failure;
 };
@@ -149,7 +148,6 @@ static int tls_shutdown(void *state, weft_layer *layer) {
 
 static void release(void *state) {
     struct session *session = state;
-    if (--session->users) return;
     SSL_free(session->ssl);
     weft_tls_free(session->tls);
     free(session->alpn);
@@ -193,17 +191,15 @@ static int push(weft_stream *stream, weft_tls *tls, const char *host, weft_tls_e
                               host ? "client" : "server");
     struct session *session = malloc(sizeof *session);
     if (!session) return -ENOMEM;
-    *session = (struct session){.tls = tls, .users = 1};
+    *session = (struct session){.tls = tls};
     tls->users++;
-    int result;
-    if (prepare(session, host)) {
-        session->users++;
-        result = weft_stream_push(stream, &calls, session);
-        if (error && session->failure) *error = *session->failure;
-    } else {
-        result = weft__tls_fail_openssl(error, -ENOMEM, "cannot begin a session", NULL);
+    if (!prepare(session, host)) {
+        release(session);
+        return weft__tls_fail_openssl(error, -ENOMEM, "cannot begin a session", NULL);
     }
-    release(session);
+    int result = weft_stream_push(stream, &calls, session);
+    /* A stream that could not take the session has freed it. */
+    if (result) weft__tls_fail(error, result, "%s", weft_tls_failure(stream));
     return result;
 }
 

@@ -113,6 +113,13 @@ static const char *objection_to(const weft_tls_options *options, bool is_server)
     return NULL;
 }
 
+static void destroy(weft_tls *tls) {
+    SSL_CTX_free(tls->context);
+    BIO_meth_free(tls->beneath);
+    weft__tls_free_identities(tls);
+    free(tls);
+}
+
 static int new_settings(weft_tls **out, const weft_tls_options *options, bool is_server,
                         weft_tls_error *error) {
     static const weft_tls_options defaults;
@@ -133,8 +140,8 @@ static int new_settings(weft_tls **out, const weft_tls_options *options, bool is
     }
     if (result == 0)
         *out = tls;
-    else
-        weft_tls_free(tls);
+    else if (tls)
+        destroy(tls);
     return weft__tls_conclude(error, result, "cannot set TLS up");
 }
 
@@ -178,11 +185,7 @@ int weft_tls_add_certificate(weft_tls *server, const char *certificate, const ch
 }
 
 void weft_tls_free(weft_tls *tls) {
-    if (!tls || --tls->users) return;
-    SSL_CTX_free(tls->context);
-    BIO_meth_free(tls->beneath);
-    weft__tls_free_identities(tls);
-    free(tls);
+    if (tls && --tls->users == 0) destroy(tls);
 }
 
 SSL_CTX *weft_tls_openssl(weft_tls *tls) {

@@ -5,6 +5,7 @@ import os
 import re
 import resource
 import select
+import signal
 import socket
 import ssl
 
@@ -15,6 +16,14 @@ GET = b"GET / HTTP/1.1\r\nHost: a\r\n\r\n"
 LAST_GET = b"GET / HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n"
 POST = b"POST /count HTTP/1.1\r\nHost: a\r\n"
 MIB = 1 << 20
+
+WRK_SCRIPT = """
+local replies = 0
+function response()
+    replies = replies + 1
+    if replies % {connections} == 0 then print("round") io.flush() end
+end
+"""
 
 
 def statuses(replies: bytes) -> list[int]:
@@ -95,9 +104,12 @@ class Http(Case):
 
     def test_a_head_must_come_in_time_however_it_trickles(self) -> None:
         server = self.serve("--header-timeout", 250)
+        # The time counts from the accept, and the first bytes must be there by then.
+        server.process.send_signal(signal.SIGSTOP)
         silent = self.connect(server.port)
         slow = self.connect(server.port)
         slow.sendall(b"GET / HTTP/1.1\r\nCookie: ")
+        server.process.send_signal(signal.SIGCONT)
         while not select.select([slow], [], [], 0.02)[0]:
             slow.sendall(b"c")
         self.assertEqual(statuses(read_to_end(slow)), [408])
@@ -165,9 +177,22 @@ class Http(Case):
         if resource.getrlimit(resource.RLIMIT_NOFILE)[0] < connections + 100:
             self.skipTest("the limit on descriptors is too low")
         server = self.serve("--header-timeout", 1000 * PATIENCE)
-        said = run("wrk", "-t1", f"-c{connections}", "-d1s" if is_variant else "-d2s",
-                   "--timeout", PATIENCE, f"http://{server.address}/").text
-        self.assertRegex(said, r"\b[1-9]\d* requests in")
+        script = self.directory / "count.lua"
+        script.write_text(WRK_SCRIPT.format(connections=connections))
+        wrk = self.start("wrk", "-t1", "-c", connections, "-d", PATIENCE, "--timeout", PATIENCE,
+                         "-s", script, f"http://{server.address}/")
+        assert wrk.stdout
+        # A slow machine may need any time to connect, so the run ends by count.
+        rounds_with_all = 0
+        for line in wrk.stdout:
+            is_full = len(os.listdir(f"/proc/{server.process.pid}/fd")) > connections
+            rounds_with_all += is_full and line == b"round\n"
+            if rounds_with_all == 2:
+                break
+        self.assertEqual(rounds_with_all, 2)
+        wrk.send_signal(signal.SIGINT)
+        said = wrk.stdout.read().decode()
+        self.assertIn("requests in", said)
         self.assertNotIn("Socket errors", said)
         self.assertNotIn("Non-2xx", said)
 
