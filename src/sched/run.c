@@ -47,6 +47,7 @@ WEFT__INLINE bool needs_usual_stack(weft_task *task, enum weft__place place) {
 WEFT__INLINE void arrive(struct weft__worker *worker, weft_task *task) {
     weft_task *left = worker->occupant;
     worker->occupant = task;
+    worker->previous = left;
     if (left) weft__store(&left->place, WEFT__ON_STACK, release); /* pairs with weft__place_of */
 }
 

@@ -77,6 +77,7 @@ WEFT__INLINE int run_wait(struct weft__worker *worker, struct weft__op *ops, int
     struct weft__wait wait = {.task = task,
                               .ops = ops,
                               .count = count,
+                              .clockless = tried,
                               .deadline = task->deadline,
                               .shield = task->shield,
                               .group = task->group,
@@ -100,9 +101,8 @@ WEFT__INLINE int run_wait(struct weft__worker *worker, struct weft__op *ops, int
     return outcome;
 }
 
-WEFT__INLINE int wait_for_one(const struct weft__op_type *type, void *object, void *data,
-                              bool tried) {
-    struct weft__worker *worker = weft__this_worker();
+WEFT__INLINE int wait_for_one(struct weft__worker *worker, const struct weft__op_type *type,
+                              void *object, void *data, bool tried) {
     struct weft__op on_thread;
     struct weft__op *op = worker ? &parked_of(weft__caller_on(worker))->op : &on_thread;
     op->result = 0;
@@ -113,12 +113,15 @@ WEFT__INLINE int wait_for_one(const struct weft__op_type *type, void *object, vo
     return outcome < 0 ? outcome : op->result;
 }
 
-int weft__wait_parked(const struct weft__op_type *type, void *object, void *data) {
-    return wait_for_one(type, object, data, true);
+static int wait_untried(const struct weft__op_type *type, void *object, void *data) {
+    return wait_for_one(weft__this_worker(), type, object, data, false);
 }
 
-static int wait_untried(const struct weft__op_type *type, void *object, void *data) {
-    return wait_for_one(type, object, data, false);
+/* The same steps, compiled apart for a task and with no clock: this is the hot one. */
+int weft__wait_parked(const struct weft__op_type *type, void *object, void *data) {
+    struct weft__worker *worker = weft__this_worker();
+    return WEFT__LIKELY(worker) ? wait_for_one(worker, type, object, data, true)
+                                : wait_untried(type, object, data);
 }
 
 int weft__wait(const struct weft__op_type *type, void *object, void *data) {

@@ -75,7 +75,7 @@ WEFT__INLINE int weft__wait_begin(const char *call, int cost, weft_task **caller
 
 /* The whole of a wait: begins, tries, and parks if it must. */
 int weft__wait(const struct weft__op_type *type, void *object, void *data);
-/* The rest of a wait that has begun and has just been tried in vain. */
+/* The rest of a wait that has begun and has just been tried in vain. Not for an op with `due`. */
 int weft__wait_parked(const struct weft__op_type *type, void *object, void *data);
 /* A wait that neither cancellation nor the deadline ends: for getting lent memory back. */
 int weft__wait_shielded(const struct weft__op_type *type, void *object, void *data);

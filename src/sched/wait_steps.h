@@ -30,7 +30,8 @@ struct weft__wait {
     weft_task *task;
     struct weft__op *ops; /* as far apart as in an array of weft_op */
     int count;
-    int sleeper; /* the op that waits for the earliest time, or -1 */
+    bool clockless; /* known to have no op that waits for the clock, which saves looking */
+    int sleeper;    /* the op that waits for the earliest time, or -1 */
     int64_t deadline;
     uint16_t shield;
     struct weft__group *group;
@@ -43,6 +44,10 @@ WEFT__INLINE struct weft__op *weft__op_at(struct weft__op *ops, size_t index) {
 
 WEFT__INLINE struct weft__op *weft__wait_op(const struct weft__wait *wait, int index) {
     return weft__op_at(wait->ops, (size_t)index);
+}
+
+WEFT__INLINE bool weft__waits_for_clock(const struct weft__wait *wait, const struct weft__op *op) {
+    return !wait->clockless && op->type->due;
 }
 
 /* `worker` is NULL on a plain thread, here and below. */
@@ -71,7 +76,7 @@ WEFT__INLINE void weft__wait_open(struct weft__wait *wait) {
         op->embedded = op == &wait->task->op;
         op->retried = false;
         op->task = wait->task;
-        if (!op->type->due) continue;
+        if (!weft__waits_for_clock(wait, op)) continue;
         op->due = op->type->due(op);
         weft__wait_note_sleeper(wait, i);
     }
@@ -96,7 +101,7 @@ WEFT__INLINE int weft__wait_attempt(struct weft__wait *wait, struct weft__worker
     if (wait->count > 1 && worker) index = (int)weft__random_below(worker, (uint32_t)wait->count);
     for (int left = wait->count; left > 0; left--) {
         struct weft__op *op = weft__wait_op(wait, index);
-        bool may = !op->type->due || (index == wait->sleeper && op->due <= now);
+        bool may = !weft__waits_for_clock(wait, op) || (index == wait->sleeper && op->due <= now);
         if (may && op->type->try_now(op)) return index;
         if (++index == wait->count) index = 0;
     }
@@ -113,7 +118,7 @@ WEFT__INLINE bool weft__wait_suspend(struct weft__wait *wait, struct weft__worke
     weft__store(&task->claim, (uint16_t)(WEFT__WAITING + wait->shield), release);
     for (int i = 0; i < wait->count && !ready; i++) {
         struct weft__op *op = weft__wait_op(wait, i);
-        ready = !op->type->due && !op->type->enlist(op);
+        ready = !weft__waits_for_clock(wait, op) && !op->type->enlist(op);
     }
     if (timed) {
         wait->timer->deadline = limit;

@@ -18,7 +18,8 @@
 /* For `enlist`, with the lock held. */
 WEFT__INLINE void weft__waiters_add(struct weft__link **waiters, struct weft__op *op) {
     weft__store(&op->state, WEFT__OP_LISTED, relaxed); /* published by the primitive's unlock */
-    (op->retried ? weft__list_prepend : weft__list_append)(waiters, &op->link);
+    weft__list_append(waiters, &op->link);
+    if (op->retried) *waiters = &op->link;
 }
 
 /* For `withdraw`. True, with `lock` held and the op removed, unless a waker dropped it first. */

@@ -4,7 +4,8 @@
 
 WEFT__INLINE void wake_here(struct weft__worker *worker, weft_task *task) {
     weft__trace(worker, WEFT__TRACE_WAKE, task);
-    if (!worker->woken) weft__task_prefetch(task); /* it may well run next */
+    /* It may well run next, and is warm only if it ran last. */
+    if (!worker->woken && task != worker->previous) weft__task_prefetch(task);
     weft__biased_enter(&worker->deque.lock);
     bool pushed = weft__deque_push(&worker->deque, task);
     weft__biased_exit(&worker->deque.lock);

@@ -86,8 +86,9 @@ struct WEFT__OWN_LINE weft__worker {
     _Atomic uint64_t switches;
     _Atomic uint64_t next_tick; /* in switches; any thread may zero it to call the worker home */
     weft_task
-        *occupant;      /* whose stack it is on, if that outlasts a switch; lags behind `current` */
-    weft_task *pending; /* picked, but it takes the home stack to get it going */
+        *occupant; /* whose stack it is on, if that outlasts a switch; lags behind `current` */
+    weft_task *previous;       /* the occupant before; only to compare with */
+    weft_task *pending;        /* picked, but it takes the home stack to get it going */
     struct weft__stack *stack; /* being entered, or left for home to give back */
     weft_runtime *runtime;
     struct weft__tenant *tenant;

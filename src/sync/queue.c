@@ -294,15 +294,16 @@ static WEFT__NOINLINE int get_begun(weft_queue *queue, void *item) {
  * busy queue, and on its own it needs no stack frame. */
 WEFT__INLINE bool is_routine(const weft_queue *queue, const struct side *side,
                              const struct side *other) {
-    return WEFT__LIKELY(queue->store.is_word_ring && side->overtakes < MOST_OVERTAKES &&
-                        (!other->waiters || other->has_heir));
+    return WEFT__LIKELY(weft__peek(&queue->store.is_word_ring) &&
+                        side->overtakes < MOST_OVERTAKES && (!other->waiters || other->has_heir));
 }
 
 int weft_queue_put(weft_queue *queue, const void *item) {
     struct weft__worker *worker = weft__this_worker();
     if (!weft__wait_begins_at_once(worker, 1)) return weft__wait(&put_op, queue, (void *)item);
     struct weft__tenant *tenant = worker->tenant;
-    if (!weft__lease_step_in(&queue->lease, tenant)) return put_begun(queue, item);
+    if (!weft__peek(&queue->store.is_word_ring) || !weft__lease_step_in(&queue->lease, tenant))
+        return put_begun(queue, item);
     bool routine = is_routine(queue, &queue->putters, &queue->getters) && !is_closed(queue) &&
                    has_room(queue) && weft__store_count(&queue->store) < queue->store.room;
     if (routine) {

@@ -42,8 +42,9 @@ bool weft__store_resize(struct weft__store *store, size_t room) {
     store->slots = slots;
     store->head = 0;
     store->room = room;
-    store->is_word_ring = store->order == WEFT__FIFO && store->item_size == sizeof(uint64_t) &&
-                          room <= store->least_room;
+    weft__poke(&store->is_word_ring, store->order == WEFT__FIFO &&
+                                         store->item_size == sizeof(uint64_t) &&
+                                         room <= store->least_room);
     return true;
 }
 

@@ -18,8 +18,8 @@ struct weft__store {
     enum weft__order order;
     size_t least_room; /* below which shrinking is not worth it */
     int (*compare)(const void *, const void *);
-    bool is_word_ring; /* first in, first out, of words, and too small to shrink */
-    uint64_t serial;   /* orders items of equal priority */
+    _Atomic bool is_word_ring; /* first in, first out, of words, and too small to shrink */
+    uint64_t serial;           /* orders items of equal priority */
 };
 
 /* False if `item_size` is beyond all reason. */
