@@ -29,7 +29,7 @@ struct weft__observer {
 struct weft__starved {
     weft__spin lock;
     struct weft__tasks tasks;
-    int64_t give_up_at;
+    int64_t retry_at, give_up_at;
     const char *limit;
     bool reported;
 };

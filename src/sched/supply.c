@@ -8,6 +8,8 @@
 #define TRIM_PERIOD WEFT_MS(400)
 /* How long tasks wait while no stack at all comes free. */
 #define STARVED_PATIENCE WEFT_SECONDS(3)
+/* Nothing announces that the host has memory again. */
+#define STARVED_RETRY WEFT_MS(5)
 
 enum { KEPT_STACKS = 4, KEPT_BATCHES = 8 };
 
@@ -38,6 +40,7 @@ struct weft__stack *weft__find_stack(struct weft__worker *worker, weft_task *tas
     if (!take_stack(worker, task, &stack)) return stack;
     weft__spin_lock(&starved->lock);
     if (!starved->tasks.count) starved->give_up_at = worker->now + STARVED_PATIENCE;
+    starved->retry_at = worker->now + STARVED_RETRY;
     weft__tasks_push(&starved->tasks, task);
     unlock_starved(worker->runtime);
     return NULL;
@@ -70,6 +73,7 @@ weft_task *weft__feed_starved(struct weft__worker *worker, struct weft__stack **
     struct weft__tasks tasks = {0};
     weft__tasks_push(&tasks, task);
     weft__spin_lock(&starved->lock);
+    starved->retry_at = worker->now + STARVED_RETRY;
     bool hopeless = limit && worker->now >= starved->give_up_at;
     if (limit) weft__tasks_splice(&tasks, &starved->tasks);
     if (!limit)
@@ -90,7 +94,7 @@ weft_task *weft__feed_starved(struct weft__worker *worker, struct weft__stack **
 int64_t weft__starved_deadline(weft_runtime *runtime) {
     if (!weft__peek(&runtime->has_starved)) return WEFT_FOREVER;
     weft__spin_lock(&runtime->starved.lock);
-    int64_t deadline = runtime->starved.give_up_at;
+    int64_t deadline = runtime->starved.retry_at;
     unlock_starved(runtime);
     return deadline;
 }
