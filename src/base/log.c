@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/hush.h"
 #include "base/spin.h"
 #include "base/utf8.h"
 
@@ -49,6 +50,13 @@ const char *weft__error_text(int error) {
     return text ? text : "unknown error";
 }
 
+/* Not through stderr's FILE, whose lock a stuck task may hold. */
+static void print(const char *message) {
+    struct weft__hush hush;
+    weft__hush_begin(&hush);
+    weft__hush_end(&hush, dprintf(STDERR_FILENO, "weft: %s\n", message) < 0);
+}
+
 void weft__log(weft_log_level level, const char *format, ...) {
     int saved_errno = errno;
     char raw[MESSAGE_SIZE];
@@ -64,10 +72,9 @@ void weft__log(weft_log_level level, const char *format, ...) {
     void *arg = sink.arg;
     weft__spin_unlock(&sink.lock);
 
-    /* Not through stderr's FILE, whose lock a stuck task may hold. */
     if (hook)
         hook(level, message, arg);
     else
-        (void)dprintf(STDERR_FILENO, "weft: %s\n", message);
+        print(message);
     errno = saved_errno;
 }

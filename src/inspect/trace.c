@@ -6,6 +6,7 @@
 #include <weft/trace.h>
 
 #include "base/clock.h"
+#include "base/hush.h"
 #include "base/system.h"
 #include "inspect/inspector.h"
 #include "inspect/memory.h"
@@ -127,10 +128,13 @@ static int save(void *arg) {
     const struct destination *destination = arg;
     FILE *out = fopen(destination->path, "we");
     if (!out) return -errno;
+    struct weft__hush hush;
+    weft__hush_begin(&hush);
     int error = weft__trace_write(destination->trace, out);
     if (!error && fflush(out) != 0) error = -errno;
     if (!error && ferror(out)) error = -EIO;
     if (fclose(out) != 0 && !error) error = -errno;
+    weft__hush_end(&hush, error != 0);
     return error;
 }
 

@@ -1,11 +1,11 @@
-/* A stream's system calls. None blocks, and none lets SIGPIPE reach the process. */
+/* A stream's system calls. None blocks, and none lets a signal reach the process. */
 #include <fcntl.h>
 #include <limits.h>
-#include <signal.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/hush.h"
 #include "stream/stream.h"
 
 enum { TERMINAL_ROOM = 256 /* that a terminal has when it polls as writable */ };
@@ -36,28 +36,6 @@ ssize_t weft__kernel_read(weft_stream *stream, void *buffer, size_t size) {
     return count;
 }
 
-/* Only sockets have a flag against SIGPIPE. For the rest it is blocked, and then taken back. */
-struct hush {
-    sigset_t pipe, saved;
-    bool was_pending;
-};
-
-static void begin_hush(struct hush *hush) {
-    sigset_t pending;
-    sigemptyset(&hush->pipe);
-    sigaddset(&hush->pipe, SIGPIPE);
-    pthread_sigmask(SIG_BLOCK, &hush->pipe, &hush->saved);
-    hush->was_pending = sigismember(&hush->saved, SIGPIPE) && sigpending(&pending) == 0 &&
-                        sigismember(&pending, SIGPIPE);
-}
-
-static void end_hush(const struct hush *hush, bool may_be_raised) {
-    if (may_be_raised && !hush->was_pending)
-        while (sigtimedwait(&hush->pipe, NULL, &(struct timespec){0}) < 0 && errno == EINTR) {
-        }
-    pthread_sigmask(SIG_SETMASK, &hush->saved, NULL);
-}
-
 static ssize_t write_cautiously(weft_stream *stream, const struct iovec *parts, size_t count) {
     int fd = stream->source.fd;
     if (stream->caution == WEFT__NEVER_BLOCKS) return outcome(writev(fd, parts, (int)count));
@@ -74,18 +52,17 @@ static ssize_t write_cautiously(weft_stream *stream, const struct iovec *parts, 
 
 static WEFT__NOINLINE ssize_t write_hushed(weft_stream *stream, const struct iovec *parts,
                                            size_t count) {
-    struct hush hush;
-    begin_hush(&hush);
+    struct weft__hush hush;
+    weft__hush_begin(&hush);
     ssize_t written = write_cautiously(stream, parts, count);
-    end_hush(&hush, written == -EPIPE);
+    weft__hush_end(&hush, written == -EPIPE || written == -EFBIG);
     return written;
 }
 
 static ssize_t write_once(weft_stream *stream, const struct iovec *parts, size_t count) {
     enum { FLAGS = MSG_DONTWAIT | MSG_NOSIGNAL };
     int fd = stream->source.fd;
-    if (stream->kind == WEFT__PIPE) return write_hushed(stream, parts, count);
-    if (!weft__stream_is_socket(stream)) return write_cautiously(stream, parts, count);
+    if (!weft__stream_is_socket(stream)) return write_hushed(stream, parts, count);
     if (count == 1) return outcome(send(fd, parts->iov_base, parts->iov_len, FLAGS));
     struct msghdr message = {.msg_iov = (struct iovec *)parts, .msg_iovlen = count};
     return outcome(sendmsg(fd, &message, FLAGS));
@@ -102,10 +79,10 @@ ssize_t weft__kernel_sendfile(weft_stream *stream, int fd, int64_t offset, size_
     if (!weft__stream_is_socket(stream) ||
         (stream->caution && !(fcntl(stream->source.fd, F_GETFL) & O_NONBLOCK)))
         return -EOPNOTSUPP;
-    struct hush hush;
-    begin_hush(&hush);
+    struct weft__hush hush;
+    weft__hush_begin(&hush);
     ssize_t sent = outcome(sendfile(stream->source.fd, fd, &(off_t){offset}, size));
-    end_hush(&hush, sent != (ssize_t)size && sent != -EAGAIN);
+    weft__hush_end(&hush, sent != (ssize_t)size && sent != -EAGAIN);
     return sent;
 }
 
