@@ -75,11 +75,10 @@ WEFT_API WEFT_MUST_USE int weft_rename(const char *from, const char *to);
  * @return 0, `-ECANCELED` or `-ETIMEDOUT`. */
 WEFT_API int weft_unlink(const char *path);
 
-/** Reads a file to its end, whatever size it claims, so files in `/proc` and FIFOs work too. `*out`
- * gets the bytes and then a NUL, for `free`; or NULL on failure. What a failed call has read from a
- * FIFO or a terminal is gone: read those as streams if that matters. **Waits. Tasks only.**
- * @return The count; `-EFBIG` if there are more than `limit` bytes; `-ENOMEM`, `-ECANCELED` or
- * `-ETIMEDOUT`. */
+/** Reads a file to its end, whatever size it claims, so files in `/proc` work too. `*out` gets the
+ * bytes and then a NUL, for `free`; or NULL on failure. **Waits. Tasks only.**
+ * @return The count; `-EFBIG` if there are more than `limit` bytes; `-ESPIPE`, with nothing taken,
+ * as in weft_file_open(); `-ENOMEM`, `-ECANCELED` or `-ETIMEDOUT`. */
 WEFT_API WEFT_MUST_USE ssize_t weft_read_file(char **out, const char *path, size_t limit);
 
 WEFT_END_

@@ -5,7 +5,6 @@
  * the close waits for that, so no request meets a descriptor whose number was given out again. */
 #include <weft/file.h>
 
-#include <weft/stream.h>
 #include <weft/time.h>
 
 #include <stdlib.h>
@@ -235,22 +234,10 @@ int weft_unlink(const char *path) {
     return weft__file_request(&sqe, __func__);
 }
 
-/* It polls first, because a FIFO that has had no writer yet reads as ended. */
-static ssize_t read_without_offset(int fd, void *buffer, size_t size) {
-    for (;;) {
-        int ready = weft_poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1);
-        if (ready < 0) return ready;
-        ssize_t count = read(fd, buffer, size);
-        if (count >= 0) return count;
-        if (errno != EAGAIN) return -errno;
-    }
-}
-
 static int read_to_end(weft_file *file, struct weft__bytes *bytes, const char *call) {
     int fd = file->fd;
     int error = adopt(file, fd);
-    if (error && error != -ESPIPE) return error;
-    bool has_offsets = !error;
+    if (error) return error;
 
     /* Most files fit in the first room, and need no request for their size. */
     struct stat status = {0};
@@ -264,8 +251,7 @@ static int read_to_end(weft_file *file, struct weft__bytes *bytes, const char *c
         if (!weft__bytes_make_room(bytes, (size_t)status.st_size)) return -ENOMEM;
         char *room = bytes->data + bytes->size;
         size_t size = bytes->capacity - bytes->size;
-        ssize_t count = has_offsets ? read_some(file, room, size, (int64_t)bytes->size, call)
-                                    : read_without_offset(fd, room, size);
+        ssize_t count = read_some(file, room, size, (int64_t)bytes->size, call);
         if (count <= 0) return (int)count;
         if (!weft__bytes_add(bytes, (size_t)count)) return -EFBIG;
     }

@@ -342,34 +342,19 @@ TASK_TEST(files, whole_reads_do_not_trust_the_size) {
     CHECK_EQ(weft_read_file(&found, "huge", (size_t)1 << 39), -EFBIG);
 }
 
-enum { FIFO_SIZE = 300 * KIB };
-
-static int fill_fifo(void *data) {
-    put_file("fifo", data, FIFO_SIZE);
-    return 0;
-}
-
-static int fill_fifo_on_pool(void *data) {
-    return weft_blocking(fill_fifo, data);
-}
-
-TASK_TEST(files, a_fifo_can_be_read_whole_and_never_holds_a_call_up) {
+TASK_TEST(files, a_fifo_is_refused_at_once_and_keeps_its_bytes) {
     CHECK_OK(mkfifo("fifo", 0600));
     int descriptors = count_handles();
     weft_file *file;
     CHECK_EQ(weft_file_open(&file, "fifo", O_RDONLY, 0), -ESPIPE);
     CHECK_EQ(weft_file_open(&file, "fifo", O_WRONLY, 0), -ENXIO);
-    {
-        WEFT_TIMEOUT(WEFT_MS(2));
-        char *found;
-        CHECK_EQ(weft_read_file(&found, "fifo", SIZE_MAX), -ETIMEDOUT);
-    }
-    char *data = random_bytes(FIFO_SIZE, 6);
-    weft_task *writer = weft_spawn(fill_fifo_on_pool, data);
-    check_contents("fifo", data, FIFO_SIZE);
-    CHECK_OK(weft_join(writer));
+    int both_ends = open("fifo", O_RDWR | O_NONBLOCK);
+    CHECK_EQ(write(both_ends, "kept", 4), 4);
+    char *found;
+    CHECK_EQ(weft_read_file(&found, "fifo", 2), -ESPIPE);
+    CHECK_EQ(read(both_ends, (char[8]){0}, 8), 4);
+    close(both_ends);
     CHECK_EQ(count_handles(), descriptors);
-    free(data);
     CHECK_OK(weft_unlink("fifo"));
 }
 
