@@ -110,7 +110,7 @@ static int run_request(struct weft__hub *hub, const struct io_uring_sqe *sqe, co
     const struct weft__op_type awaiting = WEFT__LATCH_OP(call);
     struct weft__request request = {.sqe = sqe};
     int index = weft__uring_queue(hub, &request, WEFT__REQUEST);
-    if (index < 0) return index;
+    if (index < 0) return WEFT__NOT_REQUESTED;
     int error = weft__wait_parked(&awaiting, &request.done, NULL);
     if (!error) return request.result;
     weft__uring_cancel(hub, (uint32_t)index, &request);
@@ -119,7 +119,7 @@ static int run_request(struct weft__hub *hub, const struct io_uring_sqe *sqe, co
 }
 
 int weft__io_request(const struct io_uring_sqe *sqe, const char *call) {
-    if (!weft__io_has_requests(call)) return -ENOSYS;
+    if (!weft__io_has_requests(call)) return WEFT__NOT_REQUESTED;
     int error = weft__wait_begin(call, WEFT__SYSTEM_CALL_COST, NULL);
     if (error) return error;
     weft_runtime *runtime = weft__this_worker()->runtime;

@@ -63,7 +63,9 @@ void weft__source_deliver(const struct weft__event *event, struct weft__tasks *w
 static int attempt_or_watch(const struct weft__source_op *type, struct weft__source *source,
                             void *data) {
     if (source->closer) return -EBADF;
-    int result = type->attempt(source, data);
+    int result;
+    do result = type->attempt(source, data);
+    while (result == -EINTR);
     weft__io_spend(0);
     if (result != -EAGAIN) return result;
     struct weft__hub *hub = weft__hub_for_watches();

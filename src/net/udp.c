@@ -178,7 +178,7 @@ static int send_with(const struct weft__source_op *op, weft_udp *udp, void *data
     weft__source_hold(&udp->source);
     int result = weft__wait_begin(op->type.call, WEFT__SYSTEM_CALL_COST, NULL);
     if (result == 0) result = op->attempt(&udp->source, data);
-    if (result == -EAGAIN) result = weft__source_wait(op, &udp->source, data);
+    if (result == -EAGAIN || result == -EINTR) result = weft__source_wait(op, &udp->source, data);
     weft__source_release(&udp->source);
     return result;
 }

@@ -43,15 +43,21 @@ static int run_here(void *sqe) {
 }
 
 int weft__file_request(struct io_uring_sqe *sqe, const char *call) {
-    if (weft__io_has_requests(call)) return weft__io_request(sqe, call);
-    return weft__blocking(WEFT__LANE_FILES, call, run_here, sqe);
+    int result;
+    do {
+        result = weft__io_request(sqe, call);
+        if (result == WEFT__NOT_REQUESTED)
+            result = weft__blocking(WEFT__LANE_FILES, call, run_here, sqe);
+    } while (result == -EINTR);
+    return result;
 }
 
 int weft__file_request_close(int fd, const char *call) {
     struct io_uring_sqe sqe = {0};
     io_uring_prep_close(&sqe, fd);
-    if (!weft_self() || !weft__io_has_requests(call))
-        return weft__blocking_shielded(WEFT__LANE_FILES, call, run_here, &sqe);
     WEFT_SHIELD();
-    return weft__io_request(&sqe, call);
+    int result = weft_self() ? weft__io_request(&sqe, call) : WEFT__NOT_REQUESTED;
+    if (result == WEFT__NOT_REQUESTED)
+        result = weft__blocking_shielded(WEFT__LANE_FILES, call, run_here, &sqe);
+    return result == -EINTR ? 0 : result; /* Linux has closed it all the same */
 }

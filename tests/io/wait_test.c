@@ -115,7 +115,7 @@ TASK_TEST(request, one_that_is_cut_short_took_nothing) {
     struct io_uring_sqe sqe = {0};
     io_uring_prep_read(&sqe, fds[0], &byte, 1, 0);
     bool has_requests = weft__io_has_requests("test");
-    if (!has_requests) CHECK_EQ(weft__io_request(&sqe, "test"), -ENOSYS);
+    if (!has_requests) CHECK_EQ(weft__io_request(&sqe, "test"), WEFT__NOT_REQUESTED);
     for (int i = 0; has_requests && i < 100; i++) {
         byte = -1;
         if (i % 2) CHECK_EQ(write(fds[1], &(char){(char)i}, 1), 1);
