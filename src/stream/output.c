@@ -25,6 +25,11 @@ static struct iovec first_part(const struct weft__output *output, size_t most) {
 }
 
 int weft__stream_fail_writes(weft_stream *stream, int error) {
+    /* The kernel knows nothing of a failure such as -ENOMEM. A peer that went on waiting for the
+     * bytes would leave a reader here waiting for its reply. */
+    bool peer_knows = error == -EPIPE || error == -ECONNRESET || stream->fault;
+    if (!stream->write_error && !peer_knows && weft__stream_reads_ahead(stream))
+        weft__kernel_shutdown(stream);
     if (!stream->write_error) stream->write_error = (int16_t)error;
     stream->draining = false;
     stream->stir_out = true;

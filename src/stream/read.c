@@ -20,8 +20,9 @@ struct reading {
 typedef int read_step(weft_stream *stream, struct reading *reading);
 
 static int end_input(weft_stream *stream, ssize_t result) {
-    /* The kernel reports a reset once, to whichever half asks first. */
-    if (!result && (stream->write_error == -ECONNRESET || stream->write_error == -ETIMEDOUT))
+    /* The kernel reports a reset once, to whichever half asks first. Nor is an end clean that may
+     * be the peer's answer to a failed write. */
+    if (!result && weft__stream_is_socket(stream) && stream->write_error != -EPIPE)
         result = stream->write_error;
     stream->ending = (int16_t)(result ? result : WEFT__ENDED);
     stream->stir_in = true;
