@@ -65,7 +65,7 @@ static int copy_file(weft_stream *stream, struct job *job, int64_t offset, size_
     char *block = weft__block_new(&capacity);
     if (!block) return -ENOMEM;
     ssize_t count = pread(job->file, block, WEFT__MIN(size, WEFT__BULK_SIZE), offset);
-    int result = count < 0 ? -errno : 0;
+    int result = count >= 0 ? 0 : errno == EINTR ? 1 : -errno;
     if (count > 0) {
         struct iovec part = {block, (size_t)count};
         struct weft__output output = weft__output_of(&part, 1);
