@@ -60,7 +60,7 @@ static void give_slot(struct weft__hub *hub, struct weft__source *source) {
     weft__spin_lock(&hub->lock);
     weft__slot_give(hub, source->slots[WEFT__IN]);
     weft__spin_unlock(&hub->lock); /* the last touch: a hub that retires may now be freed */
-    weft__source_release(source); /* never the last: the caller has the source locked */
+    weft__source_release(source);  /* never the last: the caller has the source locked */
 }
 
 static void epoll_forget(struct weft__hub *hub, struct weft__source *source,
@@ -99,6 +99,10 @@ static int epoll_watch(struct weft__hub *hub, struct weft__source *source,
     epoll_forget(home, source, direction);
     source->epoch++; /* if the move fails, those about to wait must learn of it too */
     return join(hub, source, direction);
+}
+
+static void epoll_remind(struct weft__hub *hub, struct weft__source *source) {
+    change(hub, source, EPOLL_CTL_MOD);
 }
 
 static void fetch(struct epoll *epoll) {
@@ -145,5 +149,6 @@ static void epoll_sleep(struct weft__hub *hub, int64_t timeout) {
         fetch(epoll);
 }
 
-const struct weft__backend weft__epoll_backend = {
-    epoll_open, epoll_close, epoll_watch, epoll_forget, epoll_collect, NULL, epoll_sleep, NULL};
+const struct weft__backend weft__epoll_backend = {epoll_open,   epoll_close,   epoll_watch,
+                                                  epoll_forget, epoll_collect, NULL,
+                                                  epoll_sleep,  NULL,          epoll_remind};

@@ -74,6 +74,10 @@ struct weft__backend {
     void (*sleep)(struct weft__hub *hub, int64_t timeout);
     /* NULL if any thread can complete all. Whether completions wait for the owner to run. */
     bool (*needs_owner)(struct weft__hub *hub);
+
+    /* NULL if a watch always does so. Any thread, with a watched source locked: makes an event
+     * follow if it is ready already. */
+    void (*remind)(struct weft__hub *hub, struct weft__source *source);
 };
 
 extern const struct weft__backend weft__uring_backend, weft__epoll_backend;

@@ -7,6 +7,10 @@
 /* A step's way to say that it has its result, which may not fit in an int. */
 enum { DONE = 0, AGAIN_AT_ONCE = 1 };
 
+/* A layer may take input for ever and give nothing, as TLS does with key updates. After this many
+ * reads of a socket it is told that nothing is left, so the task parks and can be cancelled. */
+enum { MOST_VAIN_READS = 4 };
+
 struct reading {
     void *buffer;
     size_t size;
@@ -36,6 +40,10 @@ static ssize_t read_kernel(weft_stream *stream, void *buffer, size_t size) {
     stream->dry =
         count < 0 || ((size_t)count < size && stream->kind == WEFT__TCP && !stream->hung_up);
     if (count > 0) stream->bulky = count >= WEFT__RECEIVE_SIZE;
+    if (WEFT__UNLIKELY(stream->top) && count > 0 && weft__stream_is_socket(stream)) {
+        if (stream->vain_reads < MOST_VAIN_READS) stream->vain_reads++;
+        stream->dry |= stream->vain_reads == MOST_VAIN_READS;
+    }
     return count;
 }
 
@@ -50,6 +58,10 @@ static ssize_t produce(weft_stream *stream, weft_layer *from, void *buffer, size
     if (!from) return read_kernel(stream, buffer, size);
     ssize_t count = from->calls->read(from->state, from, buffer, WEFT__MIN(size, INT_MAX));
     if (count <= 0 && count != -EAGAIN) from->ending = count ? (int)count : WEFT__ENDED;
+    if (count > 0 && from == stream->top) {
+        if (stream->vain_reads == MOST_VAIN_READS) stream->dry = false;
+        stream->vain_reads = 0;
+    }
     if (stream->out && !stream->draining) weft__stream_drain(stream, NULL);
     return count;
 }
@@ -95,6 +107,11 @@ static struct weft__bytes **kernel_queue(weft_stream *stream) {
 int weft__stream_await_input(weft_stream *stream) {
     if (stream->owes || stream->out) weft__stream_drain(stream, NULL);
     if (stream->in) weft__bytes_shrink(&stream->in);
+    if (WEFT__UNLIKELY(stream->vain_reads == MOST_VAIN_READS)) {
+        stream->vain_reads = 0;
+        struct weft__hub *home = stream->source.hubs[WEFT__IN];
+        if (home && home->backend->remind) home->backend->remind(home, &stream->source);
+    }
     if (stream->receiving) return -EAGAIN;
     struct weft__hub *hub = weft__hub_for_watches();
     bool brings = weft__stream_reads_ahead(stream) && !stream->bulky;

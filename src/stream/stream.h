@@ -52,6 +52,7 @@ struct weft_stream {
     int16_t ending;      /* of what the kernel gives: 0, WEFT__ENDED or an error */
     int16_t write_error; /* final */
     uint8_t kind, caution;
+    uint8_t vain_reads; /* of the socket, since the top layer last gave anything */
     bool dry : 1;       /* a read would fail, as far as anybody has heard */
     bool hung_up : 1;   /* so a short read no longer makes it dry */
     bool receiving : 1; /* see above */

@@ -82,3 +82,37 @@ TASK_TEST(layer, answers_go_out_unasked_but_do_not_pile_up) {
     CHECK_EQ(weft_read(link.far, (char[1]){0}, 1), -ENOBUFS);
     link_close(link);
 }
+
+struct sieve {
+    int peer;
+    size_t left; /* pieces to send before the end, for which it gives one byte */
+};
+
+/* Drops zeros, and sends itself more of them, so that the socket is never found empty. */
+static ssize_t drop_zeros(void *state, weft_layer *layer, void *buffer, size_t size) {
+    static const char zeros[4096];
+    struct sieve *sieve = state;
+    (void)size;
+    for (char bytes[sizeof zeros];;) {
+        while (sieve->left && send(sieve->peer, zeros, sizeof zeros, MSG_DONTWAIT) > 0)
+            if (--sieve->left == 0) CHECK_OK(shutdown(sieve->peer, SHUT_WR));
+        ssize_t count = weft_layer_read(layer, bytes, sizeof bytes);
+        if (count < 0) return count;
+        if (count == 0) return *(char *)buffer = 1;
+    }
+}
+
+TASK_TEST(layer, one_that_takes_input_for_ever_and_gives_nothing_still_times_out) {
+    static const weft_layer_calls sifting = {.read = drop_zeros, .write = framer_write};
+    struct link link = link_open(LINK_UNIX);
+    struct sieve sieve = {weft_stream_fd(link.near), SIZE_MAX};
+    CHECK_OK(weft_stream_push(link.far, &sifting, &sieve));
+    {
+        WEFT_TIMEOUT(WEFT_MS(2));
+        CHECK_EQ(weft_read(link.far, (char[1]){0}, 1), -ETIMEDOUT);
+    }
+    /* What it left in the socket each time is not forgotten. */
+    sieve.left = 500;
+    CHECK_EQ(weft_read(link.far, (char[1]){0}, 1), 1);
+    link_close(link);
+}
