@@ -17,7 +17,7 @@ struct session {
     weft_tls *tls;
     weft_layer *layer; /* during a call */
     int beneath;       /* what stopped that call's reading or writing, or 0 */
-    bool owes_ticket;
+    bool owes_ticket, has_failed;
     char *alpn, *server_name;
     weft_tls_error *_Atomic failure;
 };
@@ -81,6 +81,7 @@ static int explain(const struct session *session, weft_tls_error *error) {
 static int fail(struct session *session) {
     weft_tls_error *text = session->failure ? NULL : calloc(1, sizeof *text);
     int error = explain(session, text);
+    session->has_failed = true;
     ERR_clear_error();
     if (text) session->failure = text;
     return error;
@@ -141,8 +142,8 @@ static ssize_t tls_write(void *state, weft_layer *layer, const void *data, size_
 
 static int tls_shutdown(void *state, weft_layer *layer) {
     struct session *session = enter(state, layer);
-    /* A handshake that was given up, or a fatal alert, leaves nothing to close. */
-    if (SSL_in_init(session->ssl)) return 0;
+    /* OpenSSL forbids a shutdown after any failure, and in the middle of a handshake. */
+    if (session->has_failed || SSL_in_init(session->ssl)) return 0;
     return SSL_shutdown(session->ssl) < 0 ? fail(session) : 0;
 }
 

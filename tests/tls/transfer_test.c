@@ -158,3 +158,23 @@ TASK_TEST(transfer, a_protocol_runs_over_tls) {
     CHECK_OK(weft_join(server));
     weft_close(link.client.stream);
 }
+
+TASK_TEST(transfer, no_closing_alert_follows_a_failure) {
+    struct link link = open_tls_link();
+    CHECK_OK(shutdown(weft_stream_fd(link.client.stream), SHUT_WR));
+    CHECK_EQ(weft_read(link.server.stream, (char[1]){0}, 1), -ECONNRESET);
+    CHECK_OK(weft_shutdown(link.server.stream));
+    CHECK_EQ(weft_read(link.client.stream, (char[1]){0}, 1), -ECONNRESET);
+    close_link(&link);
+}
+
+TASK_TEST(transfer, a_peer_that_is_gone_gives_an_error_and_no_signal) {
+    signal(SIGPIPE, SIG_DFL);
+    struct link link = open_tls_link();
+    CHECK_OK(weft_close(link.server.stream));
+    ssize_t result;
+    do result = weft_write(link.client.stream, "a", 1);
+    while (result > 0);
+    CHECK(result == -EPIPE || result == -ECONNRESET);
+    weft_close(link.client.stream);
+}
