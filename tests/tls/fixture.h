@@ -1,20 +1,16 @@
-/* Certificates made on the spot, and both ends of a connection. */
+/* Both ends of a connection. */
 #ifndef WEFT_TESTS_TLS_FIXTURE_H
 #define WEFT_TESTS_TLS_FIXTURE_H
 
 #include <weft/tls.h>
 
 #include "support/run.h"
+#include "tls/certificate.h"
 
 /* A suite's .init and .fini. The test runs in a directory of its own, with the root "root.pem" and,
  * for localhost, 127.0.0.1 and ::1, "server.pem". */
 void enter_directory(void);
 void leave_directory(void);
-
-/* Writes `file`: a certificate whose subject is `file`, the chain up to the root, and the key.
- * `names` is as in "DNS:a,IP:127.0.0.1", or NULL for an authority. With no `issuer` it signs
- * itself. It expires in `days`, which may be negative. */
-void make_certificate(const char *file, const char *names, const char *issuer, int days);
 
 /* These default to "server.pem", and to trusting "root.pem". */
 weft_tls *new_server(weft_tls_options options);
