@@ -1,4 +1,4 @@
-"""Checks the Markdown pages: each code block compiles, and each link leads somewhere.
+"""Checks the Markdown pages: each has a title, code blocks compile, and links lead somewhere.
 
 Usage: manual.py C_COMPILER CXX_COMPILER LIBRARY...
 
@@ -72,6 +72,8 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as directory:
         for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]):
             name, text = page.relative_to(ROOT), page.read_text()
+            if not text.startswith("# "):
+                faults.append(f"{name}: the first line is not a title")
             faults += [f"{name}: {fault}" for fault in check_links(page)]
             for block in BLOCK.finditer(text):
                 blocks += 1
