@@ -12,12 +12,13 @@ struct scene {
     weft_event *event;
     weft_op ops[2];
     pthread_t thread;
-    int item, outcome, count;
+    long item; /* a word, for which the queue has its shortest paths */
+    int outcome, count;
 };
 
 static struct scene *scene_new(int variant, size_t capacity) {
     struct scene *scene = malloc(sizeof *scene);
-    *scene = (struct scene){variant, .queue = weft_queue_new(sizeof(int), capacity),
+    *scene = (struct scene){variant, .queue = weft_queue_new(sizeof(long), capacity),
                             .event = calloc(1, sizeof(weft_event))};
     return scene;
 }
@@ -78,7 +79,7 @@ static int put_beside_a_rival(void *arg) {
     struct scene *scene = arg;
     meet_as(scene, 1);
     scene->thread = start_thread(scene->variant & 4 ? cancel_waiter : set_event, scene);
-    EXPECT_EQ(weft_queue_put(scene->queue, &(int){7}), 0);
+    EXPECT_EQ(weft_queue_put(scene->queue, &(long){7}), 0);
     model_join(scene->thread); /* while the waiter's handle is valid */
     return 0;
 }
@@ -129,7 +130,7 @@ MODEL_TEST(wait, a_mutex_passes_over_a_cancelled_waiter, 1, 1, 2, 1) {
 }
 
 static int put_one(void *arg) {
-    return weft_queue_put(((struct scene *)arg)->queue, &(int){1});
+    return weft_queue_put(((struct scene *)arg)->queue, &(long){1});
 }
 
 static int make_room(void *arg) {
@@ -156,9 +157,45 @@ MODEL_TEST(wait, room_in_a_queue_is_never_left_to_sleeping_putters, 1, 1, 2, 1) 
     EXPECT_EQ(weft_queue_size(scene->queue), result == 0);
 }
 
+static int get_one(void *arg) {
+    long item = 0;
+    int error = weft_queue_get(((struct scene *)arg)->queue, &item);
+    return error ? error : (int)item;
+}
+
+static int feed_a_crowd_and_close(void *arg) {
+    enum { HANDED_OVER = 8 }; /* after that, items go through the store to an heir */
+    struct scene *scene = arg;
+    for (int i = 0; i < HANDED_OVER; i++) weft_detach(spawn_parked(get_one, scene));
+    scene->waiter = spawn_parked(get_one, scene);
+    scene->other = spawn_parked(get_one, scene);
+    for (int i = 0; i < HANDED_OVER; i++) EXPECT_EQ(put_one(scene), 0);
+    EXPECT_EQ(weft_sleep(WEFT_US(10)), 0);
+    take_fast_paths(scene->queue);
+    meet_as(scene, 0);
+    for (int i = 0; i < 3; i++) EXPECT_EQ(put_one(scene), 0);
+    if (scene->variant & 2) weft_queue_close(scene->queue);
+    EXPECT_EQ(weft_join(scene->other), 1);
+    return 0;
+}
+
+static int cancel_and_get(void *arg) {
+    meet_and_cancel(arg);
+    EXPECT_EQ(get_one(arg), 1);
+    return 0;
+}
+
+MODEL_TEST(wait, items_in_a_queue_are_never_left_to_sleeping_getters, 2, 1, 1, 1) {
+    struct scene *scene = scene_new(variant, 4);
+    run_pair(WEFT_BACKEND_EPOLL, feed_a_crowd_and_close, cancel_and_get, scene);
+    int result = weft_join(scene->waiter);
+    EXPECT(result == 1 || result == -ECANCELED);
+    EXPECT_EQ(weft_queue_size(scene->queue), result != 1);
+}
+
 static int give_or_take(struct scene *scene, int role) {
-    int item = 0;
-    weft_op ops[] = {weft_op_put(scene->queue, &(int){7}), weft_op_get(scene->queue, &item)};
+    long item = 0;
+    weft_op ops[] = {weft_op_put(scene->queue, &(long){7}), weft_op_get(scene->queue, &item)};
     meet_as(scene, role);
     int index = weft_select(ops, 2);
     EXPECT_EQ(item, index ? 7 : 0);
@@ -182,7 +219,7 @@ MODEL_TEST(wait, two_selects_on_both_ends_of_a_rendezvous_meet, 2) {
 
 static int await_primitive(void *arg) {
     struct scene *scene = arg;
-    if (scene->variant & 2) return weft_queue_get(scene->queue, &(int){0});
+    if (scene->variant & 2) return weft_queue_get(scene->queue, &(long){0});
     return weft_event_wait(scene->event);
 }
 
