@@ -156,6 +156,7 @@ static int await_byte(void *arg) {
 
 static int share_a_source(void *arg) {
     struct scene *scene = arg;
+    if (scene->variant & 2) weft_runtime_current()->config.io = WEFT_IO_THREAD;
     weft__source_init(&scene->source, scene->fd);
     weft_task *first = spawn_parked(await_byte, scene);
     model_begin();
@@ -164,8 +165,8 @@ static int share_a_source(void *arg) {
     return weft_join(first);
 }
 
-/* As tasks that accept from one listener do. */
-MODEL_TEST(io, one_event_serves_two_waiters, 2, 1) {
+/* As tasks that accept from one listener do; on the worker's hub, and on the I/O thread's. */
+MODEL_TEST(io, one_event_serves_two_waiters, 2, 1, 1, 2) {
     run_scene(2, share_a_source, variant);
 }
 

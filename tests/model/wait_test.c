@@ -54,7 +54,9 @@ MODEL_TEST(wait, a_cancel_is_never_lost_to_a_park, 2, 2, 2, 2, 2, 2) {
 }
 
 static int note_outcome(void *arg, int outcome) {
-    ((struct scene *)arg)->outcome = outcome;
+    struct scene *scene = arg;
+    scene->outcome = outcome;
+    scene->ops[0] = scene->ops[1] = (weft_op){0}; /* nobody may touch them now */
     return 0;
 }
 
