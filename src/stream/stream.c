@@ -107,7 +107,7 @@ void weft__stream_fail(weft_stream *stream, int fault, struct weft__tasks *woken
 void weft_abort(weft_stream *stream) {
     struct weft__tasks woken = {0};
     weft__stream_lock(stream);
-    if (stream->fault != -ECONNABORTED && !stream->source.closer && !stream->closed) {
+    if (stream->fault != -ECONNABORTED && !stream->closed) {
         weft__stream_fail(stream, -ECONNABORTED, &woken);
         weft__stream_fail_writes(stream, -ECONNABORTED);
         weft__kernel_reset(stream);
@@ -122,11 +122,17 @@ int weft_close(weft_stream *stream) {
     bool was_closed = stream->closed;
     weft__stream_fail(stream, -EBADF, &woken);
     bool is_plain = !stream->owes && !stream->out && !stream->top;
+    stream->closed |= is_plain;
     weft__stream_unlock_waking(stream, &woken);
 
     int result = 0;
     if (!was_closed) {
-        if (!is_plain) result = weft__stream_send_last(stream);
+        if (!is_plain) {
+            result = weft__stream_send_last(stream); /* which weft_abort may still cut short */
+            weft__stream_lock(stream);
+            stream->closed = true;
+            weft__stream_unlock(stream);
+        }
         weft__source_close(&stream->source);
         weft__layers_free(stream);
         weft__bytes_clear(&stream->in);
@@ -139,7 +145,6 @@ int weft_close(weft_stream *stream) {
         return result;
     }
     weft__stream_lock(stream);
-    stream->closed = true;
     stream->source.fd = -1;
     weft__source_hold(&stream->source); /* so that a later call fails, and no more */
     weft__stream_unlock(stream);

@@ -62,7 +62,7 @@ struct weft_stream {
     bool draining : 1;  /* `out` is to be sent as soon as it can be, whether or not anybody waits */
     bool owes : 1;      /* bytes that a call reported as written have not reached the kernel */
     bool sealed : 1;    /* the writing half was ended on purpose */
-    bool closed : 1;    /* only the record is left, for weft_serve to free */
+    bool closed : 1;    /* the descriptor is going, or gone; weft_serve may keep the record */
     bool stir_in : 1, stir_out : 1; /* for weft__stream_unlock */
     struct weft__link *writers;     /* waiting for the turn */
     void *server;                   /* unless NULL, the weft_serve that frees it */

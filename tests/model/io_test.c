@@ -74,6 +74,18 @@ static int write_once(void *arg) {
     return 0;
 }
 
+static int read_through_the_io_thread(void *arg) {
+    weft_runtime_current()->config.io = WEFT_IO_THREAD;
+    model_begin();
+    start_thread(write_once, arg);
+    EXPECT_EQ(read_once(arg), 2);
+    return 0;
+}
+
+MODEL_TEST(io, an_event_between_a_try_and_the_park_is_not_lost, 2, 2) {
+    run_scene(1, read_through_the_io_thread, variant);
+}
+
 static int hold_the_readers_worker(void *arg) {
     struct scene *scene = arg;
     scene->reader = spawn_parked(read_once, scene);
@@ -166,7 +178,7 @@ static int share_a_source(void *arg) {
 }
 
 /* As tasks that accept from one listener do; on the worker's hub, and on the I/O thread's. */
-MODEL_TEST(io, one_event_serves_two_waiters, 2, 1, 1, 2) {
+MODEL_TEST(io, one_event_serves_two_waiters, 2, 1, 1, 1) {
     run_scene(2, share_a_source, variant);
 }
 
@@ -209,4 +221,19 @@ MODEL_TEST(io, a_stream_may_be_closed_while_its_runtime_is_freed, 2, 2) {
     pthread_t closer = start_thread(close_stream, scene);
     weft_runtime_free(runtime);
     model_join(closer);
+}
+
+static int abort_stream(void *arg) {
+    weft_abort(((struct scene *)arg)->stream);
+    return 0;
+}
+
+/* The record of a served stream outlives its close, but the descriptor's number may be reused. */
+MODEL_TEST(io, an_abort_leaves_a_stream_that_is_closing_alone, 2) {
+    struct scene *scene = scene_new(variant);
+    scene->stream->server = scene;
+    model_begin();
+    pthread_t other = start_thread(abort_stream, scene);
+    EXPECT_EQ(close_stream(scene), 0);
+    model_join(other);
 }
