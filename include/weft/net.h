@@ -55,7 +55,8 @@ WEFT_API int weft_listener_port(const weft_listener *listener);
 WEFT_API int weft_listener_address(const weft_listener *listener, char *text, size_t size);
 
 /** Takes the next client. **Waits. Tasks only.**
- * @return 0; `-ECANCELED` or `-ETIMEDOUT`; `-EBADF` if the listener is closed meanwhile; or
+ * @return 0; `-ECANCELED` or `-ETIMEDOUT`; `-EBADF` if the listener is closed meanwhile;
+ * `-ECONNABORTED` if dozens of clients in a row were gone; or
  * `-EMFILE`, `-ENFILE`, `-ENOBUFS` or `-ENOMEM`, and then the client stays in the backlog. */
 WEFT_API WEFT_MUST_USE int weft_accept(weft_listener *listener, weft_stream **out);
 

@@ -136,7 +136,7 @@ static void hub_rescue(struct weft__poller *poller, bool asleep) {
     struct weft__tasks woken = {0};
     if (!weft__spin_try_lock(&hub->reaper)) return;
     if (hub->backend->needs_owner && hub->runtime->worker_count > 1 &&
-        (asleep || !prompt_owner(hub)))
+        !weft__peek(&hub->is_excused) && (asleep || !prompt_owner(hub)))
         divert(weft__hub_of(hub->runtime->poller));
     size_t count = complete(hub, &woken);
     weft__tally(&hub->rescued, count);

@@ -105,7 +105,8 @@ struct weft__hub {
 
     WEFT__OWN_LINE weft__spin reaper; /* held to submit, to complete and to sleep */
     _Atomic uint64_t completed, rescued;
-    int64_t held_up_since; /* the owner's processor time, when completions began to wait for it */
+    _Atomic bool is_excused; /* see weft__io_excuse_stall */
+    int64_t held_up_since;   /* the owner's processor time, when completions began to wait for it */
     struct weft__block_cache blocks; /* the owner's alone */
 };
 
@@ -140,9 +141,10 @@ void weft__source_forget(struct weft__source *source);
 int weft__uring_queue(struct weft__hub *hub, void *subject, enum weft__interest interest);
 void weft__uring_cancel(struct weft__hub *hub, uint32_t index, const void *subject);
 
-/* Charges the calling task for a system call that moved `size` bytes. */
+/* Charges the calling task for a system call that moved `size` bytes. A turn is then 128 KiB: about
+ * as long as a tick, and still in the cache for whoever handles it next. */
 WEFT__INLINE void weft__io_spend(size_t size) {
-    enum { BYTES_PER_UNIT = 2048 };
+    enum { BYTES_PER_UNIT = 256 };
     struct weft__worker *worker = weft__this_worker();
     if (worker && weft__peek(&worker->budget) > 0)
         weft__tally(&worker->budget, -WEFT__SYSTEM_CALL_COST - (int)(size / BYTES_PER_UNIT));

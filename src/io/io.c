@@ -102,6 +102,11 @@ struct weft__hub *weft__hub_for_watches(void) {
     return give_hub(worker, shared);
 }
 
+void weft__io_excuse_stall(bool excused) {
+    struct weft__hub *hub = weft__own_hub();
+    if (hub) weft__poke(&hub->is_excused, excused);
+}
+
 bool weft__io_has_requests(const char *call) {
     return weft__task_worker(call)->runtime->config.backend == WEFT_BACKEND_URING;
 }

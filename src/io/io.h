@@ -19,6 +19,10 @@ struct weft__io_counts {
 /* Any thread: sums over all the pollers. */
 struct weft__io_counts weft__io_counts(weft_runtime *runtime);
 
+/* Any thread: true before a call that makes a descriptor, false after it. The kernel sleeps for
+ * milliseconds each time that it doubles its table of them, which is no reason to divert I/O. */
+void weft__io_excuse_stall(bool excused);
+
 /* Whether weft__io_request works in the calling task's runtime. On epoll it does not. */
 bool weft__io_has_requests(const char *call);
 

@@ -5,7 +5,7 @@
 #include <unistd.h>
 #include <weft/time.h>
 
-#include "io/source.h"
+#include "io/io.h"
 #include "net/address.h"
 #include "sched/wait.h"
 #include "stream/adopt.h"
@@ -38,7 +38,9 @@ static int check_progress(struct weft__source *source, void *data) {
 static const struct weft__source_op connecting = WEFT__SOURCE_OP(CALL, WEFT__OUT, check_progress);
 
 static int open_socket(const weft_address *to) {
+    weft__io_excuse_stall(true);
     int fd = socket(to->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    weft__io_excuse_stall(false);
     return fd < 0 ? -errno : fd;
 }
 

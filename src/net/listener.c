@@ -157,7 +157,9 @@ static int attempt_accept(struct weft__source *source, void *data) {
     if (!stream) return -ENOMEM;
     int error = 0;
     for (unsigned tries = 0; tries < MOST_TRIES && (!error || is_clients_fault(error)); tries++) {
+        weft__io_excuse_stall(true);
         stream->source.fd = accept4(source->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        weft__io_excuse_stall(false);
         if (stream->source.fd >= 0) {
             *(weft_stream **)data = stream;
             return 0;
@@ -165,7 +167,7 @@ static int attempt_accept(struct weft__source *source, void *data) {
         error = errno;
     }
     free(stream);
-    return -error;
+    return is_clients_fault(error) ? -ECONNABORTED : -error;
 }
 
 static const struct weft__source_op accepting =

@@ -136,7 +136,7 @@ static int serve_one(struct server *server) {
     }
     give_place(server->listener);
     bool is_shortage = result == -EMFILE || result == -ENFILE || result == -ENOBUFS ||
-                       result == -ENOMEM || result == -ENOSPC;
+                       result == -ENOMEM || result == -ENOSPC || result == -ECONNABORTED;
     return is_shortage ? sit_out_shortage(server, result) : result;
 }
 
