@@ -108,7 +108,8 @@ WEFT_API int weft_copy(weft_stream *to, weft_stream *from, size_t limit, size_t 
  * and later writes give `-EPIPE`. It waits, and can be cancelled, only while there is something to
  * send.
  * **Tasks only.**
- * @return 0, also the second time, or an error of weft_flush(). */
+ * @return 0, also the second time; an error of weft_flush(); or `-EMFILE` for a pipe, whose number
+ * it keeps by opening `/dev/null`. */
 WEFT_API int weft_shutdown(weft_stream *stream);
 
 /** Resets the peer, drops what is buffered, and fails all waits and later calls with

@@ -1,5 +1,6 @@
 /* The io_uring backend. Each watch is one request: a receive into a buffer that the ring provides,
- * or a poll.
+ * or a poll. None is multishot: such a receive misses the end of a Unix socket when that comes with
+ * the last bytes, and once guarded against that it is no faster.
  *
  * Any thread may queue a slot, to be started or cancelled, but only the holder of `reaper` touches
  * the ring. So a batch costs one system call, the queue cannot overflow, and a request never comes
@@ -14,7 +15,7 @@
 #include "base/system.h"
 #include "io/hub.h"
 
-enum { SUBMISSIONS = 128, COMPLETIONS = 1024, FIRST_BUFFERS = 16, MOST_BUFFERS = 512 };
+enum { SUBMISSIONS = 128, COMPLETIONS = 1024, FIRST_BUFFERS = 16, MOST_BUFFERS = 256 };
 enum { QUEUED = 1, STARTED = 2, CANCELLED = 4 }; /* a slot's state */
 
 /* Linux 6.15 can keep an idle ring out of the iowait figure. Older headers lack the names. */
@@ -36,6 +37,8 @@ struct uring {
     struct io_uring_buf_ring *offers; /* then the buffers; mapped at the first receive */
     unsigned buffer_count;            /* in use so far: only a burst makes more of them resident */
     bool ran_out;
+    unsigned withheld_count;
+    uint16_t withheld[MOST_BUFFERS];
 
     /* Under the hub's lock. */
     _Atomic uint32_t first_queued;
@@ -269,6 +272,7 @@ static bool describe(struct uring *uring, const struct io_uring_cqe *cqe,
         event->ready[slot->interest == WEFT__WATCH_OUT ? WEFT__OUT : WEFT__IN] = true;
         if (slot->interest == WEFT__RECEIVE) describe_receive(uring, cqe, event);
         __builtin_prefetch(event->source, 1);
+        __builtin_prefetch(event->source + 1, 1); /* the rest of a stream */
     }
     slot->subject = NULL;
     if (!(slot->state & QUEUED)) weft__slot_give(&uring->hub, index);
@@ -297,13 +301,30 @@ static size_t uring_collect(struct weft__hub *hub, struct weft__event events[], 
     return count;
 }
 
+static bool has_long_queue(struct weft__hub *hub) {
+    enum { LONG_QUEUE = 256 };
+    return (hub->owner ? weft__deque_size(&hub->owner->deque)
+                       : weft__peek(&hub->runtime->idle.inbox_size)) > LONG_QUEUE;
+}
+
+/* What a receive brings is held in memory until its task's turn. Behind a long queue, the buffers
+ * of all but short messages are withheld, so that further ones stay with the kernel. */
 static void uring_recycle(struct weft__hub *hub, const struct weft__event events[], size_t count) {
+    enum { SHORT_MESSAGE = 200 };
     struct uring *uring = uring_of(hub);
+    bool is_behind = has_long_queue(hub);
+    while (!is_behind && uring->withheld_count)
+        offer(uring, uring->withheld[--uring->withheld_count]);
     for (size_t i = 0; i < count; i++) {
         const char *bytes = events[i].bytes;
-        if (bytes) offer(uring, (size_t)(bytes - buffer_at(uring, 0)) / WEFT__RECEIVE_SIZE);
+        if (!bytes) continue;
+        size_t id = (size_t)(bytes - buffer_at(uring, 0)) / WEFT__RECEIVE_SIZE;
+        if (is_behind && events[i].result > SHORT_MESSAGE)
+            uring->withheld[uring->withheld_count++] = (uint16_t)id;
+        else
+            offer(uring, id);
     }
-    if (uring->ran_out) offer_more(uring);
+    if (uring->ran_out && !uring->withheld_count) offer_more(uring);
     uring->ran_out = false;
 }
 

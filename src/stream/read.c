@@ -16,8 +16,10 @@ struct reading {
     size_t size;
     const char *delimiter;
     size_t delimiter_size;
-    bool is_line; /* the end of the stream ends it too, and a NUL follows */
-    size_t count; /* the result */
+    bool is_line;   /* the end of the stream ends it too, and a NUL follows */
+    size_t count;   /* the result */
+    bool was_tried; /* in vain and at `epoch`, before there was an op to note that in */
+    uint32_t epoch;
 };
 
 /* Returns DONE, AGAIN_AT_ONCE, -EAGAIN or an error. */
@@ -62,7 +64,8 @@ static ssize_t produce(weft_stream *stream, weft_layer *from, void *buffer, size
         if (stream->vain_reads == MOST_VAIN_READS) stream->dry = false;
         stream->vain_reads = 0;
     }
-    if (stream->out && !stream->draining) weft__stream_drain(stream, NULL);
+    /* Beneath the top, a layer is in the middle of a call, and draining could enter it again. */
+    if (from == stream->top && stream->out && !stream->draining) weft__stream_drain(stream, NULL);
     return count;
 }
 
@@ -228,14 +231,20 @@ static int attempt_readable(struct weft__source *source, void *unused) {
     return 0;
 }
 
-static const struct weft__source_op reading_some =
-    WEFT__STREAM_OP("weft_read", WEFT__IN, attempt_some);
-static const struct weft__source_op reading_exact =
-    WEFT__STREAM_OP("weft_read_exact", WEFT__IN, attempt_exact);
-static const struct weft__source_op reading_line =
-    WEFT__STREAM_OP("weft_read_line", WEFT__IN, attempt_until);
-static const struct weft__source_op reading_until =
-    WEFT__STREAM_OP("weft_read_until", WEFT__IN, attempt_until);
+static bool enlist_reader(struct weft__op *op) {
+    struct reading *reading = op->data;
+    if (reading->was_tried) op->result = (int)reading->epoch;
+    reading->was_tried = false;
+    return weft__source_enlist(op);
+}
+
+#define READ_OP(name, attempt)                                                                     \
+    { {name, weft__stream_try, enlist_reader, weft__source_withdraw}, WEFT__IN, attempt }
+
+static const struct weft__source_op reading_some = READ_OP("weft_read", attempt_some);
+static const struct weft__source_op reading_exact = READ_OP("weft_read_exact", attempt_exact);
+static const struct weft__source_op reading_line = READ_OP("weft_read_line", attempt_until);
+static const struct weft__source_op reading_until = READ_OP("weft_read_until", attempt_until);
 static const struct weft__source_op readable =
     WEFT__STREAM_OP("weft_op_readable", WEFT__IN, attempt_readable);
 
@@ -245,8 +254,9 @@ static void hand_over(weft_stream *stream, const char *bytes, size_t size,
     struct weft__link **waiters = &stream->source.waiters[WEFT__IN];
     struct weft__op *op = stream->top ? NULL : weft__waiters_claim(waiters);
     size_t count = 0;
-    if (op && op->type == &reading_some.type && !stream->in) {
-        struct reading *reading = op->data;
+    struct reading *reading = op && !stream->in ? op->data : NULL;
+    if (reading && (op->type == &reading_some.type ||
+                    (op->type == &reading_exact.type && reading->size <= size))) {
         reading->count = count = WEFT__MIN(size, reading->size);
         memcpy(reading->buffer, bytes, count);
     }
@@ -275,11 +285,11 @@ void weft__stream_on_input(weft_stream *stream, const struct weft__event *event,
     }
 }
 
+/* Goes on from a step that gave `result`, with a hold on the stream that it drops. */
 static ssize_t wait_to_read(const struct weft__source_op *op, weft_stream *stream,
-                            struct reading *reading) {
-    int result;
-    do result = weft__wait(&op->type, &stream->source, reading);
-    while (result == AGAIN_AT_ONCE);
+                            struct reading *reading, int result) {
+    if (result == -EAGAIN) result = weft__wait_parked(&op->type, &stream->source, reading);
+    while (result == AGAIN_AT_ONCE) result = weft__wait(&op->type, &stream->source, reading);
     weft__source_release(&stream->source);
     return result == DONE ? (ssize_t)reading->count : result;
 }
@@ -288,15 +298,19 @@ WEFT__INLINE ssize_t read_with(const struct weft__source_op *op, read_step *step
                                weft_stream *stream, struct reading *reading) {
     if (!weft__stream_begin_at_once(op->type.call)) {
         weft__source_hold(&stream->source);
-        return wait_to_read(op, stream, reading);
+        return wait_to_read(op, stream, reading, AGAIN_AT_ONCE);
     }
     weft__stream_lock(stream);
-    int result = run_step(step, stream, reading);
-    bool goes_on = result == -EAGAIN || result == AGAIN_AT_ONCE;
-    if (goes_on) weft__source_hold(&stream->source);
+    int result = attempt(step, &stream->source, reading);
+    if (WEFT__LIKELY(result != -EAGAIN && result != AGAIN_AT_ONCE)) {
+        weft__stream_unlock(stream);
+        return result == DONE ? (ssize_t)reading->count : result;
+    }
+    reading->was_tried = result == -EAGAIN;
+    reading->epoch = stream->source.epoch;
+    weft__source_hold(&stream->source);
     weft__stream_unlock(stream);
-    if (goes_on) return wait_to_read(op, stream, reading);
-    return result == DONE ? (ssize_t)reading->count : result;
+    return wait_to_read(op, stream, reading, result);
 }
 
 static int run_to_end(read_step *step, weft_stream *stream, struct reading *reading) {

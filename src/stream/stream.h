@@ -102,11 +102,7 @@ WEFT__INLINE void weft__stream_unlock(weft_stream *stream) {
 /* weft__wait_begin for a task, where it cannot yield or fail; otherwise false. Only then can a call
  * do without a hold on the stream. */
 WEFT__INLINE bool weft__stream_begin_at_once(const char *call) {
-    struct weft__worker *worker = weft__task_worker(call);
-    int budget = weft__peek(&worker->budget) - 1;
-    if (budget <= 0 || weft__task_is_alerted(worker, weft__peek(&worker->current))) return false;
-    weft__poke(&worker->budget, budget);
-    return true;
+    return weft__wait_begins_at_once(weft__task_worker(call), 1);
 }
 
 /* An op whose attempt checks `fault` and sets its own watch. */

@@ -116,3 +116,29 @@ TASK_TEST(layer, one_that_takes_input_for_ever_and_gives_nothing_still_times_out
     CHECK_EQ(weft_read(link.far, (char[1]){0}, 1), 1);
     link_close(link);
 }
+
+/* Passes bytes through, and sends an "o" for each that it reads. */
+static ssize_t read_and_nod(void *is_inside, weft_layer *layer, void *buffer, size_t size) {
+    *(bool *)is_inside = true;
+    ssize_t count = weft_layer_read(layer, buffer, size);
+    if (count > 0) CHECK_EQ(weft_layer_write(layer, "o", 1), 1);
+    *(bool *)is_inside = false;
+    return count;
+}
+
+static ssize_t write_through(void *is_inside, weft_layer *layer, const void *data, size_t size) {
+    CHECK(!*(bool *)is_inside);
+    return weft_layer_write(layer, data, size);
+}
+
+TASK_TEST(layer, none_is_entered_twice_when_one_beneath_it_answers) {
+    static const weft_layer_calls nodding = {.read = read_and_nod, .write = write_through};
+    bool is_inside[2] = {false, false};
+    struct link link = link_open(LINK_UNIX);
+    for (int i = 0; i < 2; i++) CHECK_OK(weft_stream_push(link.far, &nodding, &is_inside[i]));
+    CHECK_EQ(weft_write_buffered(link.far, "b", 1), 1);
+    say(link.near, "a");
+    hear(link.far, "a");
+    hear(link.near, "oob");
+    link_close(link);
+}

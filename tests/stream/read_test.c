@@ -1,4 +1,5 @@
 #include <stdatomic.h>
+#include <sys/ioctl.h>
 
 #include "support/rng.h"
 #include "support/streams.h"
@@ -337,4 +338,49 @@ TASK_TEST(read, a_stream_that_is_always_ready_starves_nobody) {
     weft_cancel(reader);
     CHECK_EQ(weft_join(reader), -ECANCELED);
     CHECK_OK(weft_close(zeros));
+}
+
+TASK_TEST(read, a_busy_stream_that_is_no_longer_read_holds_little) {
+    struct link link = link_open(LINK_UNIX);
+    weft_task *peer = weft_spawn(echo_task, link.near);
+    for (int i = 0; i < 50; i++) {
+        say(link.far, "again");
+        hear(link.far, "again");
+    }
+    weft_cancel(peer);
+    CHECK_EQ(weft_join(peer), -ECANCELED);
+    hear_nothing(link.far);
+    size_t total = 0;
+    for (int i = 0; i < 5; i++) {
+        total += fill_up(link.near);
+        CHECK_OK(weft_sleep(WEFT_US(200)));
+    }
+    int unread;
+    CHECK_OK(ioctl(weft_stream_fd(link.far), FIONREAD, &unread));
+    CHECK_LE(total - (size_t)unread, 8 * 1024);
+    hear_zeros(link.far, total);
+    link_close(link);
+}
+
+/* Both have come before the reader looks, so one wake must tell of the two. */
+TASK_TEST(read, sees_an_end_or_a_reset_right_behind_the_last_bytes) {
+    for (int round = 0; round < 3 * 8; round++) {
+        bool resets = round % 3 == 2;
+        check_context("ending %d after %d messages", round % 3, round / 3);
+        struct link link = link_open(round % 3 ? LINK_TCP : LINK_UNIX);
+        for (int i = 0; i < round / 3; i++) {
+            hear_nothing(link.far);
+            say(link.near, "chat");
+            hear(link.far, "chat");
+        }
+        say(link.near, "last");
+        if (resets) weft_abort(link.near);
+        CHECK_OK(weft_close(link.near));
+        char buffer[8];
+        ssize_t count;
+        while ((count = weft_read(link.far, buffer, sizeof buffer)) > 0) {
+        }
+        CHECK_EQ(count, resets ? -ECONNRESET : 0);
+        CHECK_OK(weft_close(link.far));
+    }
 }

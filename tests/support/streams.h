@@ -101,9 +101,13 @@ static inline weft_stream *connect_to(const weft_listener *listener) {
     return stream;
 }
 
-static inline struct link link_open(enum link_kind kind) {
+static inline enum link_kind link_announce(enum link_kind kind) {
     static const char *const names[] = {"TCP", "Unix", "layered", "pipe"};
     check_context("a %s link", names[kind]);
+    return kind;
+}
+
+static inline struct link link_open(enum link_kind kind) {
     struct link link;
     int fds[2];
     if (kind == LINK_UNIX || kind == LINK_PIPE) {
@@ -136,7 +140,7 @@ static inline void link_close(struct link link) {
     static void suite##_##name##_on(struct link link, enum link_kind kind);                        \
     TASK_TEST(suite, name) {                                                                       \
         for (enum link_kind kind = LINK_TCP; kind < (end); kind++)                                 \
-            suite##_##name##_on(link_open(kind), kind);                                            \
+            suite##_##name##_on(link_open(link_announce(kind)), kind);                             \
     }                                                                                              \
     static void suite##_##name##_on(struct link link, __attribute__((unused)) enum link_kind kind)
 
