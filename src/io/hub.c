@@ -4,6 +4,10 @@
  * the eventfd only if it found ASLEEP. The owner holds `reaper` while it sleeps, so no rescue can
  * take that event from it. An event that comes too late only ends a later wait early.
  *
+ * Deferring. A source may stay locked for long, as when a layer computes or a file is cold. Its
+ * event is then kept for a later poll, so that the others, and the I/O thread's tick, do not wait
+ * for it.
+ *
  * Rescue. The kernel finishes a ring's request on the thread that submitted it, when that thread
  * next leaves the kernel. An interrupt makes an owner that computes do so. Nothing makes one that
  * is stuck inside the kernel, so once that has been seen, new watches go to the I/O thread for a
@@ -21,12 +25,14 @@ enum { AWAKE, ASLEEP, WOKEN };
 enum {
     FIRST_SLOTS = 64,
     MOST_SLOTS = 1 << 30,
-    EVENTS_PER_BATCH = 32,
+    EVENTS_PER_BATCH = WEFT__MOST_DEFERRED,
+    LOCK_ROUNDS = 6,      /* of weft__backoff: about as long as a short write takes */
     BATCHES_PER_POLL = 8, /* the rest waits in the kernel, behind the tasks that these wake */
     PROMPT_ROUNDS = 8     /* of weft__backoff: about as long as an interrupt takes */
 };
 #define FIRST_DIVERSION WEFT_SECONDS(10)
 #define LONGEST_DIVERSION WEFT_SECONDS(6 * 60 * 60)
+#define RETRY_DEFERRED WEFT_US(100)
 #define LONG_SYSTEM_CALL WEFT_MS(2)
 
 static bool grow_slots(struct weft__hub *hub) {
@@ -59,22 +65,54 @@ void weft__slot_give(struct weft__hub *hub, uint32_t index) {
     weft__poke(&hub->used, weft__peek(&hub->used) - 1);
 }
 
-/* With `reaper` held. Returns how many events there were. */
+static bool defer(struct weft__hub *hub, const struct weft__event *event) {
+    for (struct weft__event *kept = hub->deferred; kept < hub->deferred + hub->deferred_count;
+         kept++) {
+        if (kept->source != event->source || kept->last || event->last) continue;
+        kept->ready[WEFT__IN] |= event->ready[WEFT__IN];
+        kept->ready[WEFT__OUT] |= event->ready[WEFT__OUT];
+        kept->more |= event->more;
+        weft__source_release(event->source); /* never the last: `kept` holds it too */
+        return true;
+    }
+    if (hub->deferred_count == WEFT__MOST_DEFERRED) return false;
+    hub->deferred[hub->deferred_count++] = *event;
+    return true;
+}
+
+/* False if it was deferred. */
+static bool deliver(struct weft__hub *hub, const struct weft__event *event,
+                    struct weft__tasks *woken) {
+    if (!event->source) {
+        event->request->result = event->result;
+        weft__latch_set_into(&event->request->done, woken);
+        return true;
+    }
+    for (unsigned rounds = 0; !weft__spin_try_lock(&event->source->lock); weft__backoff(&rounds))
+        if (rounds >= LOCK_ROUNDS && defer(hub, event)) return false;
+    weft__source_deliver(event, woken);
+    return true;
+}
+
+static size_t deliver_all(struct weft__hub *hub, struct weft__event events[], size_t count,
+                          struct weft__tasks *woken) {
+    size_t done = 0;
+    for (size_t i = 0; i < count; i++)
+        if (deliver(hub, &events[i], woken)) events[done++] = events[i];
+    if (done && hub->backend->recycle) hub->backend->recycle(hub, events, done);
+    return done;
+}
+
+/* With `reaper` held. Returns how many events it delivered. */
 static size_t complete(struct weft__hub *hub, struct weft__tasks *woken) {
     struct weft__event events[EVENTS_PER_BATCH];
-    size_t total = 0;
+    size_t count = hub->deferred_count;
+    for (size_t i = 0; i < count; i++) events[i] = hub->deferred[i];
+    hub->deferred_count = 0;
+    size_t total = deliver_all(hub, events, count, woken);
     for (unsigned batch = 0; batch < BATCHES_PER_POLL; batch++) {
-        size_t count = hub->backend->collect(hub, events, EVENTS_PER_BATCH);
-        for (struct weft__event *event = events; event < events + count; event++) {
-            if (event->source) {
-                weft__source_deliver(event, woken);
-            } else {
-                event->request->result = event->result;
-                weft__latch_set_into(&event->request->done, woken);
-            }
-        }
-        if (count && hub->backend->recycle) hub->backend->recycle(hub, events, count);
-        total += count;
+        count = hub->backend->collect(hub, events, EVENTS_PER_BATCH);
+        total += deliver_all(hub, events, count, woken);
         if (count < EVENTS_PER_BATCH) break;
     }
     weft__tally(&hub->completed, total);
@@ -97,6 +135,7 @@ static void hub_wait(struct weft__poller *poller, int64_t timeout) {
     struct weft__hub *hub = weft__hub_of(poller);
     uint32_t state = AWAKE;
     weft__spin_lock(&hub->reaper);
+    if (hub->deferred_count) timeout = WEFT__MIN(timeout, RETRY_DEFERRED);
     if (weft__cas(&hub->sleep_state, &state, ASLEEP)) hub->backend->sleep(hub, timeout);
     weft__swap(&hub->sleep_state, AWAKE);
     weft__spin_unlock(&hub->reaper);
@@ -135,6 +174,10 @@ static void hub_rescue(struct weft__poller *poller, bool asleep) {
     struct weft__hub *hub = weft__hub_of(poller);
     struct weft__tasks woken = {0};
     if (!weft__spin_try_lock(&hub->reaper)) return;
+    if (hub->retiring) { /* its owner counts on seeing the last events itself */
+        weft__spin_unlock(&hub->reaper);
+        return;
+    }
     if (hub->backend->needs_owner && hub->runtime->worker_count > 1 &&
         !weft__peek(&hub->is_excused) && (asleep || !prompt_owner(hub)))
         divert(weft__hub_of(hub->runtime->poller));
@@ -185,7 +228,6 @@ static bool evict(struct weft__hub *hub, struct weft__source *source) {
     weft__spin_lock(&source->lock);
     for (enum weft__direction direction = WEFT__IN; direction <= WEFT__OUT; direction++)
         if (source->hubs[direction] == hub) hub->backend->forget(hub, source, direction);
-    weft__spin_unlock(&source->lock);
     struct weft__tasks woken = {0};
     weft__source_hold(source);
     weft__source_deliver(&(struct weft__event){hub, source, .ready = {true, true}}, &woken);
@@ -193,15 +235,24 @@ static bool evict(struct weft__hub *hub, struct weft__source *source) {
     return false;
 }
 
+static bool holds_anything(struct weft__hub *hub) {
+    weft__spin_lock(&hub->reaper);
+    bool holds = hub->deferred_count || weft__peek(&hub->used);
+    weft__spin_unlock(&hub->reaper);
+    return holds;
+}
+
 static void hub_retire(struct weft__poller *poller) {
     struct weft__hub *hub = weft__hub_of(poller);
+    weft__spin_lock(&hub->reaper);
     weft__spin_lock(&hub->lock);
     hub->retiring = true;
     weft__spin_unlock(&hub->lock);
+    weft__spin_unlock(&hub->reaper);
     any_slot(hub, evict);
-    while (weft__peek(&hub->used)) {
+    while (holds_anything(hub)) {
         hub_poll(poller);
-        if (weft__peek(&hub->used)) hub_wait(poller, WEFT_FOREVER);
+        if (holds_anything(hub)) hub_wait(poller, WEFT_FOREVER);
     }
 }
 

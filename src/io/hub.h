@@ -51,6 +51,8 @@ struct weft__slot {
 
 #define WEFT__NO_SLOT UINT32_MAX
 
+enum { WEFT__MOST_DEFERRED = 32 };
+
 struct weft__backend {
     /* A hub with its kernel object, and the rest zero; or a negative errno. */
     int (*open)(struct weft__hub **out, int wake_fd);
@@ -67,7 +69,7 @@ struct weft__backend {
 
     /* Submits what is queued, and gives up to `room` events without blocking. */
     size_t (*collect)(struct weft__hub *hub, struct weft__event events[], size_t room);
-    /* May be NULL. Takes back what the events of the last `collect` had borrowed. */
+    /* May be NULL. Takes back what delivered events had borrowed. */
     void (*recycle)(struct weft__hub *hub, const struct weft__event events[], size_t count);
     /* The owner: submits, then blocks until there is an event, `wake_fd` is written, or `timeout`.
      */
@@ -99,7 +101,7 @@ struct weft__hub {
     struct weft__slot *slots;
     uint32_t capacity, first_free;
     _Atomic uint32_t used;
-    bool retiring;
+    bool retiring; /* set under `reaper` too */
     _Atomic uint32_t sleep_state;
     _Atomic uint64_t submitted;
 
@@ -108,6 +110,8 @@ struct weft__hub {
     _Atomic bool is_excused; /* see weft__io_excuse_stall */
     int64_t held_up_since;   /* the owner's processor time, when completions began to wait for it */
     struct weft__block_cache blocks; /* the owner's alone */
+    size_t deferred_count;
+    struct weft__event deferred[WEFT__MOST_DEFERRED];
 };
 
 int weft__hub_open(struct weft__hub **out, const struct weft__backend *backend,
@@ -131,7 +135,7 @@ struct weft__hub *weft__hub_for_watches(void);
 int weft__slot_take(struct weft__hub *hub, void *subject, enum weft__interest interest);
 void weft__slot_give(struct weft__hub *hub, uint32_t index);
 
-/* Takes the source's lock, tells the source, and drops the event's hold. */
+/* With the source locked: tells it, unlocks it, and drops the event's hold. */
 void weft__source_deliver(const struct weft__event *event, struct weft__tasks *woken);
 /* With the source locked: ends its watches, at once or with a last event. */
 void weft__source_forget(struct weft__source *source);

@@ -48,7 +48,6 @@ void weft__source_stir(struct weft__source *source, enum weft__direction directi
 
 void weft__source_deliver(const struct weft__event *event, struct weft__tasks *woken) {
     struct weft__source *source = event->source;
-    weft__spin_lock(&source->lock);
     source->epoch++;
     for (enum weft__direction direction = WEFT__IN; direction <= WEFT__OUT; direction++) {
         if (!event->ready[direction]) continue;

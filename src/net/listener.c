@@ -113,11 +113,12 @@ int weft_listen_with(weft_listener **out, const char *address, const weft_listen
     if (!options) options = &defaults;
     int error = is_valid(options) ? weft__address_resolve(address, true, &addresses) : -EINVAL;
     if (error) return error;
-    for (size_t i = 0; i < 2 * addresses.count; i++) {
-        const weft_address *next = &addresses.at[i % addresses.count];
-        if (comes_first(next) != (i < addresses.count)) continue;
-        error = listen_on(out, next, options);
-        if (error != -EAFNOSUPPORT && error != -EADDRNOTAVAIL) break;
+    for (int pass = 0; pass < 2; pass++) {
+        for (size_t i = 0; i < addresses.count; i++) {
+            if (comes_first(&addresses.at[i]) != (pass == 0)) continue;
+            error = listen_on(out, &addresses.at[i], options);
+            if (error != -EAFNOSUPPORT && error != -EADDRNOTAVAIL) return error;
+        }
     }
     return error;
 }

@@ -193,3 +193,52 @@ DUPLEX_TEST(hub, a_forked_child_leaves_the_parents_watches_alone) {
     hear(link.far, "after");
     link_close(link);
 }
+
+struct dawdler {
+    struct link own, other;
+    atomic_bool other_was_served;
+};
+
+/* Keeps its stream locked while bytes come for it, and until those for another have been read. */
+static ssize_t dawdle(void *state, weft_layer *layer, const void *data, size_t size) {
+    struct dawdler *dawdler = state;
+    CHECK_EQ(write(weft_stream_fd(dawdler->own.near), "a", 1), 1);
+    CHECK_EQ(write(weft_stream_fd(dawdler->other.near), "b", 1), 1);
+    while (!dawdler->other_was_served) {
+    }
+    return weft_layer_write(layer, data, size);
+}
+
+static ssize_t read_through(void *state, weft_layer *layer, void *buffer, size_t size) {
+    (void)state;
+    return weft_layer_read(layer, buffer, size);
+}
+
+static int serve_other(void *arg) {
+    struct dawdler *dawdler = arg;
+    hear(dawdler->other.far, "b");
+    dawdler->other_was_served = true;
+    return 0;
+}
+
+static int lock_a_stream_for_long(void *unused) {
+    (void)unused;
+    static const weft_layer_calls calls = {.read = read_through, .write = dawdle};
+    struct dawdler dawdler = {link_open(LINK_UNIX), link_open(LINK_UNIX)};
+    CHECK_OK(weft_stream_push(dawdler.own.far, &calls, &dawdler));
+    hear_nothing(dawdler.own.far);
+    hear_nothing(dawdler.other.far);
+    weft_task *other = weft_spawn(serve_other, &dawdler);
+    CHECK_OK(weft_sleep(WEFT_US(300)));
+    say(dawdler.own.far, "x");
+    hear(dawdler.own.far, "a");
+    CHECK_OK(weft_join(other));
+    link_close(dawdler.own);
+    link_close(dawdler.other);
+    return 0;
+}
+
+Test(hub, a_stream_that_stays_locked_holds_up_no_other) {
+    run_on(2, lock_a_stream_for_long, NULL);
+    run_on(8, lock_a_stream_for_long, NULL);
+}
