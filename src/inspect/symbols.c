@@ -77,8 +77,14 @@ static int compare_symbols(const void *left, const void *right, void *table) {
     return (a_length < b_length) - (a_length > b_length);
 }
 
+/* The value of a symbol in a section that is not loaded, such as coverage data, is no address. */
+static bool is_loaded(const Elf64_Sym *symbol, const Elf64_Shdr sections[], size_t count) {
+    return symbol->st_shndx < count && sections[symbol->st_shndx].sh_flags & SHF_ALLOC;
+}
+
 static void read_section(struct weft__symbol_table *table, struct file file,
-                         const Elf64_Shdr *symbols, const Elf64_Shdr *names) {
+                         const Elf64_Shdr sections[], size_t count, const Elf64_Shdr *symbols) {
+    const Elf64_Shdr *names = &sections[symbols->sh_link];
     table->symbols = read_part(file, symbols->sh_offset, symbols->sh_size);
     table->names = read_part(file, names->sh_offset, names->sh_size);
     if (!table->symbols || !table->names) return;
@@ -86,7 +92,7 @@ static void read_section(struct weft__symbol_table *table, struct file file,
         Elf64_Sym symbol = table->symbols[i];
         unsigned type = ELF64_ST_TYPE(symbol.st_info);
         if ((type == STT_FUNC || type == STT_OBJECT) && symbol.st_size &&
-            symbol.st_shndx != SHN_UNDEF && symbol.st_name < names->sh_size)
+            is_loaded(&symbol, sections, count) && symbol.st_name < names->sh_size)
             table->symbols[table->count++] = symbol;
     }
     qsort_r(table->symbols, table->count, sizeof(Elf64_Sym), compare_symbols, table);
@@ -104,7 +110,7 @@ static void read_file(struct weft__symbol_table *table, struct file file) {
         if (sections[i].sh_type == SHT_SYMTAB || (sections[i].sh_type == SHT_DYNSYM && !best))
             best = &sections[i];
     if (best && best->sh_link < header.e_shnum)
-        read_section(table, file, best, &sections[best->sh_link]);
+        read_section(table, file, sections, header.e_shnum, best);
     free(sections);
 }
 
