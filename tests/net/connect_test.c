@@ -5,6 +5,7 @@
 
 #include "net/resolver.h"
 #include "support/census.h"
+#include "support/logs.h"
 #include "support/rng.h"
 #include "support/run.h"
 
@@ -92,7 +93,7 @@ Test(connect, a_silent_address_is_overtaken_after_the_stagger) {
     run_on(2, pass_a_silent_address, NULL);
 }
 
-TASK_TEST(connect, of_two_live_addresses_one_connection_survives) {
+TASK_TEST(connect, the_first_of_two_live_addresses_is_taken) {
     struct hosts hosts = open_hosts();
     CHECK_OK(listen(hosts.silent, 8));
     resolver_answer("127.0.0.1 127.0.0.2");
@@ -143,6 +144,43 @@ VIRTUAL_TEST(connect, a_cancel_closes_every_attempt) {
     weft_cancel(task);
     CHECK_EQ(weft_join(task), -ECANCELED);
     CHECK_EQ(count_sockets(), before);
+    close_hosts(&hosts);
+}
+
+static int connect_and_say_hello(void *address) {
+    weft_stream *stream;
+    int before = count_sockets();
+    CHECK_OK(weft_connect(&stream, address));
+    CHECK_EQ(count_sockets(), before + 1 + 2); /* the test has accepted both attempts */
+    CHECK_EQ(weft_write(stream, "hello", 5), 5);
+    return weft_close(stream);
+}
+
+/* Both attempts meet a full backlog, and get in when the kernel repeats them a second later. The
+ * only worker is blocked until then, so the race finds two winners at once. */
+VIRTUAL_TEST(connect, of_two_attempts_that_succeed_one_survives) {
+    logs_capture(); /* the stall is reported */
+    struct hosts hosts = open_hosts();
+    char address[32];
+    snprintf(address, sizeof address, "127.0.0.3:%d", weft_listener_port(hosts.live));
+    int filler;
+    int listeners[2] = {hosts.silent, listen_and_fill(address, &filler)};
+    resolver_answer("127.0.0.2 127.0.0.3");
+    weft_task *task = weft_spawn(connect_and_say_hello, hosts.name);
+    CHECK_OK(weft_sleep(WEFT_MS(300)));
+
+    int peers[2];
+    for (int i = 0; i < 2; i++) CHECK_OK(close(accept(listeners[i], NULL, NULL)));
+    for (int i = 0; i < 2; i++) CHECK_GE(peers[i] = accept(listeners[i], NULL, NULL), 0);
+    CHECK_OK(weft_join(task));
+    char text[8];
+    ssize_t first = recv(peers[0], text, sizeof text, MSG_WAITALL);
+    ssize_t second = recv(peers[1], text, sizeof text, MSG_WAITALL);
+    CHECK((first == 5 && second == 0) || (first == 0 && second == 5));
+
+    for (int i = 0; i < 2; i++) close(peers[i]);
+    close(listeners[1]);
+    close(filler);
     close_hosts(&hosts);
 }
 
