@@ -6,11 +6,11 @@
  * task's. Give the handle to weft_detach() or weft_join(), once. weft_cancel() withdraws the
  * callback.
  *
- * `fn(arg, result)` runs exactly once, never inside the call that asks for it, so it can always
- * free `arg`. `result` is the awaited outcome, or `-ECANCELED` if the callback was cancelled first,
- * as it is when its runtime stops; weft_check() tells the two apart. What `fn` returns is the
- * task's result. On one worker, callbacks that come due together run in the order they were asked
- * for.
+ * `fn(arg, result)` runs exactly once, never inside the call that asks for it, so it can free
+ * `arg`; the one exception is that of any task, a host with no stack left. `result` is the awaited
+ * outcome, or `-ECANCELED` if the callback was cancelled first, as it is when its runtime stops;
+ * weft_check() tells the two apart. What `fn` returns is the task's result. On one worker,
+ * callbacks that come due together run in the order they were asked for.
  *
  * In a task, `runtime` may be NULL for the caller's own. Each call returns NULL, and `fn` does not
  * run, without memory or once the runtime refuses weft_runtime_spawn(). */

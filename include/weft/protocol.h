@@ -54,8 +54,8 @@ enum {
 WEFT_API WEFT_MUST_USE int weft_protocol_run(weft_stream *stream, const weft_protocol *protocol,
                                              void *arg);
 
-/** Runs the connection in a new task, which takes the stream over and closes it after `lost`.
- * **Tasks only.**
+/** Runs the connection in a new task, which takes the stream over and closes it after `lost`. That
+ * task always runs: if stacks are short, it waits for one. **Tasks only.**
  * @return Its handle, to join or detach; or NULL without memory or for a bad table, and then the
  * stream is still the caller's. */
 WEFT_API WEFT_MUST_USE weft_task *weft_protocol_spawn(weft_stream *stream,

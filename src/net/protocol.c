@@ -13,7 +13,8 @@
 #include <weft/task.h>
 #include <weft/time.h>
 
-#include "base/compiler.h"
+#include "sched/spawn.h"
+#include "sched/wait.h"
 
 enum { READ_SIZE = 16 * 1024, LOW_MARK = 16 * 1024, HIGH_MARK = 64 * 1024 };
 #define CLOSING_PATIENCE WEFT_SECONDS(30)
@@ -277,12 +278,16 @@ int weft_protocol_run(weft_stream *stream, const weft_protocol *protocol, void *
 }
 
 weft_task *weft_protocol_spawn(weft_stream *stream, const weft_protocol *protocol, void *arg) {
+    weft_runtime *runtime = weft__task_worker(__func__)->runtime;
     weft_transport *transport;
     if (new_transport(&transport, stream, protocol, arg)) return NULL;
     transport->owns_stream = true;
-    weft_task *task = weft_spawn(begin, transport);
-    if (!task) free(transport);
-    return task;
+    /* Only a task can close the stream, which may wait, and only `lost` can free `arg`. */
+    struct weft__spawn spawn = {.fn = begin, .arg = transport, .must_run = true};
+    weft_task *task;
+    if (weft__spawn(runtime, &spawn, &task) == 0) return task;
+    free(transport);
+    return NULL;
 }
 
 size_t weft_transport_buffered(weft_transport *transport) {

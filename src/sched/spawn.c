@@ -84,7 +84,8 @@ int weft__task_new(weft_runtime *runtime, const struct weft__spawn *spawn,
     if (!task) return -ENOMEM;
     init_record(task, spawn->fn, spawn->arg);
     task->result = 0;
-    if (parent || spawn->at_end || options->name || options->pinned || stack_class) {
+    if (parent || spawn->at_end || spawn->must_run || options->name || options->pinned ||
+        stack_class) {
         struct weft__extras *extras = extras_new(task);
         if (extras) {
             task->extras = extras;
@@ -92,6 +93,7 @@ int weft__task_new(weft_runtime *runtime, const struct weft__spawn *spawn,
             extras->parent = parent;
             extras->at_end = spawn->at_end;
             extras->at_end_arg = spawn->at_end_arg;
+            extras->must_run = spawn->must_run;
             extras->stack_class = (uint8_t)stack_class;
         }
         if (!extras || (options->name && !(extras->name = strdup(options->name)))) {

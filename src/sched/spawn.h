@@ -13,6 +13,7 @@ struct weft__spawn {
     const weft_task_options *options;
     weft__at_end *at_end; /* gets `at_end_arg`; a group does not log the failure of such a child */
     void *at_end_arg;
+    bool must_run; /* it waits for a stack as long as a task that has begun, and never ends unrun */
 };
 
 /* Any thread. Gives a handle to join or detach. Returns 0, -ENOMEM, -EINVAL for bad options, or

@@ -46,12 +46,17 @@ struct weft__stack *weft__find_stack(struct weft__worker *worker, weft_task *tas
     return NULL;
 }
 
-/* Ends the tasks that have not begun. The others are picked again, and starve again if need be. */
+static bool may_end_unrun(weft_task *task) {
+    struct weft__extras *extras = weft__task_extras(task);
+    return weft__peek(&task->place) == WEFT__UNSTARTED && !(extras && extras->must_run);
+}
+
+/* Ends the tasks that it may. The others are picked again, and starve again if need be. */
 static void give_up(struct weft__worker *worker, struct weft__tasks *tasks, const char *limit) {
-    struct weft__tasks begun = {0};
+    struct weft__tasks kept = {0};
     struct weft__tasks unrun = {0};
     for (weft_task *task; (task = weft__tasks_pop(tasks));)
-        weft__tasks_push(weft__peek(&task->place) == WEFT__UNSTARTED ? &unrun : &begun, task);
+        weft__tasks_push(may_end_unrun(task) ? &unrun : &kept, task);
     if (unrun.count)
         weft__log(WEFT_LOG_ERROR, "no stack came free under %s: %zu tasks end unrun, with -ENOMEM",
                   limit, unrun.count);
@@ -59,7 +64,7 @@ static void give_up(struct weft__worker *worker, struct weft__tasks *tasks, cons
         if (weft__task_extras(task)) weft__task_clean_up(task, -ENOMEM, false);
         weft__task_end(worker, task, -ENOMEM);
     }
-    weft__wake_all(&begun);
+    weft__wake_all(&kept);
 }
 
 weft_task *weft__feed_starved(struct weft__worker *worker, struct weft__stack **stack) {

@@ -96,6 +96,7 @@ struct weft__extras {
     int64_t deadline;
     uint16_t shield;
     uint8_t stack_class;
+    bool must_run;
 };
 
 /* Any thread that holds a reference. */

@@ -183,6 +183,38 @@ Test(stack, detached_tasks_that_end_unrun_add_no_lines) {
     CHECK_EQ(logs_errors(), crowd.started < CROWD);
 }
 
+static void count_loss(weft_transport *transport, int error, void *losses) {
+    (void)transport;
+    CHECK_OK(error);
+    ++*(int *)losses;
+}
+
+static int connect_behind_crowd(void *arg) {
+    static const weft_protocol protocol = {.lost = count_loss};
+    struct crowd *crowd = arg;
+    int fds[2];
+    weft_stream *stream;
+    CHECK_OK(socketpair(AF_UNIX, SOCK_STREAM, 0, fds));
+    CHECK_OK(weft_stream_from_fd(&stream, fds[0]));
+    CHECK_OK(shutdown(fds[1], SHUT_WR));
+    int losses = 0;
+    for (int i = 0; i < CROWD; i++) weft_detach(weft_spawn(wait_in_crowd, crowd));
+    weft_task *connection = weft_protocol_spawn(stream, &protocol, &losses);
+    CHECK_OK(weft_sleep(crowd->gate_opens));
+    weft_event_set(&crowd->gate);
+    CHECK_OK(weft_join(connection));
+    CHECK_EQ(losses, 1);
+    CHECK_EQ(recv(fds[1], &(char){0}, 1, MSG_DONTWAIT), 0);
+    return close(fds[1]);
+}
+
+Test(stack, a_protocol_outwaits_a_shortage_and_closes_its_stream) {
+    setenv("WEFT_KERNEL", "5.15", 1);
+    logs_capture();
+    static struct crowd crowd = {.gate_opens = WEFT_SECONDS(60)};
+    run_virtual(connect_behind_crowd, &crowd);
+}
+
 Test(stack, a_task_that_finds_none_runs_when_one_comes_free) {
     setenv("WEFT_KERNEL", "5.15", 1);
     struct crowd crowd = {.gate_opens = WEFT_SECONDS(1)};
