@@ -5,8 +5,8 @@ file(GLOB stress_sources CONFIGURE_DEPENDS stress/*.c)
 add_executable(weft-stress ${stress_sources})
 target_link_libraries(weft-stress PRIVATE bench_common weft::weft)
 
-# weft's side of scripts/compare, which builds the other sides itself. Only the tests need these to
-# be built by default.
+# weft's side of scripts/compare, which builds the other sides itself. It asks for these by name.
+option(WEFT_BUILD_PEERS "Build and test weft's side of the comparison by default" OFF)
 add_executable(peer-weft peers/weft/peer.c peers/weft/yardstick.c)
 target_link_libraries(peer-weft PRIVATE bench_common weft::weft)
 
@@ -24,7 +24,7 @@ foreach(kind static shared)
     wide_objects $<TARGET_NAME_IF_EXISTS:weft::tls_${kind}> weft::${kind})
 endforeach()
 
-if(NOT WEFT_BUILD_TESTS)
+if(NOT WEFT_BUILD_PEERS)
   set_target_properties(peer-weft wide_objects wide-weft-static wide-weft-shared
     PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()

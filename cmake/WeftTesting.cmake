@@ -3,10 +3,9 @@
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(Criterion REQUIRED IMPORTED_TARGET criterion)
 
-option(WEFT_TEST_EVERY_VARIANT "Run all suites in every variant, and not only those for I/O" OFF)
-
 # A variant is a way for the same program to run, picked through the environment.
-set(WEFT_VARIANTS epoll io_thread old_kernel)
+set(WEFT_TEST_VARIANTS epoll io_thread old_kernel CACHE STRING "The variants to run")
+option(WEFT_TEST_EVERY_VARIANT "Run all suites in those variants, and not only the ones for I/O" OFF)
 set(WEFT_VARIANT_epoll WEFT_BACKEND=epoll)
 set(WEFT_VARIANT_io_thread WEFT_IO=thread)
 set(WEFT_VARIANT_old_kernel WEFT_KERNEL=5.15)
@@ -22,7 +21,7 @@ function(weft_add_test name)
   if(NOT arg_ONCE AND CMAKE_CROSSCOMPILING_EMULATOR)
     set(variants epoll) # qemu-user has no io_uring.
   elseif(NOT arg_ONCE AND (arg_IO OR WEFT_TEST_EVERY_VARIANT))
-    list(APPEND variants ${WEFT_VARIANTS})
+    list(APPEND variants ${WEFT_TEST_VARIANTS})
   endif()
   foreach(variant IN LISTS variants)
     string(REGEX REPLACE "\\.default$" "" test ${name}.${variant})

@@ -27,7 +27,7 @@ function(add_example name)
 
   set(expected ${CMAKE_CURRENT_SOURCE_DIR}/expected/${name}.txt)
   if(WEFT_BUILD_TESTS AND expected IN_LIST expected_files)
-    weft_add_test(example_${name} LABELS example
+    weft_add_test(example_${name} ONCE LABELS example
       COMMAND ${PROJECT_SOURCE_DIR}/tests/support/expect-output ${expected}
               ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:example_${name}>)
   endif()

@@ -28,6 +28,8 @@ weft_add_test(stress_program ONCE COMMAND ${CMAKE_COMMAND} -E env
   SANITIZED=${sanitized} ${python} ${here}/stress_test.py)
 weft_add_test(compare ONCE LABELS tree COMMAND ${CMAKE_COMMAND} -E env
   PYTHONPATH=${PROJECT_SOURCE_DIR}/scripts ${python} ${here}/compare_test.py)
-weft_add_test(wide ONCE LABELS tree COMMAND ${CMAKE_COMMAND} -E env
-  PYTHONPATH=${PROJECT_SOURCE_DIR}/scripts WIDE=$<TARGET_FILE:wide-weft-shared>
-  ${python} ${here}/wide_test.py)
+if(WEFT_BUILD_PEERS)
+  weft_add_test(wide ONCE LABELS tree COMMAND ${CMAKE_COMMAND} -E env
+    PYTHONPATH=${PROJECT_SOURCE_DIR}/scripts WIDE=$<TARGET_FILE:wide-weft-shared>
+    ${python} ${here}/wide_test.py)
+endif()

@@ -9,7 +9,7 @@ file(GLOB scripts CONFIGURE_DEPENDS *_test.py)
 foreach(script IN LISTS scripts)
   string(REGEX REPLACE ".*/(.*)_test\\.py$" "example_\\1" example ${script})
   if(TARGET ${example})
-    weft_add_test(${example} IO LABELS example
+    weft_add_test(${example} LABELS example
       COMMAND ${Python3_EXECUTABLE} -B ${script} $<TARGET_FILE:${example}>)
   endif()
 endforeach()
