@@ -11,7 +11,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "os/bytes.h"
+#include "os/collection.h"
 #include "os/request.h"
 #include "sched/latch.h"
 #include "sched/wait.h"
@@ -234,7 +234,7 @@ int weft_unlink(const char *path) {
     return weft__file_request(&sqe, __func__);
 }
 
-static int read_to_end(weft_file *file, struct weft__bytes *bytes, const char *call) {
+static int read_to_end(weft_file *file, struct weft__collection *bytes, const char *call) {
     int fd = file->fd;
     int error = adopt(file, fd);
     if (error) return error;
@@ -248,12 +248,12 @@ static int read_to_end(weft_file *file, struct weft__bytes *bytes, const char *c
             /* The size that a file with no blocks claims may be made up, as in /proc and /sys. */
             if ((size_t)status.st_size > bytes->limit && status.st_blocks > 0) return -EFBIG;
         }
-        if (!weft__bytes_make_room(bytes, (size_t)status.st_size)) return -ENOMEM;
+        if (!weft__collection_make_room(bytes, (size_t)status.st_size)) return -ENOMEM;
         char *room = bytes->data + bytes->size;
         size_t size = bytes->capacity - bytes->size;
         ssize_t count = read_some(file, room, size, (int64_t)bytes->size, call);
         if (count <= 0) return (int)count;
-        if (!weft__bytes_add(bytes, (size_t)count)) return -EFBIG;
+        if (!weft__collection_add(bytes, (size_t)count)) return -EFBIG;
     }
 }
 
@@ -261,7 +261,7 @@ ssize_t weft_read_file(char **out, const char *path, size_t limit) {
     *out = NULL;
     int fd = open_descriptor(path, O_RDONLY, 0, __func__);
     if (fd < 0) return fd;
-    struct weft__bytes bytes = {.limit = limit};
+    struct weft__collection bytes = {.limit = limit};
     weft_file file = {.fd = fd, .quick_read = NO_QUICK_READ};
     int error = read_to_end(&file, &bytes, __func__);
     /* A small file that a worker can read has no server to tell of the close, and little to free.
@@ -274,6 +274,6 @@ ssize_t weft_read_file(char **out, const char *path, size_t limit) {
         free(bytes.data);
         return error;
     }
-    *out = weft__bytes_finish(&bytes);
+    *out = weft__collection_finish(&bytes);
     return (ssize_t)bytes.size;
 }

@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-#include "os/bytes.h"
+#include "os/collection.h"
 
 enum { DEFAULT_OUTPUT_LIMIT = 64 * 1024 * 1024 };
 
@@ -19,7 +19,7 @@ struct feeder {
 
 struct collector {
     weft_stream *stream;
-    struct weft__bytes bytes;
+    struct weft__collection bytes;
 };
 
 static int feed(struct feeder *feeder) {
@@ -37,13 +37,13 @@ static int feed(struct feeder *feeder) {
 }
 
 static int collect(struct collector *collector) {
-    struct weft__bytes *bytes = &collector->bytes;
-    if (!weft__bytes_make_room(bytes, 0)) return -ENOMEM;
+    struct weft__collection *bytes = &collector->bytes;
+    if (!weft__collection_make_room(bytes, 0)) return -ENOMEM;
     ssize_t count =
         weft_try_read(collector->stream, bytes->data + bytes->size, bytes->capacity - bytes->size);
     if (count < 0) return count == -EAGAIN ? 0 : (int)count;
     if (count == 0) collector->stream = NULL;
-    return weft__bytes_add(bytes, (size_t)count) ? 0 : -EMSGSIZE;
+    return weft__collection_add(bytes, (size_t)count) ? 0 : -EMSGSIZE;
 }
 
 static int exchange(struct feeder *feeder, struct collector *out, struct collector *err) {
@@ -94,8 +94,8 @@ int weft_process_run(weft_output *output, const char *const argv[],
     if (result == 0) result = weft_process_wait(process);
     weft_process_close(process);
 
-    *output = (weft_output){weft__bytes_finish(&out.bytes), out.bytes.size,
-                            weft__bytes_finish(&err.bytes), err.bytes.size};
+    *output = (weft_output){weft__collection_finish(&out.bytes), out.bytes.size,
+                            weft__collection_finish(&err.bytes), err.bytes.size};
     return output->out && output->err ? result : -ENOMEM;
 }
 
