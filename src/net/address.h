@@ -16,19 +16,22 @@ struct weft__endpoint {
     uint16_t port;
 };
 
-/* Any thread. 0, -EINVAL, or -ENODEV for an unknown zone. Only a zone's name costs a system call.
- */
+/* Any thread. 0, -EINVAL, or -ENODEV for an unknown zone. Only a named zone costs a system call. */
 int weft__address_parse(const char *text, struct weft__endpoint *out);
 
 /* Any thread. Gives at least one address, or an error of weft_resolve. It waits, and can be
  * cancelled, only to look a name up. With `passive`, ":port" gives [::] and then 0.0.0.0. */
 int weft__address_resolve(const char *text, bool passive, struct weft__addresses *out);
 
+/* For a socket that takes one address with no race: puts IPv4 first, where both ends of a name such
+ * as "localhost" then meet. The IPv6 wildcard serves both families and stays in front; with
+ * `ipv6_only`, nothing follows it. */
+void weft__addresses_prefer_ipv4(struct weft__addresses *list, bool ipv6_only);
+
 /* Turns ::ffff:a.b.c.d into a.b.c.d, and leaves other addresses alone. */
 void weft__address_unmap(weft_address *address);
 
-/* Whether an error of socket, bind or connect says only that the host lacks that kind of address.
- */
+/* Whether an error of socket, bind or connect says only that the host lacks such an address. */
 static inline bool weft__address_is_lacking(int error) {
     return error == -EAFNOSUPPORT || error == -EADDRNOTAVAIL || error == -ENETUNREACH;
 }

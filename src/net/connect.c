@@ -7,6 +7,7 @@
 
 #include "io/io.h"
 #include "net/address.h"
+#include "net/socket.h"
 #include "sched/wait.h"
 #include "stream/adopt.h"
 
@@ -23,8 +24,8 @@ struct attempt {
 /* With nobody listening on a local port, the kernel may pick that very port for our end, and the
  * socket then shakes hands with itself. */
 static bool reached_itself(int fd, const weft_address *to) {
-    weft_address own = {.size = sizeof own.local};
-    return getsockname(fd, &own.any, &own.size) == 0 && weft_address_equal(&own, to);
+    weft_address own;
+    return weft__socket_address(fd, false, &own) == 0 && weft_address_equal(&own, to);
 }
 
 /* A second connect() tells how the first is doing, in one system call. */

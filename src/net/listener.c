@@ -8,18 +8,10 @@
 #include <unistd.h>
 
 #include "net/address.h"
+#include "net/socket.h"
 #include "stream/stream.h"
 
 static const weft_listen_options defaults;
-
-static int set_flag(int fd, int level, int name, int value) {
-    return setsockopt(fd, level, name, &value, sizeof value) == 0 ? 0 : -errno;
-}
-
-static int get_flag(int fd, int name) {
-    int value;
-    return getsockopt(fd, SOL_SOCKET, name, &value, &(socklen_t){sizeof value}) ? -errno : value;
-}
 
 static bool is_valid(const weft_listen_options *options) {
     return memcmp(options->reserved_, defaults.reserved_, sizeof defaults.reserved_) == 0;
@@ -31,8 +23,9 @@ static int wrap(weft_listener **out, int fd, const weft_listen_options *options)
     weft__source_init(&listener->source, fd);
     weft__poke(&listener->keepers, 1);
     listener->max_connections = options->max_connections;
-    listener->is_tcp = get_flag(fd, SO_PROTOCOL) == IPPROTO_TCP;
-    if (listener->is_tcp) set_flag(fd, IPPROTO_TCP, TCP_NODELAY, 1); /* its clients inherit it */
+    listener->is_tcp = weft__socket_get(fd, SO_PROTOCOL) == IPPROTO_TCP;
+    /* Its clients inherit it. */
+    if (listener->is_tcp) weft__socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
     return 0;
 }
 
@@ -53,17 +46,12 @@ static bool is_stale(const weft_address *address) {
 }
 
 static int bind_to(int fd, const weft_address *address, const weft_listen_options *options) {
-    int family = address->any.sa_family;
-    int error = family == AF_UNIX ? 0 : set_flag(fd, SOL_SOCKET, SO_REUSEADDR, 1);
-    if (!error && options->reuse_port && family != AF_UNIX)
-        error = set_flag(fd, SOL_SOCKET, SO_REUSEPORT, 1);
-    if (!error && family == AF_INET6)
-        error = set_flag(fd, IPPROTO_IPV6, IPV6_V6ONLY, options->ipv6_only);
-    if (error || bind(fd, &address->any, address->size) == 0) return error;
-    error = -errno;
+    bool is_local = address->any.sa_family == AF_UNIX;
+    int error = is_local ? 0 : weft__socket_set(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+    if (!error) error = weft__socket_bind(fd, address, options->reuse_port, options->ipv6_only);
     if (error != -EADDRINUSE || !has_file(address) || !is_stale(address)) return error;
     unlink(address->local.sun_path);
-    return bind(fd, &address->any, address->size) == 0 ? 0 : -errno;
+    return weft__socket_bind(fd, address, false, false);
 }
 
 static void note_file(weft_listener *listener, const char *path) {
@@ -102,23 +90,16 @@ static int listen_on(weft_listener **out, const weft_address *address,
     return error;
 }
 
-/* Most clients of a name such as "localhost" try IPv4, if not first. */
-static bool comes_first(const weft_address *address) {
-    return address->any.sa_family != AF_INET6 || IN6_IS_ADDR_UNSPECIFIED(&address->v6.sin6_addr);
-}
-
 int weft_listen_with(weft_listener **out, const char *address, const weft_listen_options *options) {
     struct weft__addresses addresses;
     *out = NULL;
     if (!options) options = &defaults;
     int error = is_valid(options) ? weft__address_resolve(address, true, &addresses) : -EINVAL;
     if (error) return error;
-    for (int pass = 0; pass < 2; pass++) {
-        for (size_t i = 0; i < addresses.count; i++) {
-            if (comes_first(&addresses.at[i]) != (pass == 0)) continue;
-            error = listen_on(out, &addresses.at[i], options);
-            if (error != -EAFNOSUPPORT && error != -EADDRNOTAVAIL) return error;
-        }
+    weft__addresses_prefer_ipv4(&addresses, options->ipv6_only);
+    for (size_t i = 0; i < addresses.count; i++) {
+        error = listen_on(out, &addresses.at[i], options);
+        if (!weft__address_is_lacking(error)) break;
     }
     return error;
 }
@@ -130,9 +111,10 @@ int weft_listen(weft_listener **out, const char *address) {
 int weft_listener_from_fd(weft_listener **out, int fd, const weft_listen_options *options) {
     *out = NULL;
     if (!options) options = &defaults;
-    int listens = get_flag(fd, SO_ACCEPTCONN);
+    int listens = weft__socket_get(fd, SO_ACCEPTCONN);
     if (listens < 0) return listens;
-    if (!listens || get_flag(fd, SO_TYPE) != SOCK_STREAM || !is_valid(options)) return -EINVAL;
+    if (!listens || weft__socket_get(fd, SO_TYPE) != SOCK_STREAM || !is_valid(options))
+        return -EINVAL;
     if (fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK) || fcntl(fd, F_SETFD, FD_CLOEXEC))
         return -errno;
     return wrap(out, fd, options);

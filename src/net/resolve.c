@@ -115,6 +115,20 @@ int weft__address_resolve(const char *text, bool passive, struct weft__addresses
     return 0;
 }
 
+void weft__addresses_prefer_ipv4(struct weft__addresses *list, bool ipv6_only) {
+    weft_address *at = list->at;
+    if (at->any.sa_family == AF_INET6 && IN6_IS_ADDR_UNSPECIFIED(&at->v6.sin6_addr)) {
+        if (ipv6_only) list->count = 1;
+        return;
+    }
+    for (size_t i = 0, front = 0; i < list->count; i++) {
+        weft_address next = at[i];
+        if (next.any.sa_family != AF_INET) continue;
+        memmove(&at[front + 1], &at[front], (i - front) * sizeof next);
+        at[front++] = next;
+    }
+}
+
 int weft_resolve(const char *text, weft_address out[], size_t most) {
     struct weft__addresses found;
     int error = most ? weft__address_resolve(text, false, &found) : -EINVAL;

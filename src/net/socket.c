@@ -1,11 +1,21 @@
 /* The addresses and options of sockets. */
+#include "net/socket.h"
+
 #include <netinet/tcp.h>
 #include <weft/time.h>
 
-#include "net/address.h"
 #include "net/listener.h"
 
-static int address_of(int fd, bool peer, weft_address *address) {
+int weft__socket_set(int fd, int level, int name, int value) {
+    return setsockopt(fd, level, name, &value, sizeof value) ? -errno : 0;
+}
+
+int weft__socket_get(int fd, int name) {
+    int value;
+    return getsockopt(fd, SOL_SOCKET, name, &value, &(socklen_t){sizeof value}) ? -errno : value;
+}
+
+int weft__socket_address(int fd, bool peer, weft_address *address) {
     *address = (weft_address){.size = sizeof address->local};
     int failed = peer ? getpeername(fd, &address->any, &address->size)
                       : getsockname(fd, &address->any, &address->size);
@@ -13,34 +23,44 @@ static int address_of(int fd, bool peer, weft_address *address) {
     return failed ? -errno : 0;
 }
 
-static int describe(int fd, bool peer, char *text, size_t size) {
+int weft__socket_describe(int fd, bool peer, char *text, size_t size) {
     weft_address address;
-    int error = address_of(fd, peer, &address);
+    int error = weft__socket_address(fd, peer, &address);
     return error ? error : weft_address_format(&address, text, size);
+}
+
+int weft__socket_bind(int fd, const weft_address *address, bool reuse_port, bool ipv6_only) {
+    int family = address->any.sa_family;
+    int error = 0;
+    if (reuse_port && family != AF_UNIX) error = weft__socket_set(fd, SOL_SOCKET, SO_REUSEPORT, 1);
+    if (!error && family == AF_INET6)
+        error = weft__socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, ipv6_only);
+    if (!error && bind(fd, &address->any, address->size) != 0) error = -errno;
+    return error;
 }
 
 int weft_listener_port(const weft_listener *listener) {
     weft_address address;
-    int error = address_of(listener->source.fd, false, &address);
+    int error = weft__socket_address(listener->source.fd, false, &address);
     if (error) return error;
     if (address.any.sa_family == AF_INET) return ntohs(address.v4.sin_port);
     return address.any.sa_family == AF_INET6 ? ntohs(address.v6.sin6_port) : -EAFNOSUPPORT;
 }
 
 int weft_listener_address(const weft_listener *listener, char *text, size_t size) {
-    return describe(listener->source.fd, false, text, size);
+    return weft__socket_describe(listener->source.fd, false, text, size);
 }
 
 int weft_stream_local_address(const weft_stream *stream, char *text, size_t size) {
-    return describe(weft_stream_fd(stream), false, text, size);
+    return weft__socket_describe(weft_stream_fd(stream), false, text, size);
 }
 
 int weft_stream_peer_address(const weft_stream *stream, char *text, size_t size) {
-    return describe(weft_stream_fd(stream), true, text, size);
+    return weft__socket_describe(weft_stream_fd(stream), true, text, size);
 }
 
 int weft_stream_set_option(weft_stream *stream, int level, int name, int value) {
-    return setsockopt(weft_stream_fd(stream), level, name, &value, sizeof value) ? -errno : 0;
+    return weft__socket_set(weft_stream_fd(stream), level, name, value);
 }
 
 int weft_stream_get_option(const weft_stream *stream, int level, int name, int *value) {

@@ -7,6 +7,7 @@
 
 #include "io/source.h"
 #include "net/address.h"
+#include "net/socket.h"
 #include "sched/wait.h"
 
 enum { LARGEST_BATCH = 64 };
@@ -206,25 +207,21 @@ weft_op weft_op_udp_send(weft_udp *udp, const weft_datagram *datagram) {
     return weft__op_new(&sending.type, &udp->source, (void *)datagram);
 }
 
-static int set_flag(int fd, int level, int name, int value) {
-    return setsockopt(fd, level, name, &value, sizeof value) < 0 ? -errno : 0;
-}
-
 /* Must come before bind: the kernel notes the local address as a datagram is queued. */
 static int note_arrivals(int fd, const weft_address *own) {
     bool v4 = own->any.sa_family == AF_INET && own->v4.sin_addr.s_addr == htonl(INADDR_ANY);
     bool v6 = own->any.sa_family == AF_INET6 && IN6_IS_ADDR_UNSPECIFIED(&own->v6.sin6_addr);
-    int error = v6 ? set_flag(fd, IPPROTO_IPV6, IPV6_RECVPKTINFO, 1) : 0;
-    return !error && (v4 || v6) ? set_flag(fd, IPPROTO_IP, IP_PKTINFO, 1) : error;
+    int error = v6 ? weft__socket_set(fd, IPPROTO_IPV6, IPV6_RECVPKTINFO, 1) : 0;
+    return !error && (v4 || v6) ? weft__socket_set(fd, IPPROTO_IP, IP_PKTINFO, 1) : error;
 }
 
 static int bind_to(int fd, const weft_address *address, const weft_udp_options *options) {
     int error = note_arrivals(fd, address);
-    if (!error && options->reuse_port) error = set_flag(fd, SOL_SOCKET, SO_REUSEPORT, 1);
-    if (!error && address->any.sa_family == AF_INET6)
-        error = set_flag(fd, IPPROTO_IPV6, IPV6_V6ONLY, options->ipv6_only);
-    if (!error && bind(fd, &address->any, address->size) < 0) error = -errno;
-    return error;
+    return error ? error : weft__socket_bind(fd, address, options->reuse_port, options->ipv6_only);
+}
+
+static int connect_to(int fd, const weft_address *address) {
+    return connect(fd, &address->any, address->size) < 0 ? -errno : 0;
 }
 
 static int adopt(weft_udp **out, int fd) {
@@ -238,9 +235,7 @@ static int adopt(weft_udp **out, int fd) {
 static int open_at(weft_udp **out, const weft_address *address, const weft_udp_options *options) {
     int fd = socket(address->any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0) return -errno;
-    int error = options                                         ? bind_to(fd, address, options)
-                : connect(fd, &address->any, address->size) < 0 ? -errno
-                                                                : 0;
+    int error = options ? bind_to(fd, address, options) : connect_to(fd, address);
     if (!error) error = adopt(out, fd);
     if (error) close(fd);
     return error;
@@ -250,19 +245,11 @@ static int open_first(weft_udp **out, const char *text, const weft_udp_options *
     struct weft__addresses found;
     int error = weft__address_resolve(text, options != NULL, &found);
     if (error) return error;
-
-    /* No handshake tells which family works, so both ends of a name settle on IPv4. The IPv6
-     * wildcard serves both. */
-    bool wildcard =
-        found.at[0].any.sa_family == AF_INET6 && IN6_IS_ADDR_UNSPECIFIED(&found.at[0].v6.sin6_addr);
-    const int families[] = {wildcard ? AF_INET6 : AF_INET, wildcard ? AF_INET : AF_INET6};
-    error = -EAFNOSUPPORT;
-    for (size_t round = 0; round < (wildcard && options && options->ipv6_only ? 1 : 2); round++) {
-        for (size_t i = 0; i < found.count; i++) {
-            if (found.at[i].any.sa_family != families[round]) continue;
-            error = open_at(out, &found.at[i], options);
-            if (!weft__address_is_lacking(error)) return error;
-        }
+    if (found.at[0].any.sa_family == AF_UNIX) return -EAFNOSUPPORT;
+    weft__addresses_prefer_ipv4(&found, options && options->ipv6_only);
+    for (size_t i = 0; i < found.count; i++) {
+        error = open_at(out, &found.at[i], options);
+        if (!weft__address_is_lacking(error)) break;
     }
     return error;
 }
@@ -285,19 +272,12 @@ int weft_udp_connect(weft_udp **out, const char *address) {
     return open_first(out, address, NULL);
 }
 
-static int own_address(int fd, weft_address *own) {
-    *own = (weft_address){.size = sizeof own->local};
-    return getsockname(fd, &own->any, &own->size) < 0 ? -errno : 0;
-}
-
 int weft_udp_from_fd(weft_udp **out, int fd) {
     *out = NULL;
-    int type;
-    socklen_t size = sizeof type;
-    if (getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &size) < 0) return -errno;
-    if (type != SOCK_DGRAM) return -EPROTOTYPE;
+    int type = weft__socket_get(fd, SO_TYPE);
+    if (type != SOCK_DGRAM) return type < 0 ? type : -EPROTOTYPE;
     weft_address own;
-    int error = own_address(fd, &own);
+    int error = weft__socket_address(fd, false, &own);
     if (!error) error = note_arrivals(fd, &own);
     return error ? error : adopt(out, fd);
 }
@@ -307,9 +287,7 @@ int weft_udp_fd(const weft_udp *udp) {
 }
 
 int weft_udp_address(const weft_udp *udp, char *text, size_t size) {
-    weft_address own;
-    int error = own_address(udp->source.fd, &own);
-    return error ? error : weft_address_format(&own, text, size);
+    return weft__socket_describe(udp->source.fd, false, text, size);
 }
 
 void weft_udp_close(weft_udp *udp) {

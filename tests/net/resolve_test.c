@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/compiler.h"
+#include "net/address.h"
 #include "net/resolver.h"
 #include "sched/blocking.h"
 #include "support/run.h"
@@ -121,4 +122,23 @@ TASK_TEST(resolve, a_stuck_look_up_holds_up_no_exit) {
     resolver_await_stuck();
     WEFT_TIMEOUT(WEFT_MS(1));
     CHECK_EQ(weft_join(task), -ETIMEDOUT);
+}
+
+static void check_order(const char *text, bool ipv6_only, const char *expected) {
+    struct weft__addresses list;
+    CHECK_OK(weft__address_resolve(text, true, &list));
+    weft__addresses_prefer_ipv4(&list, ipv6_only);
+    char found[256] = "";
+    for (size_t i = 0, at = 0; i < list.count; i++) {
+        at += (size_t)weft_address_format(&list.at[i], found + at, sizeof found - at);
+        found[at++] = ' ';
+    }
+    CHECK_STR(found, expected);
+}
+
+Test(resolve, a_single_socket_prefers_ipv4_unless_a_wildcard_serves_both) {
+    resolver_answer("::1 127.0.0.1 ::2 127.0.0.2");
+    check_order("mock.test:1", false, "127.0.0.1:1 127.0.0.2:1 [::1]:1 [::2]:1 ");
+    check_order(":1", false, "[::]:1 0.0.0.0:1 ");
+    check_order(":1", true, "[::]:1 ");
 }
