@@ -2,7 +2,6 @@
  * warm stacks cold, and a chunk is unmapped when all its stacks are. */
 #include "context/stack.h"
 
-#include <stdlib.h>
 #include <sys/mman.h>
 
 #include "base/roots.h"
@@ -19,10 +18,11 @@ enum {
     TRIM_SLICE = 128
 };
 
+/* It heads the mapping, below the first guard, and so goes back to the host with it. */
 struct weft__stack_chunk {
     struct weft__link link;
     struct weft__stacks cold;
-    char *memory;
+    size_t size;
     size_t count;
     struct weft__stack stacks[];
 };
@@ -55,14 +55,15 @@ static size_t stagger_of(size_t index) {
 static struct weft__stack_chunk *chunk_new(struct weft__stack_pool *pool) {
     size_t stride = stride_of(pool);
     size_t count = WEFT__MAX(1, WEFT__MIN(MOST_PER_CHUNK, CHUNK_BYTES / stride));
-    struct weft__stack_chunk *chunk = malloc(sizeof *chunk + count * sizeof chunk->stacks[0]);
-    char *memory = chunk ? weft__map(count * stride, 1) : NULL;
-    if (!memory) {
-        free(chunk);
-        return NULL;
-    }
-    madvise(memory, count * stride, MADV_NOHUGEPAGE); /* or one touch could cost 2 MiB */
-    *chunk = (struct weft__stack_chunk){.memory = memory, .count = count};
+    size_t page = weft__page_size();
+    size_t head = sizeof(struct weft__stack_chunk) + count * sizeof(struct weft__stack);
+    head = (head + page - 1) / page * page;
+    size_t size = head + count * stride;
+    struct weft__stack_chunk *chunk = weft__map(size, 1);
+    if (!chunk) return NULL;
+    madvise(chunk, size, MADV_NOHUGEPAGE); /* or one touch could cost 2 MiB */
+    char *memory = (char *)chunk + head;
+    *chunk = (struct weft__stack_chunk){.size = size, .count = count};
     for (size_t i = count; i-- > 0;) {
         chunk->stacks[i] = (struct weft__stack){.top = memory + (i + 1) * stride - stagger_of(i),
                                                 .base = memory + i * stride + WEFT__GUARD_SIZE,
@@ -73,8 +74,7 @@ static struct weft__stack_chunk *chunk_new(struct weft__stack_pool *pool) {
     return chunk;
 }
 
-static void chunk_free(struct weft__stack_pool *pool, struct weft__stack_chunk *chunk) {
-    munmap(chunk->memory, chunk->count * stride_of(pool));
+static void chunk_free(struct weft__stack_chunk *chunk) {
     for (struct weft__stack *stack = chunk->stacks; stack < chunk->stacks + chunk->count; stack++) {
         if (stack->guard == WEFT__UNGUARDED) continue;
         weft__guard_forget(stack->guard);
@@ -84,7 +84,7 @@ static void chunk_free(struct weft__stack_pool *pool, struct weft__stack_chunk *
         __tsan_destroy_fiber(stack->sanitizer);
 #endif
     }
-    free(chunk);
+    munmap(chunk, chunk->size);
 }
 
 static bool make_usable(struct weft__stack *stack, bool reserve) {
@@ -119,7 +119,7 @@ static void give_cold(struct weft__stack_pool *pool, struct weft__stack *stack) 
     bool unused = chunk->cold.count == chunk->count;
     if (!unused) weft__list_prepend(&pool->chunks, &chunk->link);
     unlock_pool(pool);
-    if (unused) chunk_free(pool, chunk);
+    if (unused) chunk_free(chunk);
 }
 
 void weft__stack_pool_init(struct weft__stack_pool *pool, size_t size) {
@@ -130,7 +130,7 @@ void weft__stack_pool_destroy(struct weft__stack_pool *pool) {
     while (pool->chunks) {
         struct weft__stack_chunk *chunk = chunk_of(pool->chunks);
         weft__list_remove(&pool->chunks, &chunk->link);
-        chunk_free(pool, chunk);
+        chunk_free(chunk);
     }
 }
 
