@@ -117,7 +117,7 @@ TASK_TEST(request, one_that_is_cut_short_took_nothing) {
     bool has_requests = weft__io_has_requests("test");
     if (!has_requests) CHECK_EQ(weft__io_request(&sqe, "test"), WEFT__NOT_REQUESTED);
     for (int i = 0; has_requests && i < 100; i++) {
-        byte = -1;
+        byte = (char)-1;
         if (i % 2) CHECK_EQ(write(fds[1], &(char){(char)i}, 1), 1);
         int result;
         do {

@@ -210,7 +210,10 @@ TASK_TEST(udp, descriptors_that_a_peer_attaches_do_not_pile_up) {
     struct pair pair = open_lossless_pair();
     int before = count_sockets();
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {0};
-    struct msghdr header = {.msg_control = control, .msg_controllen = sizeof control};
+    struct msghdr header = {.msg_iov = &(struct iovec){0}, /* with none, qemu-user sends nothing */
+                            .msg_iovlen = 1,
+                            .msg_control = control,
+                            .msg_controllen = sizeof control};
     *CMSG_FIRSTHDR(&header) = (struct cmsghdr){
         .cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
     memcpy(control + CMSG_LEN(0), &(int){weft_udp_fd(pair.client)}, sizeof(int));

@@ -147,8 +147,8 @@ TASK_TEST(processes, that_cannot_start_say_why_and_leave_nothing) {
     check_refused(ARGV("true"), OPTIONS(.out.kind = WEFT_STDIO_MERGE), -EINVAL);
     check_refused(ARGV("true"), OPTIONS(.err.kind = (weft_stdio_kind)99), -EINVAL);
     check_refused(ARGV("true"), OPTIONS(.err = {WEFT_STDIO_FD, 999}), -EBADF);
-#ifndef WEFT_TEST_EMULATOR /* there a child shares no memory with its parent, and cannot tell it   \
-                            */
+    /* Under qemu-user a child shares no memory with its parent, and so cannot tell it. */
+#ifndef WEFT_TEST_EMULATOR
     check_refused(ARGV("./missing"), NULL, -ENOENT);
     check_refused(ARGV("true"), OPTIONS(.directory = "missing"), -ENOENT);
     put_file("script", "echo a shell ran this\n", 22);
@@ -379,7 +379,11 @@ TASK_TEST(processes, a_lost_status_is_an_error) {
 }
 
 static unsigned long long mask_in(const char *status, const char *name) {
+#ifdef WEFT_TEST_EMULATOR
+    const unsigned long long kept_by_libc = 15ULL << 31; /* the host's two, then the guest's */
+#else
     const unsigned long long kept_by_libc = 3ULL << 31;
+#endif
     const char *line = strstr(status, name);
     CHECK(line);
     return strtoull(line + strlen(name), NULL, 16) & ~kept_by_libc;

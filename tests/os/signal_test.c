@@ -6,6 +6,7 @@
 #include "base/compiler.h"
 #include "scratch.h"
 #include "support/census.h"
+#include "support/emulator.h"
 #include "support/run.h"
 
 #define OPEN(...) open_signals((const int[]){__VA_ARGS__}, sizeof(int[]){__VA_ARGS__} / sizeof(int))
@@ -216,6 +217,7 @@ static void *raise_until_told(void *stop) {
 }
 
 Test(signals, sets_come_and_go_in_a_storm) {
+    SKIP_IF_EMULATED("qemu-user 7.2 crashes when a handler is replaced while its signal arrives");
     signal(SIGUSR1, SIG_IGN);
     atomic_bool stop = false;
     pthread_t thread;
@@ -285,6 +287,7 @@ static int check_no_sigterm(void *signals) {
 }
 
 Test(signals, a_forked_child_can_have_its_own_sets) {
+    SKIP_IF_EMULATED(NO_THREADS_AFTER_FORK);
     weft_signals *signals = OPEN(SIGTERM, SIGUSR1);
     pid_t child = fork();
     if (child == 0) {

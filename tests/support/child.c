@@ -13,6 +13,7 @@
 #include <weft/weft.h>
 
 #include "support/check.h"
+#include "support/emulator.h"
 
 static _Noreturn void be_child(int output, weft_fn *fn, void *arg) {
     CHECK_OK(prctl(PR_SET_PDEATHSIG, SIGKILL));
@@ -25,9 +26,7 @@ static _Noreturn void be_child(int output, weft_fn *fn, void *arg) {
 }
 
 struct child_outcome run_in_child(weft_fn *fn, void *arg) {
-#ifdef WEFT_TEST_EMULATOR
-    cr_skip_test("qemu-user 7.2 crashes when the child of a threaded process starts a thread");
-#endif
+    SKIP_IF_EMULATED(NO_THREADS_AFTER_FORK);
     int output = memfd_create("output", MFD_CLOEXEC);
     CHECK_GE(output, 0);
     (void)fflush(NULL);
