@@ -10,7 +10,7 @@ list(REMOVE_DUPLICATES examples)
 macro(weft_example_needs name)
   list(APPEND needs_${name} ${ARGN})
 endmacro()
-include(${CMAKE_CURRENT_SOURCE_DIR}/servers.cmake OPTIONAL)
+include(${CMAKE_CURRENT_SOURCE_DIR}/servers.cmake)
 
 function(add_example name)
   foreach(library IN LISTS needs_${name})

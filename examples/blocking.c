@@ -1,5 +1,4 @@
-/* A call that blocks its thread moves to the pool, and the only worker stays free for other tasks.
- */
+/* A call that blocks its thread moves to the pool, and leaves the only worker to other tasks. */
 #include <stdio.h>
 #include <unistd.h>
 #include <weft/weft.h>

@@ -68,10 +68,10 @@ weft_add_library(weft "" SOURCES ${sources} LIBRARIES Liburing::Liburing Threads
 weft_use_internals(weft_objects)
 add_library(weft::weft ALIAS weft_${default_kind})
 
-file(GLOB tls_sources CONFIGURE_DEPENDS tls/*.c)
 if(NOT OpenSSL_FOUND)
   message(STATUS "weft: OpenSSL 3 was not found, so weft::tls is left out")
-elseif(tls_sources)
+else()
+  file(GLOB tls_sources CONFIGURE_DEPENDS tls/*.c)
   weft_add_library(weft_tls tls_ SOURCES ${tls_sources} LIBRARIES OpenSSL::SSL)
   target_link_libraries(weft_tls_static PUBLIC weft_static)
   target_link_libraries(weft_tls_shared PUBLIC weft_shared)

@@ -38,7 +38,7 @@ static int reject(struct setting setting, const char *expected) {
     return -EINVAL;
 }
 
-/* Reads decimal digits up to `end`, and returns where they stop, or NULL if there are none. */
+/* Reads decimal digits, and returns where they stop, or NULL if there are none. */
 static const char *read_number(const char *text, unsigned long *number) {
     char *end;
     *number = strtoul(text, &end, 10);

@@ -1,6 +1,5 @@
 /* A phase runs a crowd of tasks. Each waits at a gate, on its own stack, until all are there, so
- * they are all alive at once. The clock runs from the opening of the gate to the end of the last.
- */
+ * they are all alive at once. The clock runs from the gate's opening to the end of the last. */
 #ifndef STRESS_PHASE_H
 #define STRESS_PHASE_H
 

@@ -94,8 +94,7 @@ static char *put_number(char *at, size_t number) {
     return at + 1;
 }
 
-/* Sends the outbox, and then `bytes`. A write that need not wait needs no timeout, nor the clock.
- */
+/* Sends the outbox, and then `bytes`. Only a write that must wait needs a timeout. */
 static void send_now(struct connection *connection, const char *bytes, size_t size) {
     struct outbox *outbox = connection->outbox;
     struct iovec parts[] = {{outbox->bytes, outbox->size}, {(void *)bytes, size}};

@@ -1,5 +1,4 @@
-/* Requests in the Redis protocol: an array of bulk strings, or a line of words as people type it.
- */
+/* Requests in the Redis protocol: an array of bulk strings, or a line as people type it. */
 #ifndef KV_RESP_H
 #define KV_RESP_H
 

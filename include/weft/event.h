@@ -16,8 +16,8 @@ typedef struct weft_event {
  * @return 0, `-ECANCELED` or `-ETIMEDOUT`. */
 WEFT_API int weft_event_wait(weft_event *event);
 
-/** Sets the event and wakes all waiters, in order, even if it is cleared at once. **Any thread.**
- */
+/** Sets the event and wakes all that wait now, in order. A clear that follows at once takes none of
+ * those wakes back. **Any thread.** */
 WEFT_API void weft_event_set(weft_event *event);
 
 /** Makes later waits park again. **Any thread.** */

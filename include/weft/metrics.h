@@ -59,9 +59,8 @@ typedef struct weft_metrics {
     uint64_t io_completed;              /**< Completions, by any thread. */
     uint64_t io_completed_by_io_thread; /**< The I/O thread's share; workers reaped the rest. */
 
-    uint64_t stacks; /**< Stacks that hold memory now: in use, or kept for reuse. */
-    uint64_t
-        stack_bytes; /**< Their sizes together. Only the pages that were touched are resident. */
+    uint64_t stacks;      /**< Stacks that hold memory now: in use, or kept for reuse. */
+    uint64_t stack_bytes; /**< Their sizes together. Only touched pages are resident. */
 
     weft_pool_metrics blocking; /**< The pool of weft_blocking(). */
     weft_pool_metrics files;    /**< The pool for file calls. */

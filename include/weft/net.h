@@ -1,8 +1,8 @@
 /** @file
  * Listening, serving and connecting, over TCP and Unix sockets.
  *
- * An address is `"host:port"`, `"[::1]:port"`, `":port"` or `"unix:/path"`; anything else gets
- * `-EINVAL`. Sockets are close-on-exec, and TCP ones have `TCP_NODELAY`. */
+ * An address is text such as `"host:port"` or `"unix:/path"`; <weft/address.h> has all its forms.
+ * Sockets are close-on-exec, and TCP ones have `TCP_NODELAY`. */
 #ifndef WEFT_NET_H
 #define WEFT_NET_H
 
@@ -39,8 +39,7 @@ WEFT_API WEFT_MUST_USE int weft_listen_with(weft_listener **out, const char *add
 
 /** Takes over a stream socket that listens already, as from systemd, and makes it non-blocking and
  * close-on-exec. Of `options`, which may be NULL, only `max_connections` counts. **Any thread.**
- * @return 0; or `-EBADF`, `-ENOTSOCK`, `-EINVAL` or `-ENOMEM`, and then it is still the caller's.
- */
+ * @return 0; or `-EBADF`, `-ENOTSOCK`, `-EINVAL` or `-ENOMEM`, which leave it to the caller. */
 WEFT_API WEFT_MUST_USE int weft_listener_from_fd(weft_listener **out, int fd,
                                                  const weft_listen_options *options);
 
@@ -72,10 +71,9 @@ typedef int weft_handler(weft_stream *stream, void *arg);
  * goes on once there are some.
  *
  * When it is cancelled, its deadline passes, the runtime stops or the listener is closed, it
- * drains: it stops accepting, gives the handlers `grace`, then cancels and awaits them. **Tasks
- * only.**
- * @return 0; `-ETIMEDOUT` after its deadline; or the listener's error, `-EBADF` if it was closed.
- */
+ * drains: it stops accepting, gives the handlers `grace`, then cancels and awaits them.
+ * **Tasks only.**
+ * @return 0; `-ETIMEDOUT` after its deadline; `-EBADF` after a close; or the listener's error. */
 WEFT_API int weft_serve(weft_listener *listener, weft_handler *handler, void *arg, int64_t grace);
 
 /** Waits until weft_serve() on `listener` drains, so that a handler can drop an idle client. Its

@@ -44,9 +44,8 @@ typedef struct weft_process_options {
     const char *directory;
     /** The most that weft_process_run() collects from each of `out` and `err`. 0: 64 MiB. */
     size_t output_limit;
-    /** It leads a new process group, and killing or closing it reaches all of that group. The
-     * group is in a terminal's background: Ctrl-C misses it, and a read of the terminal stops it.
-     */
+    /** It leads a new process group, and killing or closing it reaches all of that group. To a
+     * terminal it is in the background: Ctrl-C misses it, and a read stops it. */
     bool own_group;
     uint64_t reserved_[8]; /**< Must be zero. */
 } weft_process_options;

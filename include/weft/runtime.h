@@ -28,12 +28,11 @@ typedef struct weft_config {
     /** 0: the cores that the affinity mask and the cgroup quota allow. 1: no two tasks ever run at
      * the same time. At most 4096. */
     unsigned workers;
-    size_t stack_size;    /**< 0: 256 KiB. Raised to 32 KiB; at most 1 GiB. */
-    weft_backend backend; /**< See ::weft_backend. */
-    weft_io_mode io;      /**< See ::weft_io_mode. */
-    bool virtual_time;    /**< One worker; the clock jumps ahead whenever every task waits. */
-    uint64_t
-        shuffle; /**< With `virtual_time`: a seed for a random but repeatable order of tasks. */
+    size_t stack_size;      /**< 0: 256 KiB. Raised to 32 KiB; at most 1 GiB. */
+    weft_backend backend;   /**< See ::weft_backend. */
+    weft_io_mode io;        /**< See ::weft_io_mode. */
+    bool virtual_time;      /**< One worker; the clock jumps ahead whenever every task waits. */
+    uint64_t shuffle;       /**< With `virtual_time`: the seed of a random order of tasks. */
     uint64_t reserved_[16]; /**< Must be zero. */
 } weft_config;
 

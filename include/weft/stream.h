@@ -46,8 +46,8 @@ WEFT_API WEFT_MUST_USE ssize_t weft_read_line(weft_stream *stream, char *line, s
 /** Reads up to and including the first `delimiter`. It adds no NUL. After a failure, the bytes that
  * did arrive can still be read. **Waits. Tasks only.**
  * @return The count; 0 at a clean end; `-ENODATA` if the stream ends partway; `-EMSGSIZE` if the
- * first `size` bytes hold no delimiter; `-EINVAL` for an empty one; `-ECANCELED` or `-ETIMEDOUT`.
- */
+ * first `size` bytes hold no delimiter; `-EINVAL` if `delimiter_size` is 0; `-ECANCELED` or
+ * `-ETIMEDOUT`. */
 WEFT_API WEFT_MUST_USE ssize_t weft_read_until(weft_stream *stream, void *buffer, size_t size,
                                                const void *delimiter, size_t delimiter_size);
 
@@ -106,8 +106,7 @@ WEFT_API int weft_copy(weft_stream *to, weft_stream *from, size_t limit, size_t 
 
 /** Sends what is buffered and ends the writing half: the peer of a socket or pipe reads the end,
  * and later writes give `-EPIPE`. It waits, and can be cancelled, only while there is something to
- * send.
- * **Tasks only.**
+ * send. **Tasks only.**
  * @return 0, also the second time; an error of weft_flush(); or `-EMFILE` for a pipe, whose number
  * it keeps by opening `/dev/null`. */
 WEFT_API int weft_shutdown(weft_stream *stream);

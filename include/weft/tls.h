@@ -65,8 +65,7 @@ WEFT_API WEFT_MUST_USE int weft_tls_new_server(weft_tls **out, const weft_tls_op
 WEFT_API WEFT_MUST_USE int weft_tls_add_certificate(weft_tls *server, const char *certificate,
                                                     const char *key, weft_tls_error *error);
 
-/** Gives the settings up. Streams that use them keep them alive. NULL is ignored. **Any thread.**
- */
+/** Gives the settings up. Their streams keep them alive. NULL is ignored. **Any thread.** */
 WEFT_API void weft_tls_free(weft_tls *tls);
 
 /** weft_connect() and then weft_tls_start(), with the host of `address`. **Waits. Tasks only.**

@@ -1,5 +1,4 @@
-/* An intrusive ring whose head is one pointer, NULL when empty, so that all zero is a valid list.
- */
+/* An intrusive ring whose head is one pointer, NULL when empty, so all zero is a valid list. */
 #ifndef WEFT_BASE_LIST_H
 #define WEFT_BASE_LIST_H
 

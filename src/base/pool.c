@@ -161,8 +161,7 @@ size_t weft__pool_flush(struct weft__pool *pool, struct weft__pool_cache *cache)
     return unlock_depot(pool);
 }
 
-/* Takes the slabs whose records are all in `spare` out of the pool, and leaves the other records.
- */
+/* Takes the slabs whose records are all in `spare` out of the pool. Other records stay. */
 static struct weft__slab *sift(struct weft__pool *pool, struct weft__pool_cache *spare) {
     size_t full = records_per_slab(pool);
     struct weft__pool_cache counted = {0};

@@ -12,8 +12,7 @@ struct weft__crash_witness {
     void (*exception_escaped)(void);
 };
 
-/* Once per process, installs the handler of SIGSEGV. Other faults go to the handler that it found.
- */
+/* Once per process, installs the handler of SIGSEGV. Other faults go to the earlier one. */
 void weft__crash_watch(const struct weft__crash_witness *witness);
 
 /* The handler needs a stack of its own on each thread, of this size. */

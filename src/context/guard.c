@@ -19,8 +19,7 @@ static _Atomic enum { UNPROBED, MARKS_WORK, MARKS_FAIL } marks;
 static _Atomic long protected_count;
 static _Atomic long protected_limit;
 
-/* An emulator may report success for advice that it ignores, so the first mark is put to the test.
- */
+/* An emulator may report success for advice that it ignores, so the first mark is tested. */
 static bool mark(char *start) {
     unsigned known = weft__peek(&marks);
     if (known == MARKS_FAIL) return false;

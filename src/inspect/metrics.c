@@ -5,8 +5,6 @@
 #include "sched/blocking.h"
 #include "sched/scheduler.h"
 
-_Static_assert(WEFT_DELAY_BUCKETS == WEFT__DELAY_BUCKETS, "the histogram is copied as it is");
-
 static void add_worker(weft_worker_metrics *sum, struct weft__worker *worker) {
     struct weft__worker_counts *counts = &worker->counts;
     sum->spawned += weft__peek(&counts->spawned);

@@ -264,8 +264,7 @@ ssize_t weft_read_file(char **out, const char *path, size_t limit) {
     struct weft__collection bytes = {.limit = limit};
     weft_file file = {.fd = fd, .quick_read = NO_QUICK_READ};
     int error = read_to_end(&file, &bytes, __func__);
-    /* A small file that a worker can read has no server to tell of the close, and little to free.
-     */
+    /* A small file that a worker can read closes quickly: no server is told, little is freed. */
     if (!error && bytes.size <= MOST_ON_WORKER && weft__peek(&file.quick_read) != NO_QUICK_READ)
         close(fd);
     else

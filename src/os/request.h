@@ -1,6 +1,5 @@
 /* Calls on files, made away from the workers. Each is described once, as an io_uring request: the
- * I/O thread's ring runs it, or under epoll a thread of the pool's file lane makes the same call.
- */
+ * I/O thread's ring runs it, or under epoll a thread of the file lane makes the same call. */
 #ifndef WEFT_OS_REQUEST_H
 #define WEFT_OS_REQUEST_H
 

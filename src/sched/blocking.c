@@ -22,8 +22,8 @@
 enum { MOST_COMING = 4, MOST_INTERNAL_THREADS = 64 };
 
 /* Long enough for a task that makes one call after another to come back, which saves a wake. */
-static const int64_t linger_time = WEFT_US(50);
-static const int64_t idle_time = WEFT_SECONDS(1);
+#define LINGER_TIME WEFT_US(50)
+#define IDLE_TIME WEFT_SECONDS(1)
 
 static const struct weft__lane_counts empty_lanes[WEFT__LANE_COUNT] = {
     [WEFT__LANE_USER] = {.name = "user", .most_threads = WEFT_BLOCKING_THREADS},
@@ -145,9 +145,11 @@ static void dequeue(struct lane *lane, struct job *job) {
     lane->counts.queued--;
 }
 
+/* Not weft__linger: with its shorter spin and its pauses after a miss, bursts of jobs run slower.
+ */
 static void linger(struct lane *lane) {
     pthread_mutex_unlock(&lane->lock);
-    int64_t until = weft__clock() + linger_time;
+    int64_t until = weft__clock() + LINGER_TIME;
     while (!weft__peek(&lane->has_news) && weft__clock() < until) weft__backoff(&(unsigned){0});
     pthread_mutex_lock(&lane->lock);
     lane->lingering = false;
@@ -199,7 +201,7 @@ static bool sleep_until_called(struct lane *lane, struct thread *thread) {
     weft__poke(&thread->called, 0);
     weft__list_prepend(&lane->sleepers, &thread->idle_link);
     pthread_mutex_unlock(&lane->lock);
-    int64_t until = weft__clock() + idle_time;
+    int64_t until = weft__clock() + IDLE_TIME;
     while (!weft__peek(&thread->called) && weft__clock() < until)
         weft__futex_wait(&thread->called, 0, until);
     pthread_mutex_lock(&lane->lock);

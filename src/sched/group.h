@@ -22,8 +22,7 @@ struct WEFT__OVERLAY weft__group {
 /* Whether a failure in `innermost`, or in a group around it, shows through `shield`. */
 bool weft__group_fails_owner(struct weft__group *innermost, unsigned shield);
 
-/* Takes an ended child out of its group, after which the group may be gone. `life` is the child's.
- */
+/* Takes an ended child out of its group, which may then be gone. `life` is the child's. */
 void weft__group_child_ended(weft_task *child, uint32_t life, struct weft__tasks *woken);
 
 #endif

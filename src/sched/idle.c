@@ -290,15 +290,15 @@ bool weft__idle_lie_dormant(struct weft__worker *spare) {
     return false;
 }
 
-bool weft__idle_call_up(struct weft__worker *spare) {
-    struct weft__idle *idle = &spare->runtime->idle;
+bool weft__idle_call_up(struct weft__worker *worker) {
+    struct weft__idle *idle = &worker->runtime->idle;
     lock_idle(idle);
-    enum weft__duty was = idle->exiting ? WEFT__AWAKE : weft__peek(&spare->duty);
+    enum weft__duty was = idle->exiting ? WEFT__AWAKE : weft__peek(&worker->duty);
     if (was < WEFT__AWAKE) {
-        set_duty(idle, spare, WEFT__AWAKE);
-        set_searching(idle, spare, true);
+        set_duty(idle, worker, WEFT__AWAKE);
+        set_searching(idle, worker, true);
     }
-    unlock_and_deliver(idle, (struct call){was == WEFT__DORMANT ? spare : NULL, was});
+    unlock_and_deliver(idle, (struct call){was == WEFT__DORMANT ? worker : NULL, was});
     return was == WEFT__OFF_DUTY;
 }
 

@@ -42,6 +42,13 @@ void weft__idle_await_wakers(weft_runtime *runtime);
 /* Tasks that have been spawned and have not ended. Exact while no worker runs a task. */
 uint64_t weft__tasks_alive(weft_runtime *runtime);
 
+/* Puts a worker or a spare on duty. True if the caller must start its thread. */
+bool weft__idle_call_up(struct weft__worker *worker);
+/* Takes one whose thread could not be started off duty. */
+void weft__idle_stand_down(struct weft__worker *worker);
+/* For the monitor: if all workers sleep, asks for a wake of the runtime's poller when one stops. */
+bool weft__idle_monitor_may_sleep(weft_runtime *runtime);
+
 /* The rest is for a worker at home. */
 
 /* Takes its mail and its share of the inbox. */
@@ -62,12 +69,5 @@ bool weft__idle_sleep(struct weft__worker *worker, int64_t deadline, bool rest);
 
 /* For a spare, with an empty deque: waits to be needed again. False when its thread is to end. */
 bool weft__idle_lie_dormant(struct weft__worker *spare);
-/* For the monitor: puts a worker on duty. True if the caller must start its thread. */
-bool weft__idle_call_up(struct weft__worker *spare);
-/* Takes a worker whose thread could not be started off duty. */
-void weft__idle_stand_down(struct weft__worker *worker);
-
-/* For the monitor: if all workers sleep, asks for a wake of the runtime's poller when one stops. */
-bool weft__idle_monitor_may_sleep(weft_runtime *runtime);
 
 #endif

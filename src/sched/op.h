@@ -17,8 +17,7 @@ struct weft__op_type {
     bool (*try_now)(struct weft__op *op);
 
     /* Takes the primitive's lock, with an atomic step or else a fence. If the op could take effect
-     * now, returns false and changes nothing. Otherwise calls weft__waiters_add and returns true.
-     */
+     * now, returns false and changes nothing. Else calls weft__waiters_add and returns true. */
     bool (*enlist)(struct weft__op *op);
 
     /* Undoes `enlist`, starting with weft__waiters_leave. Until that returns true, the primitive

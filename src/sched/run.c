@@ -29,8 +29,7 @@ WEFT__INLINE weft_task *pick(struct weft__worker *worker) {
     return pick_and_unlock(worker, worker->woken == 1);
 }
 
-/* Leaves a picked task, if any, for home to get going: it may have to wait for it, or map a stack.
- */
+/* Leaves a picked task, if any, for home to start, which may have to wait or map a stack. */
 static weft_task *via_home(struct weft__worker *worker, weft_task *next) {
     worker->pending = next;
     weft__poke(&worker->current, &worker->home);

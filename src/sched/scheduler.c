@@ -156,8 +156,7 @@ static void report_if_unjoined(void *record, void *arg) {
               weft__task_label(task).text, task->result);
 }
 
-/* Tasks that a deadlock left standing are still listed in their primitives, so their stacks stay.
- */
+/* Tasks that a deadlock left standing are listed in their primitives, so their stacks stay. */
 static void abandon(weft_runtime *runtime) {
     static _Atomic(weft_runtime *) abandoned; /* so that leak checkers see that it is meant */
     runtime->next_abandoned = weft__swap(&abandoned, runtime);

@@ -30,8 +30,6 @@ struct weft__starved {
     weft__spin lock;
     struct weft__tasks tasks;
     int64_t retry_at, give_up_at;
-    const char *limit;
-    bool reported;
 };
 
 struct weft_runtime {
@@ -95,8 +93,7 @@ int weft__scheduler_start(weft_runtime *runtime, bool with_caller);
 void weft__scheduler_drain(weft_runtime *runtime);
 /* Cancels the tasks outside groups, and those to come. */
 void weft__scheduler_cancel(weft_runtime *runtime);
-/* Under virtual time, nothing can wake a task. False if that is no deadlock, since none is alive.
- */
+/* Under virtual time, nothing can wake a task. Returns whether the worker has tasks again. */
 bool weft__scheduler_end_deadlock(weft_runtime *runtime);
 /* After a drain: returns when all threads have ended. */
 void weft__scheduler_join(weft_runtime *runtime);

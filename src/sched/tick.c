@@ -23,8 +23,8 @@ enum {
     COLLISION_RATIO = 32, /* turns for each meeting at a lock */
     LONGEST_INTERVAL = 256,
     VIRTUAL_INTERVAL = 64, /* fixed, so that runs repeat */
-    BROOD_PATIENCE =
-        16, /* ticks, for each brood: the deeper a tree, the more stacks a turn costs */
+    /* Ticks, for each brood: the deeper a tree, the more stacks a turn costs. */
+    BROOD_PATIENCE = 16,
     SHUFFLED_BUDGET = 4
 };
 
@@ -58,7 +58,7 @@ static void sample_delay(struct weft__worker *worker) {
         int64_t delay = pace->ended - pace->probe_began;
         uint64_t micros = (uint64_t)WEFT__MAX(delay - 1, 0) / 1000;
         int bucket = micros ? 64 - __builtin_clzll(micros) : 0;
-        weft__tally(&worker->counts.delays[WEFT__MIN(bucket, WEFT__DELAY_BUCKETS - 1)], 1);
+        weft__tally(&worker->counts.delays[WEFT__MIN(bucket, WEFT_DELAY_BUCKETS - 1)], 1);
         weft__tally(&worker->counts.delay_sum, delay);
         pace->probe_began = 0;
     }

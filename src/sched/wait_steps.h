@@ -10,7 +10,7 @@
  * - A primitive becomes ready after the try: `enlist` sees that under its lock, and the task claims
  *   itself and tries again.
  * - A cancel comes before the claim is open: the canceller writes `life` and then reads `claim`;
- * the task writes `claim` and then reads `life`. With a fence in each, one sees the other.
+ *   the task writes `claim` and then reads `life`. With a fence in each, one sees the other.
  * - The task is woken before it has left its stack: it is queued at once, and the worker that picks
  *   it waits for `place` to say that it has left.
  * - The primitive is freed while a loser withdraws: see waiters.h. */

@@ -1,8 +1,7 @@
 /* The list of ops that wait on a primitive, guarded by that primitive's spin lock.
  *
- * To wake: with the lock held, claim an op, do its work, and finish it into a list of tasks;
- * unlock; then weft__wake_all. No task runs before the unlock, so a woken waiter may free the
- * primitive.
+ * To wake: with the lock held, claim an op, do its work, and finish it into a list of tasks. Then
+ * unlock, and weft__wake_all. No task runs before that, so a woken waiter may free the primitive.
  *
  * A waiter whose wait ended for another reason still has its op in the list, and must not touch a
  * primitive that some woken waiter has freed. So the two shake hands on the op's state. The waiter

@@ -1,6 +1,5 @@
 /* A wait for many tasks is one select with an op on each. Those ops share a tally, and an ending
- * task claims the waiter only if its end decides the wait. So n tasks cost one wake, not n of them.
- */
+ * task claims the waiter only if its end decides the wait. So n tasks cost one wake, not n. */
 #include "sched/watch.h"
 
 #include <limits.h>
@@ -21,8 +20,7 @@ static bool is_decisive(weft_until until, int result) {
            (until == WEFT_FIRST_SUCCEEDED && result >= 0);
 }
 
-/* An op's `result` is 1 until its task's end is in the tally, and then tells whether that decided.
- */
+/* An op's `result` is 1 until its task's end is in the tally, and then 0 if that decided. */
 static bool ends_wait(struct weft__op *op) {
     weft_task *task = op->object;
     struct tally *tally = op->data;

@@ -14,8 +14,7 @@
 #include "sched/supply.h"
 #include "sched/tick.h"
 
-/* Where a virtual clock starts: the same in every run, and far enough from zero to subtract from.
- */
+/* Where a virtual clock starts: the same in every run, and large enough to subtract from. */
 #define VIRTUAL_EPOCH WEFT_SECONDS(1000000)
 
 enum { CROWDED_TICKS = 3 };

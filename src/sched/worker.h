@@ -4,6 +4,7 @@
 #define WEFT_SCHED_WORKER_H
 
 #include <pthread.h>
+#include <weft/metrics.h>
 #include <weft/select.h>
 
 #include "base/lease.h"
@@ -16,14 +17,11 @@
 /* How much a task may do without parking before it must yield. */
 enum { WEFT__BUDGET = 512, WEFT__SYSTEM_CALL_COST = 16 };
 
-/* Bucket i counts delays of up to 2^i microseconds; the last one counts the rest. */
-enum { WEFT__DELAY_BUCKETS = 22 };
-
 /* Written by the worker alone, read by anyone. */
 struct weft__worker_counts {
     _Atomic uint64_t spawned, started, ended, stolen;
     _Atomic int64_t busy_time;
-    _Atomic uint64_t delays[WEFT__DELAY_BUCKETS]; /* sampled: from ready to running */
+    _Atomic uint64_t delays[WEFT_DELAY_BUCKETS]; /* sampled: from ready to running */
     _Atomic int64_t delay_sum;
 };
 
@@ -85,8 +83,8 @@ struct WEFT__OWN_LINE weft__worker {
     unsigned woken; /* tasks that the current one has made ready */
     _Atomic uint64_t switches;
     _Atomic uint64_t next_tick; /* in switches; any thread may zero it to call the worker home */
-    weft_task
-        *occupant; /* whose stack it is on, if that outlasts a switch; lags behind `current` */
+    /* Whose stack it is on, if that outlasts a switch. It lags behind `current`. */
+    weft_task *occupant;
     weft_task *previous;       /* the occupant before; only to compare with */
     weft_task *pending;        /* picked, but it takes the home stack to get it going */
     struct weft__stack *stack; /* being entered, or left for home to give back */
@@ -95,8 +93,8 @@ struct WEFT__OWN_LINE weft__worker {
     int *errno_at;
     struct weft__exceptions *exceptions; /* the thread's, if a C++ runtime is linked */
     _Atomic(weft__tracer *) tracer;
-    size_t
-        kept; /* ready tasks that it runs sooner than a sleeping worker could; 0 if they are slow */
+    /* How many ready tasks it runs sooner than a sleeping worker could; 0 if they are slow. */
+    size_t kept;
     struct weft__stacks stacks;
     struct weft__pool_cache records, extras;
     struct weft__worker_counts counts;

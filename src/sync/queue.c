@@ -4,8 +4,7 @@
  * heir that fails goes back to the front, and one that succeeds wakes the next if there is more.
  *
  * A put into an empty queue hands its item straight to a waiting getter, unless it has been working
- * through a crowd of them that way. A rendezvous has no room, so both its sides always hand over.
- */
+ * through a crowd of them that way. A rendezvous has no room, so both sides always hand over. */
 #include <weft/queue.h>
 
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-enum { KEPT_BYTES = 256 * 1024, HEAP_ARITY = 2 };
+enum { KEPT_BYTES = 256 * 1024 };
 
 bool weft__store_init(struct weft__store *store, size_t item_size, enum weft__order order,
                       int (*compare)(const void *, const void *)) {
@@ -73,7 +73,7 @@ void weft__heap_add(struct weft__store *store, const void *item) {
     weft__poke(&store->count, hole + 1);
     /* Being the newest, it stays behind its equals. */
     for (size_t parent; hole; hole = parent) {
-        parent = (hole - 1) / HEAP_ARITY;
+        parent = (hole - 1) / 2;
         if (store->compare(item, heap_slot(store, parent)) >= 0) break;
         move_slot(store, heap_slot(store, hole), heap_slot(store, parent));
     }
@@ -88,7 +88,7 @@ void weft__heap_take(struct weft__store *store, void *item) {
     weft__copy_item(item, heap_slot(store, 0), store->item_size);
     if (!count) return;
     size_t hole = 0;
-    for (size_t child; (child = HEAP_ARITY * hole + 1) < count; hole = child) {
+    for (size_t child; (child = 2 * hole + 1) < count; hole = child) {
         __builtin_prefetch(heap_slot(store, WEFT__MIN(4 * child + 3, count)));
         if (child + 1 < count)
             child += precedes(store, heap_slot(store, child + 1), heap_slot(store, child));
@@ -96,7 +96,7 @@ void weft__heap_take(struct weft__store *store, void *item) {
     }
     char *last = heap_slot(store, count);
     for (size_t parent; hole; hole = parent) {
-        parent = (hole - 1) / HEAP_ARITY;
+        parent = (hole - 1) / 2;
         if (!precedes(store, last, heap_slot(store, parent))) break;
         move_slot(store, heap_slot(store, hole), heap_slot(store, parent));
     }

@@ -3,8 +3,7 @@
  *
  * Usage: fault_sweep uring|epoll [PROGRAM [FAULT [N]]]
  *
- * Threads make their calls in no fixed order, so a run that fails may need a few tries to repeat.
- */
+ * Threads make their calls in no fixed order, so a failure may need a few tries to repeat. */
 #include <ftw.h>
 #include <stdio.h>
 #include <sys/mman.h>

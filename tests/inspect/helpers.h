@@ -18,8 +18,7 @@ static inline int keep(int result) {
     return result;
 }
 
-/* Quotes, a newline, an escape, a format, a stray byte, the line break U+0085, and a good letter.
- */
+/* Quotes, a newline, an escape, a format, a stray byte, the line break U+0085 and a letter. */
 #define ODD_NAME "a\"b\\c\n\x1b%s\xff\xc2\x85\xc3\xa9"
 
 #define CHECK_IN_ORDER(text, ...) check_in_order(__FILE__, __LINE__, text, __VA_ARGS__, NULL)

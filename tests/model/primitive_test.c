@@ -1,5 +1,4 @@
-/* The other primitives, between plain threads, where a deadline stands for any other end of a wait.
- */
+/* The other primitives, between plain threads. A deadline stands for any other end of a wait. */
 #include <stdlib.h>
 
 #include "model/stage.h"
