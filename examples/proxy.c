@@ -51,8 +51,7 @@ static int relay(void *arg) {
         for (ssize_t sent = 0, count; sent < size; sent += count) {
             count = move(direction, false, buffer + sent, (size_t)(size - sent));
             if (count < 0) {
-                /* Not a failure yet: what that peer said before it went is still to be passed on.
-                 */
+                /* Not a failure yet: that peer's last words are still to be passed on. */
                 connection->write_error = (int)count;
                 return 0;
             }
@@ -78,7 +77,7 @@ static int connect_upstream(weft_stream **server, const char *upstream) {
     WEFT_TIMEOUT(CONNECT_TIMEOUT);
     int error = weft_connect(server, upstream);
     if (error && error != -ECANCELED)
-        fprintf(stderr, "cannot reach %s: %s\n", upstream, strerror(-error));
+        fprintf(stderr, "cannot reach %s: %s\n", upstream, address_trouble(error));
     return error;
 }
 
@@ -103,6 +102,11 @@ int main(int argc, char **argv) {
     double idle = argc == 4 ? strtod(argv[3], &rest) : 300;
     if (argc < 3 || argc > 4 || (rest && *rest) || !(idle > 0 && idle <= 1e9)) {
         fputs("usage: proxy ADDRESS UPSTREAM [IDLE_SECONDS]\n", stderr);
+        return 2;
+    }
+    char host[WEFT_HOST_SIZE];
+    if (weft_address_split(argv[2], host, sizeof host) == -EINVAL) {
+        fprintf(stderr, "cannot reach %s: %s\n", argv[2], address_trouble(-EINVAL));
         return 2;
     }
     struct settings settings = {argv[2], WEFT_SECONDS(idle)};

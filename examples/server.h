@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <weft/weft.h>
 
 /* Each handler gets this as its argument. */
@@ -14,6 +15,12 @@ struct server {
     int64_t grace;
     weft_listener *listener;
 };
+
+/* Words for an error of weft_listen or weft_connect. */
+static inline const char *address_trouble(int error) {
+    if (error == -EINVAL) return "an address is HOST:PORT, [IPV6]:PORT, :PORT or unix:PATH";
+    return error == -ENXIO ? "no host has that name" : strerror(-error);
+}
 
 static inline int accept_clients(void *arg) {
     struct server *server = arg;
@@ -32,15 +39,18 @@ static inline int accept_until_signal(struct server *server, weft_signals *signa
     return weft_join(accepting);
 }
 
+/* Returns 1 once it has told why it cannot listen. */
 static inline int run_server(void *arg) {
     struct server *server = arg;
-    weft_signals *signals;
-    int error = weft_signals_open(&signals, (const int[]){SIGTERM, SIGINT}, 2);
-    if (!error) error = weft_listen(&server->listener, server->address);
-    if (!error) {
-        error = accept_until_signal(server, signals);
-        weft_listener_close(server->listener);
+    int error = weft_listen(&server->listener, server->address);
+    if (error) {
+        fprintf(stderr, "cannot listen on %s: %s\n", server->address, address_trouble(error));
+        return 1;
     }
+    weft_signals *signals;
+    error = weft_signals_open(&signals, (const int[]){SIGTERM, SIGINT}, 2);
+    if (!error) error = accept_until_signal(server, signals);
+    weft_listener_close(server->listener);
     weft_signals_close(signals);
     return error;
 }
@@ -49,10 +59,15 @@ static inline int run_server(void *arg) {
  * to finish. Returns the program's exit status. */
 static inline int serve_until_signal(const char *address, weft_handler *handler, void *state,
                                      int64_t grace) {
+    /* Each client takes a descriptor, and the usual soft limit is 1,024. */
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+
     struct server server = {address, handler, state, grace, NULL};
-    int error = weft_run(run_server, &server);
-    if (error) fprintf(stderr, "cannot serve %s: %s\n", address, strerror(-error));
-    return error ? 1 : 0;
+    int result = weft_run(run_server, &server);
+    if (result < 0) fprintf(stderr, "cannot serve %s: %s\n", address, strerror(-result));
+    return result != 0;
 }
 
 #endif

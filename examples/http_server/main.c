@@ -10,7 +10,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 
 #include "../server.h"
 #include "connection.h"
@@ -99,12 +98,6 @@ int main(int argc, char **argv) {
     }
 
     http_parser_set_max_header_size(LARGEST_HEAD);
-
-    /* Each client takes a descriptor, and the usual soft limit is 1,024. */
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
-
     int status = serve_until_signal(argv[optind], serve_http, &settings, WEFT_SECONDS(30));
     weft_tls_free(settings.tls);
     return status;

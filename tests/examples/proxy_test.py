@@ -9,7 +9,7 @@ import struct
 import time
 from typing import cast
 
-from driver import PATIENCE, Case, main, read_to_end, run
+from driver import PATIENCE, Case, main, program, read_to_end, run
 
 MIB = 1 << 20
 
@@ -21,23 +21,23 @@ def reset(peer: socket.socket) -> None:
 
 class ToNginx(Case):
     def test_a_gibibyte_arrives_whole(self) -> None:
-        site = self.nginx("sendfile on;")
+        # nginx makes one response of many copies of a file: a larger one would measure the disk.
+        site = self.nginx("sendfile on; ssi on;")
         proxy = self.serve(f"127.0.0.1:{site.port}")
-        # One connection fetches a file over and over: a larger file would only measure the disk.
-        contents = random.Random(1).randbytes(4 * MIB + 1)
-        (site.root / "large").write_bytes(contents)
+        part = random.Random(1).randbytes(4 * MIB + 1)
+        (site.root / "part").write_bytes(part)
         # The variants repeat this test, and move a sixteenth as much.
         is_variant = {"WEFT_BACKEND", "WEFT_IO", "WEFT_KERNEL"} & set(os.environ)
-        fetches = 16 if is_variant else 256
-        curl = self.start("curl", "-sSf", "-w", "%{num_connects}",
-                          f"http://{proxy.address}/large?[1-{fetches}]")
+        copies = 16 if is_variant else 256
+        (site.root / "large.html").write_text('<!--# include virtual="/part" -->' * copies)
+        curl = self.start("curl", "-sSf", f"http://{proxy.address}/large.html")
         assert curl.stdout
         fcntl.fcntl(curl.stdout, fcntl.F_SETPIPE_SZ, MIB)
-        found = bytearray(len(contents))
-        for fetch in range(fetches):
+        found = bytearray(len(part))
+        for copy in range(copies):
             self.assertEqual(cast(io.BufferedReader, curl.stdout).readinto(found), len(found))
-            self.assertTrue(found == contents, f"fetch {fetch} differs")
-            self.assertEqual(curl.stdout.read(1), b"0" if fetch else b"1")
+            self.assertTrue(found == part, f"copy {copy} differs")
+        self.assertEqual(curl.stdout.read(), b"")
         self.assertEqual(curl.wait(PATIENCE), 0)
 
     def test_tls_passes_through(self) -> None:
@@ -65,6 +65,9 @@ class BetweenSockets(Case):
     def check_passes(self, sender: socket.socket, receiver: socket.socket) -> None:
         sender.sendall(b"x")
         self.assertEqual(receiver.recv(1), b"x")
+
+    def test_a_malformed_upstream_is_refused_at_the_start(self) -> None:
+        self.assertIn("HOST:PORT", run(program(), "127.0.0.1:0", "8080", status=2).errors)
 
     def test_either_side_can_close_its_half(self) -> None:
         self.start_proxy()
