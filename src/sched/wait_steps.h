@@ -136,7 +136,8 @@ WEFT__INLINE bool weft__wait_suspend(struct weft__wait *wait, struct weft__worke
 
 WEFT__INLINE int weft__wait_settle(struct weft__wait *wait, struct weft__worker *worker) {
     /* The timer may have fired on a worker whose cached time is later than this one's. */
-    if (worker && weft__wait_limit(wait) != WEFT_FOREVER && !weft__wheel_disarm(wait->timer))
+    if (worker && weft__wait_limit(wait) != WEFT_FOREVER && wait->timer &&
+        !weft__wheel_disarm(wait->timer))
         worker->now = WEFT__MAX(worker->now, wait->timer->deadline);
 
     int winner = -1;
