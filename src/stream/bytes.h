@@ -50,7 +50,7 @@ WEFT__INLINE void weft__bytes_drop(struct weft__bytes **bytes, size_t count) {
 
 /* Moves up to `size` bytes out of a queue that is not empty, and returns how many. */
 WEFT__INLINE size_t weft__bytes_take(struct weft__bytes **bytes, void *buffer, size_t size) {
-    size = WEFT__MIN(size, weft__bytes_size(*bytes));
+    size = WEFT__MIN(size, (*bytes)->end - (*bytes)->start);
     memcpy(buffer, weft__bytes_front(*bytes), size);
     weft__bytes_drop(bytes, size);
     return size;
