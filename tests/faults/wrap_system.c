@@ -171,7 +171,6 @@ WRAP_CALL(ssize_t, readlink, REFUSAL, EIO, (path, out, size), const char *path, 
           size_t size);
 WRAP_CALL(int, sched_getaffinity, REFUSAL, EPERM, (id, size, mask), pid_t id, size_t size,
           cpu_set_t *mask);
-WRAP_CALL(int, sigaltstack, NO_MEMORY, ENOMEM, (stack, old), const stack_t *stack, stack_t *old);
 
 WRAP_STATUS(int, posix_spawnp, NO_MEMORY, EAGAIN, (id, name, plan, how, argv, environment),
             pid_t *id, const char *name, const actions *plan, const posix_spawnattr_t *how,
