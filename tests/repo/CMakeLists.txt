@@ -6,6 +6,7 @@ find_package(Python3 REQUIRED COMPONENTS Interpreter)
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 
 weft_add_test(includes ONCE LABELS tree COMMAND ${Python3_EXECUTABLE} ${here}/includes.py)
+weft_add_test(guarantees ONCE LABELS tree COMMAND ${Python3_EXECUTABLE} ${here}/guarantees.py)
 
 set(libraries $<TARGET_LINKER_FILE:weft_shared>)
 if(TARGET weft::tls)
