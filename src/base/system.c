@@ -58,11 +58,11 @@ bool weft__fence_all_threads_works(void) {
     return syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0;
 }
 
-void weft__fence_all_threads(void) {
-    /* Once the process has registered, the only failure is a passing lack of kernel memory. */
-    for (unsigned rounds = 0;
-         syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0) != 0 && errno == ENOMEM;)
-        weft__backoff(&rounds);
+bool weft__fence_all_threads(void) {
+    for (unsigned rounds = 0;; weft__backoff(&rounds)) {
+        if (syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0) == 0) return true;
+        if (errno != ENOMEM) return false;
+    }
 }
 
 int weft__thread_start(pthread_t *thread, bool quiet, void *(*body)(void *), void *arg) {

@@ -16,8 +16,9 @@ void weft__futex_wake(_Atomic uint32_t *word);
 
 /* Whether weft__fence_all_threads works here. The first call may be slow. */
 bool weft__fence_all_threads_works(void);
-/* Interrupts each running thread of the process and makes it execute a full fence. */
-void weft__fence_all_threads(void);
+/* Interrupts each running thread of the process and makes it execute a full fence. False if
+ * that is refused after all, as by a seccomp filter that came later. */
+bool weft__fence_all_threads(void);
 
 /* Starts a joinable thread. A `quiet` one has all signals blocked. 0 or a negative errno. */
 int weft__thread_start(pthread_t *thread, bool quiet, void *(*body)(void *), void *arg);

@@ -70,9 +70,9 @@ static bool check_asleep(struct weft__worker *worker) {
 static void report_stall(struct monitor *monitor, struct weft__worker *worker, weft_task *task) {
     weft_runtime *runtime = monitor->runtime;
     struct weft__watch *watch = &worker->watch;
-    watch->reported = true;
     /* The task may have ended by now, but no trim unmaps its record while this is held. */
-    pthread_mutex_lock(&runtime->records.keep_slabs);
+    if (pthread_mutex_trylock(&runtime->records.keep_slabs) != 0) return;
+    watch->reported = true;
     bool retained = weft__peek(&worker->current) == task && weft__task_try_retain(task);
     pthread_mutex_unlock(&runtime->records.keep_slabs);
     if (!retained) return;

@@ -1,8 +1,5 @@
 /* Hosts that refuse io_uring, or are short of something. */
 #include <linux/capability.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <stddef.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -11,19 +8,8 @@
 #include "sched/scheduler.h"
 #include "support/census.h"
 #include "support/logs.h"
+#include "support/seccomp.h"
 #include "support/streams.h"
-
-static void refuse(unsigned call, int error) {
-    struct sock_filter program[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | (unsigned)error),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
-    struct sock_fprog filter = {WEFT__COUNT_OF(program), program};
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
-        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter))
-        cr_skip_test("this host has no seccomp filters");
-}
 
 static int converse(void *unused) {
     (void)unused;

@@ -94,11 +94,12 @@ bool weft__fence_all_threads_works(void) {
     return false;
 }
 
-void weft__fence_all_threads(void) {
+bool weft__fence_all_threads(void) {
     model_step();
     model_trace("fences all threads");
     model_fence_all();
     model_enter_kernel(true);
+    return true;
 }
 
 void weft__log(weft_log_level level, const char *format, ...) {
