@@ -149,6 +149,12 @@ static void epoll_sleep(struct weft__hub *hub, int64_t timeout) {
         fetch(epoll);
 }
 
-const struct weft__backend weft__epoll_backend = {epoll_open,   epoll_close,   epoll_watch,
-                                                  epoll_forget, epoll_collect, NULL,
-                                                  epoll_sleep,  NULL,          epoll_remind};
+const struct weft__backend weft__epoll_backend = {
+    .open = epoll_open,
+    .close = epoll_close,
+    .watch = epoll_watch,
+    .forget = epoll_forget,
+    .collect = epoll_collect,
+    .sleep = epoll_sleep,
+    .remind = epoll_remind,
+};

@@ -256,8 +256,14 @@ static void hub_retire(struct weft__poller *poller) {
     }
 }
 
-static const struct weft__poller_calls hub_calls = {hub_poll,   hub_wait,    hub_wake,
-                                                    hub_rescue, hub_is_busy, hub_retire};
+static const struct weft__poller_calls hub_calls = {
+    .poll = hub_poll,
+    .wait = hub_wait,
+    .wake = hub_wake,
+    .rescue = hub_rescue,
+    .is_busy = hub_is_busy,
+    .retire = hub_retire,
+};
 
 int weft__hub_open(struct weft__hub **out, const struct weft__backend *backend,
                    weft_runtime *runtime, struct weft__worker *owner) {

@@ -71,8 +71,7 @@ struct weft__backend {
     size_t (*collect)(struct weft__hub *hub, struct weft__event events[], size_t room);
     /* May be NULL. Takes back what delivered events had borrowed. */
     void (*recycle)(struct weft__hub *hub, const struct weft__event events[], size_t count);
-    /* The owner: submits, then blocks until there is an event, `wake_fd` is written, or `timeout`.
-     */
+    /* The owner: submits, then blocks until an event, a write to `wake_fd`, or `timeout`. */
     void (*sleep)(struct weft__hub *hub, int64_t timeout);
     /* NULL if any thread can complete all. Whether completions wait for the owner to run. */
     bool (*needs_owner)(struct weft__hub *hub);
@@ -140,8 +139,7 @@ void weft__source_deliver(const struct weft__event *event, struct weft__tasks *w
 /* With the source locked: ends its watches, at once or with a last event. */
 void weft__source_forget(struct weft__source *source);
 
-/* io_uring only, any thread. Queueing gives the index that cancelling needs, or a negative errno.
- */
+/* io_uring only, any thread. Queueing gives the index to cancel by, or a negative errno. */
 int weft__uring_queue(struct weft__hub *hub, void *subject, enum weft__interest interest);
 void weft__uring_cancel(struct weft__hub *hub, uint32_t index, const void *subject);
 

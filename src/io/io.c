@@ -107,10 +107,6 @@ void weft__io_excuse_stall(bool excused) {
     if (hub) weft__poke(&hub->is_excused, excused);
 }
 
-bool weft__io_has_requests(const char *call) {
-    return weft__task_worker(call)->runtime->config.backend == WEFT_BACKEND_URING;
-}
-
 static int run_request(struct weft__hub *hub, const struct io_uring_sqe *sqe, const char *call) {
     const struct weft__op_type awaiting = WEFT__LATCH_OP(call);
     struct weft__request request = {.sqe = sqe};
@@ -124,10 +120,10 @@ static int run_request(struct weft__hub *hub, const struct io_uring_sqe *sqe, co
 }
 
 int weft__io_request(const struct io_uring_sqe *sqe, const char *call) {
-    if (!weft__io_has_requests(call)) return WEFT__NOT_REQUESTED;
-    int error = weft__wait_begin(call, WEFT__SYSTEM_CALL_COST, NULL);
+    weft_runtime *runtime = weft__task_worker(call)->runtime;
+    if (runtime->config.backend != WEFT_BACKEND_URING) return WEFT__NOT_REQUESTED;
+    int error = weft__wait_begin(call, WEFT__SYSTEM_CALL_COST);
     if (error) return error;
-    weft_runtime *runtime = weft__this_worker()->runtime;
     bool stops_clock = runtime->config.virtual_time;
     if (stops_clock) weft__fetch_add(&runtime->outside_jobs, 1);
     int result = run_request(weft__hub_of(runtime->poller), sqe, call);

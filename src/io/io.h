@@ -23,14 +23,11 @@ struct weft__io_counts weft__io_counts(weft_runtime *runtime);
  * milliseconds each time that it doubles its table of them, which is no reason to divert I/O. */
 void weft__io_excuse_stall(bool excused);
 
-/* Whether weft__io_request works in the calling task's runtime. On epoll it does not. */
-bool weft__io_has_requests(const char *call);
-
 /* Tasks only. Runs `sqe`, which the caller has zeroed and filled with an io_uring_prep_* call, on
  * the I/O thread's ring, and returns its result once the kernel is done with its memory. It is a
  * whole wait: it gives -ECANCELED or -ETIMEDOUT only if the request took no effect. Raise a shield
- * for one that must run. Without weft__io_has_requests, or the memory to queue it, it gives
- * WEFT__NOT_REQUESTED, which no request does. */
+ * for one that must run. On epoll, or without the memory to queue it, it gives WEFT__NOT_REQUESTED,
+ * which no request does. */
 #define WEFT__NOT_REQUESTED INT32_MIN
 int weft__io_request(const struct io_uring_sqe *sqe, const char *call);
 

@@ -41,7 +41,7 @@ int weft_poll(struct pollfd *fds, nfds_t count) {
     static const struct weft__source_op op = WEFT__SOURCE_OP("weft_poll", WEFT__IN, attempt);
     struct polling polling = {fds, count};
     weft__task_worker(op.type.call);
-    int result = weft__wait_begin(op.type.call, WEFT__SYSTEM_CALL_COST, NULL);
+    int result = weft__wait_begin(op.type.call, WEFT__SYSTEM_CALL_COST);
     if (result || (result = poll_now(&polling)) != -EAGAIN) return result;
 
     int set = epoll_create1(EPOLL_CLOEXEC);

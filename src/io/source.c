@@ -22,10 +22,6 @@ void weft__source_init(struct weft__source *source, int fd) {
     *source = (struct weft__source){.fd = fd, .users = 1, .epoch = 1};
 }
 
-void weft__source_release_into(struct weft__source *source, struct weft__tasks *woken) {
-    if (weft__fetch_sub(&source->users, 1) == 1) weft__latch_set_into(source->closer, woken);
-}
-
 void weft__source_release(struct weft__source *source) {
     if (weft__fetch_sub(&source->users, 1) == 1) weft__latch_set(source->closer);
 }
@@ -56,7 +52,7 @@ void weft__source_deliver(const struct weft__event *event, struct weft__tasks *w
     }
     if (source->on_event) source->on_event(source, event, woken);
     weft__spin_unlock(&source->lock);
-    weft__source_release_into(source, woken);
+    if (weft__fetch_sub(&source->users, 1) == 1) weft__latch_set_into(source->closer, woken);
 }
 
 static int attempt_or_watch(const struct weft__source_op *type, struct weft__source *source,

@@ -35,8 +35,8 @@ struct weft__source {
 void weft__source_init(struct weft__source *source, int fd);
 
 /* Any thread. Fails pending waits with -EBADF, and returns when no task and no ring uses the source
- * or its descriptor: the caller then closes the one and frees the other. Only if some do, it waits,
- * and nothing cuts that short. */
+ * or its descriptor: the caller then closes the one and frees the other. Nothing cuts that wait
+ * short. */
 void weft__source_close(struct weft__source *source);
 
 /* A wait that makes a non-blocking attempt until that gives anything but -EAGAIN, which is then its
@@ -78,7 +78,6 @@ WEFT__INLINE void weft__source_hold(struct weft__source *source) {
     weft__fetch_add(&source->users, 1);
 }
 void weft__source_release(struct weft__source *source);
-void weft__source_release_into(struct weft__source *source, struct weft__tasks *woken);
 
 /* The rest is for an owner with its own `try_now` and `on_event`, and needs the lock. */
 

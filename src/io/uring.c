@@ -354,6 +354,13 @@ static bool uring_needs_owner(struct weft__hub *hub) {
     return IO_URING_READ_ONCE(*uring_of(hub)->ring.sq.kflags) & IORING_SQ_TASKRUN;
 }
 
-const struct weft__backend weft__uring_backend = {uring_open,   uring_close,      uring_watch,
-                                                  uring_forget, uring_collect,    uring_recycle,
-                                                  uring_sleep,  uring_needs_owner};
+const struct weft__backend weft__uring_backend = {
+    .open = uring_open,
+    .close = uring_close,
+    .watch = uring_watch,
+    .forget = uring_forget,
+    .collect = uring_collect,
+    .recycle = uring_recycle,
+    .sleep = uring_sleep,
+    .needs_owner = uring_needs_owner,
+};

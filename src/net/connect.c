@@ -137,7 +137,7 @@ int weft_connect(weft_stream **out, const char *address) {
     *out = NULL;
     weft__task_worker(CALL);
     struct weft__addresses to;
-    int error = weft__wait_begin(CALL, WEFT__SYSTEM_CALL_COST, NULL);
+    int error = weft__wait_begin(CALL, WEFT__SYSTEM_CALL_COST);
     if (!error) error = weft__address_resolve(address, false, &to);
     if (error) return error;
 

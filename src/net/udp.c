@@ -177,7 +177,7 @@ int weft_udp_receive_many(weft_udp *udp, weft_datagram datagrams[], size_t count
 static int send_with(const struct weft__source_op *op, weft_udp *udp, void *data) {
     weft__task_worker(op->type.call);
     weft__source_hold(&udp->source);
-    int result = weft__wait_begin(op->type.call, WEFT__SYSTEM_CALL_COST, NULL);
+    int result = weft__wait_begin(op->type.call, WEFT__SYSTEM_CALL_COST);
     if (result == 0) result = op->attempt(&udp->source, data);
     if (result == -EAGAIN || result == -EINTR) result = weft__source_wait(op, &udp->source, data);
     weft__source_release(&udp->source);

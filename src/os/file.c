@@ -119,7 +119,7 @@ static ssize_t read_quickly(weft_file *file, void *buffer, size_t size, int64_t 
 static ssize_t read_some(weft_file *file, void *buffer, size_t size, int64_t offset,
                          const char *call) {
     if (size <= MOST_ON_WORKER) {
-        int error = weft__wait_begin(call, WEFT__SYSTEM_CALL_COST, NULL);
+        int error = weft__wait_begin(call, WEFT__SYSTEM_CALL_COST);
         if (error) return error;
         ssize_t count = read_quickly(file, buffer, size, offset);
         if (count >= 0) return count;

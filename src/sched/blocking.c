@@ -145,8 +145,7 @@ static void dequeue(struct lane *lane, struct job *job) {
     lane->counts.queued--;
 }
 
-/* Not weft__linger: with its shorter spin and its pauses after a miss, bursts of jobs run slower.
- */
+/* Not weft__linger, whose shorter spin and pauses after a miss slow bursts of jobs down. */
 static void linger(struct lane *lane) {
     pthread_mutex_unlock(&lane->lock);
     int64_t until = weft__clock() + LINGER_TIME;
@@ -275,7 +274,7 @@ static enum job_state give_up(struct lane *lane, struct job *job) {
 
 /* 0 once the job has run. After an error the job is the caller's, unless it was `abandoned`. */
 static int perform(enum weft__lane index, const char *call, struct job *job, bool *abandoned) {
-    int error = weft__wait_begin(call, WEFT__SYSTEM_CALL_COST, NULL);
+    int error = weft__wait_begin(call, WEFT__SYSTEM_CALL_COST);
     if (error) return error;
     weft_runtime *runtime = job->runtime = weft_runtime_current();
     if (!runtime) {

@@ -125,7 +125,7 @@ int weft__wait_parked(const struct weft__op_type *type, void *object, void *data
 }
 
 int weft__wait(const struct weft__op_type *type, void *object, void *data) {
-    int error = weft__wait_begin(type->call, 1, NULL);
+    int error = weft__wait_begin(type->call, 1);
     return error ? error : wait_untried(type, object, data);
 }
 
@@ -135,7 +135,7 @@ int weft__wait_shielded(const struct weft__op_type *type, void *object, void *da
 }
 
 int weft__wait_any(weft_op ops[], size_t count, const char *call) {
-    int error = weft__wait_begin(call, 1, NULL);
+    int error = weft__wait_begin(call, 1);
     if (error) return error;
     weft_task *task = weft__caller();
     task->arms = (uint16_t)WEFT__MIN(count, UINT16_MAX);

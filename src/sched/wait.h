@@ -63,10 +63,9 @@ WEFT__INLINE int weft__wait_begin_on(struct weft__worker **worker, const char *c
     return error;
 }
 
-/* The same. `caller`, unless NULL, gets weft__caller(). */
-WEFT__INLINE int weft__wait_begin(const char *call, int cost, weft_task **caller) {
+/* The same, for a caller that has no use for the worker. */
+WEFT__INLINE int weft__wait_begin(const char *call, int cost) {
     struct weft__worker *worker = weft__this_worker();
-    if (caller) *caller = weft__caller_on(worker);
     return weft__wait_begin_on(&worker, call, cost);
 }
 

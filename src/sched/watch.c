@@ -82,7 +82,7 @@ int weft__await_end(weft_task *task, bool shielded) {
         weft__wait_shielded(&join_op, task, NULL);
         return 0;
     }
-    int error = weft__wait_begin(join_op.call, 1, NULL);
+    int error = weft__wait_begin(join_op.call, 1);
     if (!error) error = weft__wait_parked(&join_op, task, NULL);
     return weft_task_done(task) ? 0 : error;
 }
@@ -120,7 +120,7 @@ static ssize_t watch(const struct weft__op_type *type, weft_task *const tasks[],
 }
 
 ssize_t weft_wait(weft_task *const tasks[], size_t count, weft_until until) {
-    int error = weft__wait_begin(__func__, 1, NULL);
+    int error = weft__wait_begin(__func__, 1);
     if (error) return error;
     if ((unsigned)until > WEFT_FIRST_SUCCEEDED) return -EINVAL;
     return watch(&wait_op, tasks, count, until);

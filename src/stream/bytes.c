@@ -9,7 +9,7 @@ void weft__bytes_clear(struct weft__bytes **bytes) {
     *bytes = NULL;
 }
 
-static bool move_house(struct weft__bytes **bytes, size_t capacity) {
+static bool move_to_new_block(struct weft__bytes **bytes, size_t capacity) {
     size_t size = sizeof **bytes + capacity;
     struct weft__bytes *moved = weft__block_new(&size);
     if (!moved) return false;
@@ -31,7 +31,7 @@ bool weft__bytes_reserve(struct weft__bytes **bytes, size_t room) {
     if (old && old->capacity - old->end >= room) return true;
     /* Each byte that is moved was paid for by one that was taken, or by a doubling. */
     if (!old || old->capacity - size < room || size > old->start)
-        return move_house(bytes, size + WEFT__MAX(room, size));
+        return move_to_new_block(bytes, size + WEFT__MAX(room, size));
     memmove(old->data, weft__bytes_front(old), size);
     old->start = 0;
     old->end = size;
@@ -41,5 +41,5 @@ bool weft__bytes_reserve(struct weft__bytes **bytes, size_t room) {
 void weft__bytes_shrink(struct weft__bytes **bytes) {
     size_t size = weft__bytes_size(*bytes);
     if (size && (*bytes)->capacity > WEFT__MAX(size * WORTH_SHRINKING, FEW_BYTES))
-        move_house(bytes, size);
+        move_to_new_block(bytes, size);
 }

@@ -75,7 +75,7 @@ int weft_copy(weft_stream *to, weft_stream *from, size_t limit, size_t *copied) 
     weft__task_worker(__func__);
     weft__source_hold(&to->source);
     weft__source_hold(&from->source);
-    int error = limit ? 0 : weft__wait_begin(__func__, 1, NULL);
+    int error = limit ? 0 : weft__wait_begin(__func__, 1);
     while (!error && copy.left) {
         if (!copy.load) error = wait_on(&borrowing, from, to, &copy);
         if (!copy.load) break;

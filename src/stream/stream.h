@@ -48,7 +48,7 @@ struct weft_stream {
     struct weft__bytes *in;  /* ready for the user */
     struct weft__bytes *out; /* ready for the kernel */
     weft_layer *top;
-    int16_t fault;       /* of every call: 0, -ECONNABORTED, -EBADF or a handshake's error */
+    int16_t fault;       /* of every call: 0, -ECONNABORTED, -EBADF or a push's -ENOTCONN */
     int16_t ending;      /* of what the kernel gives: 0, WEFT__ENDED or an error */
     int16_t write_error; /* final */
     uint8_t kind, caution;

@@ -6,8 +6,7 @@
 #include "stream/stream.h"
 
 struct job;
-/* With the stream locked. Gives 0 when the job is done, 1 to be called again, -EAGAIN or an error.
- */
+/* With the stream locked. Gives 0 when done, 1 to be called again, -EAGAIN or an error. */
 typedef int write_step(weft_stream *stream, struct job *job);
 
 struct job {
@@ -172,7 +171,7 @@ static int run_locked(weft_stream *stream, struct job *job) {
 
 static WEFT__NOINLINE int begin_slowly(weft_stream *stream, const char *call) {
     weft__source_hold(&stream->source);
-    int error = weft__wait_begin(call, 1, NULL);
+    int error = weft__wait_begin(call, 1);
     weft__stream_lock(stream);
     if (!error) error = stream->fault;
     /* With no fault nobody is closing it, and the lock keeps that so. */

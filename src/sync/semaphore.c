@@ -53,7 +53,7 @@ void weft_semaphore_init(weft_semaphore *semaphore, unsigned permits, unsigned b
 }
 
 int weft_semaphore_acquire(weft_semaphore *semaphore) {
-    int error = weft__wait_begin(acquire_op.call, 1, NULL);
+    int error = weft__wait_begin(acquire_op.call, 1);
     if (error || take((struct semaphore *)semaphore)) return error;
     return weft__wait_parked(&acquire_op, semaphore, NULL);
 }
