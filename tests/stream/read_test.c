@@ -1,6 +1,7 @@
 #include <stdatomic.h>
 #include <sys/ioctl.h>
 
+#include "support/emulator.h"
 #include "support/rng.h"
 #include "support/streams.h"
 
@@ -221,7 +222,8 @@ static ssize_t read_somehow(weft_stream *stream, char *buffer, size_t left, stru
 static int read_under_tiny_timeouts(void *bytes) {
     for (enum link_kind kind = LINK_TCP; kind < LINK_KINDS; kind++) {
         struct link link = link_open(kind);
-        struct delivery delivery = {link.near, bytes, kind == LINK_TCP ? TORRENT : TORRENT / 8};
+        struct delivery delivery = {link.near, bytes,
+                                    kind == LINK_TCP && !EMULATED ? TORRENT : TORRENT / 8};
         weft_task *writer = weft_spawn(deliver_in_pieces, &delivery);
         struct rng rng = {kind};
         char buffer[LARGEST_PIECE];

@@ -4,12 +4,14 @@
 #include <string.h>
 
 #include "base/compiler.h"
+#include "support/emulator.h"
 #include "support/rng.h"
 #include "tls/fixture.h"
 
 TestSuite(transfer, .init = enter_directory, .fini = leave_directory);
 
-enum { TOTAL = 10 << 20, PERIOD = 65521, LARGEST_PIECE = 50000 };
+enum { TOTAL = 10 << 20, STREAMED = EMULATED ? TOTAL / 16 : TOTAL };
+enum { PERIOD = 65521, LARGEST_PIECE = 50000 };
 
 /* The bytes at `offset` of an endless text with lines of up to a few thousand bytes. */
 static const char *text_at(size_t offset) {
@@ -24,10 +26,10 @@ static const char *text_at(size_t offset) {
 
 static int send_text(void *stream) {
     struct rng rng = {2};
-    for (size_t at = 0; at < TOTAL;) {
+    for (size_t at = 0; at < STREAMED;) {
         WEFT_TIMEOUT(WEFT_US((int64_t)rng_below(&rng, 200)));
         size_t size = 1 + rng_below(&rng, rng_below(&rng, 2) ? 100 : LARGEST_PIECE);
-        ssize_t count = weft_write_some(stream, text_at(at), WEFT__MIN(size, TOTAL - at));
+        ssize_t count = weft_write_some(stream, text_at(at), WEFT__MIN(size, STREAMED - at));
         CHECK(count > 0 || count == -ETIMEDOUT);
         at += count > 0 ? (size_t)count : 0;
     }
@@ -37,9 +39,9 @@ static int send_text(void *stream) {
 static int receive_text(void *stream) {
     struct rng rng = {3};
     char bytes[LARGEST_PIECE];
-    for (size_t at = 0; at < TOTAL;) {
+    for (size_t at = 0; at < STREAMED;) {
         WEFT_TIMEOUT(WEFT_US((int64_t)rng_below(&rng, 200)));
-        size_t size = 1 + rng_below(&rng, (unsigned)WEFT__MIN(LARGEST_PIECE, TOTAL - at));
+        size_t size = 1 + rng_below(&rng, (unsigned)WEFT__MIN(LARGEST_PIECE, STREAMED - at));
         uint64_t way = rng_below(&rng, 3);
         ssize_t count = way == 0   ? weft_read(stream, bytes, size)
                         : way == 1 ? weft_read_exact(stream, bytes, size)

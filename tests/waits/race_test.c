@@ -2,10 +2,11 @@
 #include <stdatomic.h>
 
 #include "base/compiler.h"
+#include "support/emulator.h"
 #include "support/rng.h"
 #include "support/run.h"
 
-enum { ITEMS = WEFT__TSAN || WEFT__ASAN ? 4000 : 100000, SIDES = 3 };
+enum { ITEMS = WEFT__TSAN || WEFT__ASAN || EMULATED ? 4000 : 100000, SIDES = 3 };
 
 struct pipeline {
     weft_queue *queues[2];
@@ -20,11 +21,16 @@ static int64_t an_instant(struct rng *rng) {
     return rng_below(rng, 2) ? rng_below(rng, 500) : rng_below(rng, 20000);
 }
 
+/* It grows with the tries, or a slow machine would be past the deadline before each of them. */
+static int64_t patience(struct rng *rng, unsigned tries) {
+    return an_instant(rng) << WEFT__MIN(tries / 4, 10U);
+}
+
 /* Retries until one of the two ops takes effect, and returns its result. */
 static int persist(weft_op first, weft_op second, struct rng *rng) {
-    for (;;) {
-        weft_op ops[] = {first, second, weft_op_sleep(an_instant(rng))};
-        WEFT_TIMEOUT(an_instant(rng));
+    for (unsigned tries = 0;; tries++) {
+        weft_op ops[] = {first, second, weft_op_sleep(patience(rng, tries))};
+        WEFT_TIMEOUT(patience(rng, tries));
         int winner = weft_select(ops, 3);
         if (winner == 0 || winner == 1) return ops[winner].result;
         CHECK(winner == 2 || winner == -ETIMEDOUT);
@@ -35,8 +41,8 @@ static int put(struct pipeline *pipeline, int item, struct rng *rng) {
     weft_queue **queues = pipeline->queues;
     if (pipeline->selects)
         return persist(weft_op_put(queues[0], &item), weft_op_put(queues[1], &item), rng);
-    for (;;) {
-        WEFT_TIMEOUT(an_instant(rng));
+    for (unsigned tries = 0;; tries++) {
+        WEFT_TIMEOUT(patience(rng, tries));
         int result = weft_queue_put(queues[0], &item);
         if (result != -ETIMEDOUT) return result;
     }
@@ -46,8 +52,8 @@ static int get(struct pipeline *pipeline, int *item, struct rng *rng) {
     weft_queue **queues = pipeline->queues;
     if (pipeline->selects)
         return persist(weft_op_get(queues[0], item), weft_op_get(queues[1], item), rng);
-    for (;;) {
-        WEFT_TIMEOUT(an_instant(rng));
+    for (unsigned tries = 0;; tries++) {
+        WEFT_TIMEOUT(patience(rng, tries));
         int result = weft_queue_get(queues[0], item);
         if (result != -ETIMEDOUT) return result;
     }
