@@ -101,7 +101,7 @@ class Perf(Case):
         if self.attempt(*record, "true").returncode != 0:
             print("this host does not allow perf")
             sys.exit(SKIPPED)
-        self.output(*record, "--call-graph", "dwarf", SUBJECT, "burn")
+        self.output(*record, "--call-graph", "dwarf", "--user-callchains", SUBJECT, "burn")
         samples = self.output("perf", "script", "--no-inline", "-F", "ip,sym", "-i", self.file)
         stacks = [[line.split()[-1] for line in sample.strip().splitlines()]
                   for sample in samples.split("\n\n") if " burn\n" in sample]
