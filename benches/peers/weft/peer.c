@@ -21,6 +21,7 @@ long parse_count(const char *text, long most) {
 }
 
 void *allocate(long count, size_t size) {
+    CHECK(count >= 0);
     void *memory = calloc((size_t)count, size);
     CHECK(memory);
     return memory;
