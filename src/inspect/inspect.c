@@ -24,6 +24,7 @@ __attribute__((used, retain)) static const struct {
     {"slab_header_size", sizeof(struct weft__slab)},
     {"task_size", sizeof(weft_task)},
     {"op_stride", sizeof(weft_op)},
+    {"stack_record_size", sizeof(struct weft__stack)},
     FIELD(weft__inspector, runtime),
     FIELD(weft__inspector, next),
     FIELD(weft_runtime, records.slabs),

@@ -150,13 +150,15 @@ class Process:
                 if life >= self.layout["WEFT__ONE_REF"] and not life & self.layout["WEFT__DONE"]:
                     yield self.task_at(slab + at, life, running.get(slab + at))
 
-    def stack_in_use(self, task: Task) -> range:
+    def stack_in_use(self, task: Task) -> list[range]:
+        """Its frames, and the stack's record, which holds the op of a wait."""
         place = self.field(task.address, "weft_task.place", 1)
         if not task.sp and place != self.layout["WEFT__RUNNING"]:
-            return range(0)
+            return []
         stack = self.field(task.address, "weft_task.stack")
-        return range(task.sp or self.field(stack, "weft__stack.base"),
-                     self.field(stack, "weft__stack.top"))
+        return [range(task.sp or self.field(stack, "weft__stack.base"),
+                      self.field(stack, "weft__stack.top")),
+                range(stack, stack + self.layout["stack_record_size"])]
 
     def tasks(self) -> Iterator[Task]:
         for inspector in self.chain(number_at(self.layout["inspectors"]), "weft__inspector.next"):
@@ -313,7 +315,7 @@ gcore gives up on a mapping at the first guard that Linux 6.13 or later has mark
         gdb.execute(f"generate-core-file {path}")
         with open(path, "r+b") as core:
             segments = segments_of(core)
-            for stack in filter(None, map(process.stack_in_use, process.tasks())):
+            for stack in (part for task in process.tasks() for part in process.stack_in_use(task)):
                 address, size, at = segments[bisect.bisect(segments, (stack.start + 1,)) - 1]
                 if address <= stack.start and stack.stop <= address + size:
                     core.seek(at + stack.start - address)
