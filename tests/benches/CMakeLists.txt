@@ -4,6 +4,11 @@ endif()
 
 weft_add_suite(benches ONCE NO_LIBRARY SOURCES histogram_test.c LIBRARIES bench_common)
 
+# With LTO each further program compiles the library again, and the rest tests no library code.
+if(CMAKE_CROSSCOMPILING OR CMAKE_C_FLAGS MATCHES "-flto")
+  return()
+endif()
+
 # weft-stress again, with some of its calls to the library sent through faults.c.
 get_target_property(stress_sources weft-stress SOURCES)
 add_library(faulty_stress_objects OBJECT ${stress_sources})
@@ -13,10 +18,6 @@ foreach(call join self sleep queue_get mutex_lock mutex_unlock read_exact close 
 endforeach()
 add_executable(faulty_stress faults.c)
 target_link_libraries(faulty_stress PRIVATE faulty_stress_objects)
-
-if(CMAKE_CROSSCOMPILING)
-  return()
-endif()
 
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 set(python ${Python3_EXECUTABLE} -B)

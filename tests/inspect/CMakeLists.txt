@@ -1,19 +1,19 @@
 weft_add_suite(inspect)
 
-if(CMAKE_CROSSCOMPILING_EMULATOR)
+if(CMAKE_CROSSCOMPILING_EMULATOR OR CMAKE_C_FLAGS MATCHES "-flto")
   return()
 endif()
 
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 add_executable(inspect_subject subject/subject.c)
 target_link_libraries(inspect_subject PRIVATE weft::static)
-target_compile_options(inspect_subject PRIVATE -g -fno-lto)
+target_compile_options(inspect_subject PRIVATE -g)
 
 # Debuggers and profilers are tried on code as it is shipped, and not on instrumented code.
 set(cases Prometheus Trace)
 if(CMAKE_C_FLAGS MATCHES "-fsanitize=address")
   list(APPEND cases Leaks)
-elseif(NOT CMAKE_C_FLAGS MATCHES "-fsanitize|-fprofile|-flto")
+elseif(NOT CMAKE_C_FLAGS MATCHES "-fsanitize|-fprofile")
   list(APPEND cases Gdb Perf Valgrind)
 endif()
 
