@@ -225,3 +225,11 @@ Test(group, misuse_names_the_call) {
     CHECK_TASK_ABORTS(join_twice, "culprit", "weft_group_join", "joined already");
     CHECK_TASK_ABORTS(use_unopened, "culprit", "weft_group_spawn", "never opened");
 }
+
+TASK_TEST(group, one_that_was_joined_takes_no_more_children) {
+    WEFT_GROUP(group, 0);
+    CHECK_OK(weft_group_join(&group));
+    weft_task *retained = weft_self();
+    CHECK_EQ(weft_group_spawn_with(&group, NULL, wait_forever, NULL, &retained), -EPIPE);
+    CHECK(!retained);
+}

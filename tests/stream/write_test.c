@@ -347,3 +347,18 @@ VIRTUAL_TEST(copy, closing_either_stream_ends_it_wherever_it_waits) {
         link_close(out);
     }
 }
+
+LINK_TEST(write, one_that_times_out_behind_another_sends_nothing) {
+    struct delivery delivery = {link.near, pattern(PLENTY), PLENTY};
+    weft_task *writer = weft_spawn(deliver, &delivery);
+    hear_bytes(link.far, delivery.bytes, 1);
+    {
+        WEFT_TIMEOUT(WEFT_MS(1));
+        CHECK_EQ(weft_write(link.near, "late", 4), -ETIMEDOUT);
+    }
+    hear_bytes(link.far, delivery.bytes + 1, PLENTY - 1);
+    CHECK_OK(weft_join(writer));
+    hear_nothing(link.far);
+    free((void *)delivery.bytes);
+    link_close(link);
+}

@@ -327,3 +327,13 @@ TASK_TEST(handshake, a_stuck_one_holds_up_neither_others_nor_the_stop) {
     weft_tls_free(client);
     weft_tls_free(service.tls);
 }
+
+TASK_TEST(handshake, the_other_sides_settings_are_refused_and_nothing_goes_in_the_clear) {
+    struct link link = open_link();
+    weft_tls *client = new_client(DEFAULTS);
+    CHECK_EQ(weft_tls_accept(link.server.stream, client, &link.server.error), -EINVAL);
+    CHECK_CONTAINS(link.server.error.text, "not a server's settings");
+    CHECK_EQ(weft_write(link.server.stream, "secret", 6), -ECONNABORTED);
+    weft_tls_free(client);
+    close_link(&link);
+}
