@@ -8,6 +8,7 @@ endif()
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(fault_sweep ${sources} ../support/check.c ../tls/certificate.c)
 target_compile_options(fault_sweep PRIVATE -iquote${PROJECT_SOURCE_DIR}/tests)
+weft_use_internals(fault_sweep)
 target_link_libraries(fault_sweep PRIVATE weft::tls_static OpenSSL::SSL Liburing::Liburing)
 
 file(GLOB wrappers wrap_*.c)

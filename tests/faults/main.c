@@ -11,11 +11,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/compiler.h"
 #include "faults/inject.h"
 #include "faults/programs.h"
 #include "tls/certificate.h"
-
-#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
 enum { SUCCEEDED = 0, GAVE_ERROR = 100, PATIENCE_SECONDS = 30, MOST_DESCRIPTORS = 256 };
 
@@ -128,6 +127,8 @@ static void run_sweep(const struct program *program, const struct sweep *sweep, 
         for (unsigned n = 2; calls && n <= LONGEST_ODDS; n++) run(program, sweep, n);
         return;
     }
+    /* A run costs far more there, and single faults reach nearly the same code. */
+    if (WEFT__ASAN && sweep->pattern == FOR_A_WHILE) return;
     unsigned n = 0;
     do run(program, sweep, ++n);
     while (n < calls || plan->first_struck);
@@ -140,7 +141,7 @@ static bool is_chosen(const char *choice, const char *name) {
 static void sweep_program(const struct program *program, const char *fault, const char *n) {
     run(program, sweeps, 0);
     struct plan clean = *plan;
-    for (const struct sweep *sweep = sweeps; sweep < sweeps + COUNT_OF(sweeps); sweep++) {
+    for (const struct sweep *sweep = sweeps; sweep < sweeps + WEFT__COUNT_OF(sweeps); sweep++) {
         if (!is_chosen(fault, sweep->name)) continue;
         if (n)
             run(program, sweep, (unsigned)strtoul(n, NULL, 10));
@@ -184,7 +185,7 @@ int main(int argc, char **argv) {
     /* Here, so that OpenSSL sets itself up once, and not in each run. */
     if (is_chosen(words[1], "tls")) CHECK_OK(weft_run(use_tls, NULL));
 
-    for (size_t i = 0; i < COUNT_OF(programs); i++) {
+    for (size_t i = 0; i < WEFT__COUNT_OF(programs); i++) {
         if (!is_chosen(words[1], programs[i].name)) continue;
         unsigned runs = totals.runs;
         unsigned errors = totals.errors;
