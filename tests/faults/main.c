@@ -39,6 +39,7 @@ static const struct program {
     {"reports", use_reports},
     {"tcp", use_tcp},
     {"local_socket", use_local_socket, "WEFT_IO=thread"},
+    {"tls_settings", use_tls_settings},
     {"tls", use_tls},
     {"server", use_server},
     {"udp", use_udp},
@@ -182,8 +183,8 @@ int main(int argc, char **argv) {
     plan = mmap(NULL, sizeof *plan, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     char directory[] = P_tmpdir "/weft-faults-XXXXXX";
     prepare_directory(directory);
-    /* Here, so that OpenSSL sets itself up once, and not in each run. */
-    if (is_chosen(words[1], "tls")) CHECK_OK(weft_run(use_tls, NULL));
+    /* Here, so that OpenSSL and the settings are set up once, and not in each run. */
+    if (!words[1] || strstr(words[1], "tls")) CHECK_OK(weft_run(use_tls, NULL));
 
     for (size_t i = 0; i < WEFT__COUNT_OF(programs); i++) {
         if (!is_chosen(words[1], programs[i].name)) continue;
