@@ -5,7 +5,7 @@
  *
  * Sharing a deque is a matter of speed, not of safety, and is not always a gain: tasks that talk
  * through a lock or a queue are faster on one core. So a worker that was woken in vain, or whose
- * steal kept it busy only briefly, rests, for twice as long each time up to a limit. During a
+ * steal kept it busy only briefly, rests, for longer each time, up to a limit. During a
  * rest, busy workers wake nobody for short tasks. */
 #include "sched/idle.h"
 
@@ -223,13 +223,13 @@ bool weft__idle_linger(struct weft__worker *worker) {
 
 void weft__idle_paid_off(weft_runtime *runtime) {
     int64_t rest = weft__peek(&runtime->idle.rest);
-    if (rest) weft__poke(&runtime->idle.rest, rest / 8);
+    if (rest) weft__poke(&runtime->idle.rest, rest / 16);
 }
 
 /* Returns when the rest ends. */
 static int64_t begin_rest(struct weft__idle *idle, struct weft__worker *worker) {
     int64_t now = worker->pace.ended;
-    int64_t rest = now - idle->rested_at > REST_FORGOTTEN ? 0 : 2 * weft__peek(&idle->rest);
+    int64_t rest = now - idle->rested_at > REST_FORGOTTEN ? 0 : 4 * weft__peek(&idle->rest);
     rest = WEFT__MIN(WEFT__MAX(rest, SHORTEST_REST), LONGEST_REST);
     weft__poke(&idle->rest, rest);
     idle->rested_at = now;

@@ -67,6 +67,17 @@ static bool check_asleep(struct weft__worker *worker) {
     return was_asleep && watch->asleep;
 }
 
+/* A thread that the host has kept off its cores, as under a CPU quota, is not its task's fault. */
+static bool is_stalled(struct monitor *monitor, struct weft__worker *worker) {
+    struct weft__watch *watch = &worker->watch;
+    bool is_long = monitor->now - watch->since >= STALL;
+    if (watch->first_cpu_time && !is_long) return false;
+    int64_t cpu_time = weft__clock_of(weft__peek(&worker->cpu_clock));
+    if (!watch->first_cpu_time) watch->first_cpu_time = cpu_time;
+    return is_long && (cpu_time - watch->first_cpu_time >= STALL / 4 ||
+                       weft__thread_is_asleep(weft__peek(&worker->thread_id)));
+}
+
 static void report_stall(struct monitor *monitor, struct weft__worker *worker, weft_task *task) {
     weft_runtime *runtime = monitor->runtime;
     struct weft__watch *watch = &worker->watch;
@@ -88,7 +99,7 @@ static void cover_for(struct monitor *monitor, struct weft__worker *worker, stru
     weft_runtime *runtime = monitor->runtime;
     weft_task *task = weft__peek(&worker->current);
     bool in_task = task != &worker->home;
-    if (in_task && !worker->watch.reported && monitor->now - worker->watch.since >= STALL)
+    if (in_task && !worker->watch.reported && is_stalled(monitor, worker))
         report_stall(monitor, worker, task);
     if (runtime->config.virtual_time) return;
 

@@ -54,7 +54,7 @@ struct weft__pace {
 /* The monitor's own record of the worker. */
 struct weft__watch {
     uint64_t switches;
-    int64_t since, cpu_time;
+    int64_t since, first_cpu_time, cpu_time;
     bool asleep, reported;
 };
 

@@ -1,8 +1,11 @@
 #include <poll.h>
+#include <signal.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "helpers.h"
+#include "support/child.h"
 #include "support/logs.h"
 #include "support/run.h"
 
@@ -114,4 +117,34 @@ Test(stall, logs_three_in_ten_seconds_and_counts_all) {
     weft_runtime_free(runtime);
     CHECK_GE(LOGS_COUNT("stall: "), 3);
     CHECK_LE(LOGS_COUNT("stall: "), 3 + 3 * ((weft_now() - began) / WEFT_SECONDS(10)));
+}
+
+static void use_processor(int64_t duration) {
+    int64_t end = weft__clock_of(CLOCK_THREAD_CPUTIME_ID) + duration;
+    while (weft__clock_of(CLOCK_THREAD_CPUTIME_ID) < end) continue;
+}
+
+static int be_stopped_midway(void *unused) {
+    (void)unused;
+    timer_t timer;
+    struct sigevent resume = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT};
+    CHECK_OK(timer_create(CLOCK_MONOTONIC, &resume, &timer));
+    struct timespec period = {0, WEFT_MS(200)};
+    CHECK_OK(timer_settime(timer, 0, &(struct itimerspec){period, period}, NULL));
+    use_processor(WEFT_MS(5));
+    CHECK_OK(raise(SIGSTOP));
+    use_processor(WEFT_MS(5));
+    CHECK_OK(timer_delete(timer));
+    weft_metrics metrics;
+    weft_metrics_get(weft_runtime_current(), &metrics);
+    return (int)metrics.total.stalls;
+}
+
+static int count_stalls_around_a_stop(void *unused) {
+    return weft_run_with(&(weft_config){.workers = 2}, be_stopped_midway, unused);
+}
+
+Test(stall, blames_no_task_for_time_that_the_host_took) {
+    struct child_outcome outcome = run_in_child(count_stalls_around_a_stop, NULL);
+    CHECK_THAT(!outcome.signal && !outcome.exit_code, "%s", outcome.output);
 }
