@@ -178,8 +178,10 @@ static void hub_rescue(struct weft__poller *poller, bool asleep) {
         weft__spin_unlock(&hub->reaper);
         return;
     }
-    if (hub->backend->needs_owner && hub->runtime->worker_count > 1 &&
-        !weft__peek(&hub->is_excused) && (asleep || !prompt_owner(hub)))
+    /* Behind a lone worker that computes, nobody could serve a socket. One that sleeps gets a
+     * spare. */
+    if (hub->backend->needs_owner && !weft__peek(&hub->is_excused) &&
+        (asleep || (hub->runtime->worker_count > 1 && !prompt_owner(hub))))
         divert(weft__hub_of(hub->runtime->poller));
     size_t count = complete(hub, &woken);
     weft__tally(&hub->rescued, count);

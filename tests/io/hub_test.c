@@ -112,6 +112,14 @@ Test(hub, after_one_stall_in_the_kernel_a_deeper_one_holds_up_no_socket) {
     run_on(2, stall_twice, NULL);
 }
 
+Test(hub, so_it_is_on_a_host_with_one_core) {
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET((size_t)sched_getcpu(), &one);
+    CHECK_OK(sched_setaffinity(0, sizeof one, &one));
+    run_on(0, stall_twice, NULL);
+}
+
 static int count_completions(void *unused) {
     (void)unused;
     struct link link = link_open(LINK_UNIX);
