@@ -203,10 +203,6 @@ void weft__task_end(struct weft__worker *worker, weft_task *task, int result) {
             weft__task_log_failure(task);
         life = weft__spin_lock(&task->life);
     }
-    life -= WEFT__ONE_REF;
-    if (life >= WEFT__ONE_REF)
-        weft__spin_unlock_as(&task->life, life);
-    else
-        weft__task_free(task, life);
+    weft__task_drop_reference(task, life);
     weft__wake_all(&woken);
 }

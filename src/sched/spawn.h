@@ -38,6 +38,15 @@ void weft__task_discard(weft_task *task);
 /* Frees a record that has no reference left; `life` is its last. */
 void weft__task_free(weft_task *task, uint32_t life);
 
+/* Unlocks the task's life as `life`, less one reference. */
+WEFT__INLINE void weft__task_drop_reference(weft_task *task, uint32_t life) {
+    life -= WEFT__ONE_REF;
+    if (life >= WEFT__ONE_REF)
+        weft__spin_unlock_as(&task->life, life);
+    else
+        weft__task_free(task, life);
+}
+
 /* A visitor for weft__each_task. */
 void weft__cancel_unless_in_group(weft_task *task, void *unused);
 /* Logs the result of an ended task that nobody will collect, if it is a failure. */

@@ -24,15 +24,6 @@ static void add_reference(weft_task *task, uint32_t life) {
     weft__spin_unlock_as(&task->life, life + WEFT__ONE_REF);
 }
 
-/* Unlocks the task's life as `life`, less one reference. */
-static void drop_reference(weft_task *task, uint32_t life) {
-    life -= WEFT__ONE_REF;
-    if (life >= WEFT__ONE_REF)
-        weft__spin_unlock_as(&task->life, life);
-    else
-        weft__task_free(task, life);
-}
-
 bool weft__task_try_retain(weft_task *task) {
     /* The record is never locked unless it is alive: freeing and reusing it are plain stores. */
     for (uint32_t life = life_of(task); life >= WEFT__ONE_REF && !(life & WEFT__DONE);
@@ -54,7 +45,7 @@ void weft_task_release(weft_task *task) {
     uint32_t life = weft__spin_lock(&task->life);
     uint32_t others = !(life & WEFT__DONE) + (life & WEFT__JOINABLE ? 1U : 0U);
     if (life / WEFT__ONE_REF <= others) weft__misuse(__func__, "the handle was not retained");
-    drop_reference(task, life);
+    weft__task_drop_reference(task, life);
 }
 
 void weft__task_interrupt(weft_task *task, uint32_t bits, unsigned level,
@@ -96,7 +87,7 @@ int weft__task_collect(weft_task *task, const char *call) {
     /* Nobody gains a reference to an ended task but from one that they hold. */
     if (WEFT__UNLIKELY(life >= 2 * WEFT__ONE_REF)) life = weft__spin_lock(&task->life);
     check_joinable(life, call);
-    drop_reference(task, life & ~(uint32_t)WEFT__JOINABLE);
+    weft__task_drop_reference(task, life & ~(uint32_t)WEFT__JOINABLE);
     return result;
 }
 
@@ -127,7 +118,7 @@ void weft_detach(weft_task *task) {
         weft__task_log_failure(task);
         life = weft__spin_lock(&task->life);
     }
-    drop_reference(task, (life & ~(uint32_t)WEFT__JOINABLE) | WEFT__DETACHED);
+    weft__task_drop_reference(task, (life & ~(uint32_t)WEFT__JOINABLE) | WEFT__DETACHED);
 }
 
 bool weft_task_done(const weft_task *task) {

@@ -29,6 +29,13 @@ WEFT__NOINLINE struct weft__worker *weft__this_worker(void) {
 }
 #endif
 
+/* For a task whose turn has begun already. `current` says why this takes the lock. */
+static void make_current(struct weft__worker *worker, weft_task *task) {
+    weft__biased_enter(&worker->deque.lock);
+    weft__poke(&worker->current, task);
+    weft__biased_exit(&worker->deque.lock);
+}
+
 /* Runs the current task. */
 static void run(struct weft__worker *worker, weft_task *task, struct weft__stack *stack) {
     enum weft__place place;
@@ -37,9 +44,7 @@ static void run(struct weft__worker *worker, weft_task *task, struct weft__stack
     if (place != WEFT__ON_STACK && !stack) {
         weft__poke(&worker->current, &worker->home); /* it may starve, and go to another worker */
         if (!(stack = weft__find_stack(worker, task))) return;
-        weft__biased_enter(&worker->deque.lock);
-        weft__poke(&worker->current, task);
-        weft__biased_exit(&worker->deque.lock);
+        make_current(worker, task);
     }
     weft__run_from_home(worker, stack);
     if (!worker->stack) return;
@@ -51,18 +56,11 @@ static void run(struct weft__worker *worker, weft_task *task, struct weft__stack
     weft__trace(worker, WEFT__TRACE_RUN, NULL);
 }
 
-/* Runs a task that is in no deque. */
-static void run_aside(struct weft__worker *worker, weft_task *task, struct weft__stack *stack) {
-    weft__biased_enter(&worker->deque.lock);
-    weft__poke(&worker->current, task);
-    weft__biased_exit(&worker->deque.lock);
-    run(worker, task, stack);
-}
-
 static void run_pending(struct weft__worker *worker) {
     for (weft_task *task; (task = worker->pending);) {
         worker->pending = NULL;
-        run_aside(worker, task, NULL);
+        make_current(worker, task);
+        run(worker, task, NULL);
     }
 }
 
