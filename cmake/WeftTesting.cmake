@@ -4,11 +4,24 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(Criterion REQUIRED IMPORTED_TARGET criterion)
 
 # A variant is a way for the same program to run, picked through the environment.
-set(WEFT_TEST_VARIANTS epoll io_thread old_kernel CACHE STRING "The variants to run")
+set(WEFT_TEST_VARIANTS uring epoll io_thread old_kernel CACHE STRING "The variants to run")
 option(WEFT_TEST_EVERY_VARIANT "Run all suites in those variants, and not only the ones for I/O" OFF)
 set(WEFT_VARIANT_epoll WEFT_BACKEND=epoll)
 set(WEFT_VARIANT_io_thread WEFT_IO=thread)
 set(WEFT_VARIANT_old_kernel WEFT_KERNEL=5.15)
+
+# To ask for io_uring by name is an error on a host that refuses it.
+if(NOT CMAKE_CROSSCOMPILING)
+  try_run(ring_status ring_builds ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR}/cmake/ring_works.c
+    LINK_LIBRARIES Liburing::Liburing)
+endif()
+if(ring_status STREQUAL "0")
+  set(WEFT_VARIANT_uring WEFT_BACKEND=uring)
+  list(APPEND WEFT_VARIANT_old_kernel ${WEFT_VARIANT_uring})
+else()
+  message(STATUS "The host refuses io_uring, so no test asks for it")
+  list(REMOVE_ITEM WEFT_TEST_VARIANTS uring)
+endif()
 
 # weft_add_test(<name> [IO] [ONCE] [LABELS <label>...] COMMAND <command>...)
 #

@@ -1,5 +1,5 @@
 /* The epoll backend. A source joins one set, edge-triggered, and stays until it is closed or its
- * reader moves to another worker. Both directions share the slot.
+ * reader moves to another worker. Both directions share the slot, unless a ring watches one.
  *
  * An event may come from a slot's previous source. That is only a needless reason to try again. */
 #include <poll.h>
@@ -48,17 +48,32 @@ static void epoll_close(struct weft__hub *hub) {
     free(hub);
 }
 
+/* The set that the source has joined, or NULL. */
+static struct weft__hub *home_of(const struct weft__source *source) {
+    for (enum weft__direction direction = WEFT__IN; direction <= WEFT__OUT; direction++) {
+        struct weft__hub *hub = source->hubs[direction];
+        if (hub && hub->backend == &weft__epoll_backend) return hub;
+    }
+    return NULL;
+}
+
+static uint32_t slot_in(const struct weft__hub *home, const struct weft__source *source) {
+    return source->slots[source->hubs[WEFT__IN] == home ? WEFT__IN : WEFT__OUT];
+}
+
 static int change(struct weft__hub *hub, struct weft__source *source, int how) {
-    struct epoll_event event = {EPOLLET, {.u32 = source->slots[WEFT__IN]}};
-    if (source->hubs[WEFT__IN]) event.events |= EPOLLIN | EPOLLRDHUP | EPOLLPRI;
-    if (source->hubs[WEFT__OUT]) event.events |= EPOLLOUT;
+    struct epoll_event event = {EPOLLET, {.u32 = slot_in(hub, source)}};
+    if (source->hubs[WEFT__IN] == hub) event.events |= EPOLLIN | EPOLLRDHUP | EPOLLPRI;
+    if (source->hubs[WEFT__OUT] == hub) event.events |= EPOLLOUT;
     return epoll_ctl(epoll_of(hub)->fd, how, source->fd, &event) == 0 ? 0 : -errno;
 }
 
 static void give_slot(struct weft__hub *hub, struct weft__source *source) {
-    source->hubs[WEFT__IN] = source->hubs[WEFT__OUT] = NULL;
+    uint32_t index = slot_in(hub, source);
+    for (enum weft__direction direction = WEFT__IN; direction <= WEFT__OUT; direction++)
+        if (source->hubs[direction] == hub) source->hubs[direction] = NULL;
     weft__spin_lock(&hub->lock);
-    weft__slot_give(hub, source->slots[WEFT__IN]);
+    weft__slot_give(hub, index);
     weft__spin_unlock(&hub->lock); /* the last touch: a hub that retires may now be freed */
     weft__source_release(source);  /* never the last: the caller has the source locked */
 }
@@ -77,25 +92,31 @@ static int join(struct weft__hub *hub, struct weft__source *source,
     if (index >= 0) weft__source_hold(source);
     weft__spin_unlock(&hub->lock);
     if (index < 0) return index;
-    source->slots[WEFT__IN] = (uint32_t)index;
+    source->slots[direction] = (uint32_t)index;
     source->hubs[direction] = hub;
     int error = change(hub, source, EPOLL_CTL_ADD);
     if (error) give_slot(hub, source);
     return error;
 }
 
+static int add_direction(struct weft__hub *home, struct weft__source *source,
+                         enum weft__direction direction) {
+    source->slots[direction] = slot_in(home, source);
+    source->hubs[direction] = home;
+    int error = change(home, source, EPOLL_CTL_MOD);
+    if (error) source->hubs[direction] = NULL;
+    return error;
+}
+
 static int epoll_watch(struct weft__hub *hub, struct weft__source *source,
                        enum weft__interest interest) {
     enum weft__direction direction = interest == WEFT__WATCH_OUT ? WEFT__OUT : WEFT__IN;
-    struct weft__hub *home = source->hubs[source->hubs[WEFT__IN] ? WEFT__IN : WEFT__OUT];
-    if (!home) return join(hub, source, direction);
-    if (!source->hubs[direction]) {
-        source->hubs[direction] = home;
-        int error = change(home, source, EPOLL_CTL_MOD);
-        if (error) source->hubs[direction] = NULL;
-        return error;
-    }
-    if (home == hub || source->hubs[WEFT__OUT] || source->waiters[WEFT__IN]) return 0;
+    if (WEFT__LIKELY(source->hubs[direction] == hub)) return 0;
+    struct weft__hub *home = home_of(source);
+    if (!source->hubs[direction])
+        return home ? add_direction(home, source, direction) : join(hub, source, direction);
+    if (source->hubs[direction] != home || source->hubs[WEFT__OUT] || source->waiters[WEFT__IN])
+        return 0;
     epoll_forget(home, source, direction);
     source->epoch++; /* if the move fails, those about to wait must learn of it too */
     return join(hub, source, direction);

@@ -91,6 +91,7 @@ struct weft__hub {
     int wake_fd;
 
     /* The I/O thread's hub only: what all of the runtime's hubs share. */
+    const struct weft__backend *workers_backend;
     _Atomic(struct weft__hub *) others; /* linked through this same field */
     _Atomic int64_t diverted_until;     /* 0, or until when all new watches come here */
     int64_t diversion;                  /* how long the last one was */

@@ -44,6 +44,8 @@ int weft__io_start(weft_runtime *runtime) {
                   weft__error_text(error), is_uring || error == -EMFILE ? likely_cause(error) : "");
         return error;
     }
+    /* A standing watch costs less than a request for each read, and any thread can serve it. */
+    hub->workers_backend = wanted == WEFT_BACKEND_URING ? hub->backend : &weft__epoll_backend;
     runtime->config.backend = backend;
     runtime->poller = &hub->poller;
     return 0;
@@ -77,7 +79,7 @@ static WEFT__COLD struct weft__hub *give_hub(struct weft__worker *worker,
     int64_t refused_at = weft__peek(&shared->refused_at);
     if (refused_at && weft__clock() - refused_at < REFUSAL_HOLDS) return shared;
     struct weft__hub *hub;
-    if (weft__hub_open(&hub, shared->backend, worker->runtime, worker) != 0) {
+    if (weft__hub_open(&hub, shared->workers_backend, worker->runtime, worker) != 0) {
         weft__poke(&shared->refused_at, weft__clock());
         return shared;
     }

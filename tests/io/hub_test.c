@@ -99,8 +99,8 @@ static int stall_twice(void *unused) {
     (void)unused;
     weft_runtime *runtime = weft_runtime_current();
     _Atomic int64_t *diverted_until = &weft__hub_of(runtime->poller)->diverted_until;
-    bool is_at_risk =
-        runtime->config.backend == WEFT_BACKEND_URING && runtime->config.io == WEFT_IO_AUTO;
+    bool is_at_risk = weft__hub_of(runtime->poller)->workers_backend == &weft__uring_backend &&
+                      runtime->config.io == WEFT_IO_AUTO;
     while (is_at_risk && !*diverted_until) {
         weft__hub_for_watches();
         usleep(5000);
@@ -118,6 +118,64 @@ Test(hub, so_it_is_on_a_host_with_one_core) {
     CPU_SET((size_t)sched_getcpu(), &one);
     CHECK_OK(sched_setaffinity(0, sizeof one, &one));
     run_on(0, stall_twice, NULL);
+}
+
+Test(hub, by_default_not_even_the_first_stall_holds_up_a_socket) {
+    unsetenv("WEFT_BACKEND");
+    run_on(2, play, block_deeply);
+}
+
+static int await_room(void *stream) {
+    return (int)weft_write(stream, "x", 1);
+}
+
+static int await_word(void *stream) {
+    char word[5] = "";
+    ssize_t count = weft_read_exact(stream, word, 4);
+    if (count < 0) return (int)count;
+    CHECK_STR(word, "word");
+    return 0;
+}
+
+static weft_task *park_in(weft_runtime *runtime, weft_fn *fn, weft_stream *stream) {
+    weft_task *task = weft_runtime_spawn(runtime, fn, stream);
+    while (!weft__task_is_waiting(task)) CHECK_OK(weft_yield());
+    return task;
+}
+
+/* As when a spare, which uses the I/O thread's ring, waits on a worker's socket. */
+static int mix_backends(void *runtimes) {
+    for (int variant = 0; variant < 8; variant++) {
+        check_context("variant %d", variant);
+        weft_runtime *reads_in = ((weft_runtime **)runtimes)[variant & 1];
+        weft_runtime *writes_in = ((weft_runtime **)runtimes)[!(variant & 1)];
+        struct link link = link_open(LINK_UNIX);
+        size_t size = fill_up(link.near);
+        weft_task *reader = variant & 2 ? park_in(reads_in, await_word, link.near) : NULL;
+        weft_task *writer = park_in(writes_in, await_room, link.near);
+        if (!reader) reader = park_in(reads_in, await_word, link.near);
+        if (variant & 4) {
+            CHECK_OK(weft_close(link.near));
+            link.near = NULL;
+        } else {
+            say(link.far, "word");
+            hear_zeros(link.far, size);
+        }
+        CHECK_EQ(weft_join(reader), variant & 4 ? -EBADF : 0);
+        CHECK_EQ(weft_join(writer), variant & 4 ? -EBADF : 1);
+        link_close(link);
+    }
+    return 0;
+}
+
+Test(hub, a_set_and_a_ring_may_each_watch_one_direction) {
+    weft_runtime *runtimes[2];
+    unsetenv("WEFT_BACKEND");
+    unsetenv("WEFT_IO");
+    CHECK_OK(weft_runtime_start(&runtimes[0], &(weft_config){.workers = 1}));
+    CHECK_OK(weft_runtime_start(&runtimes[1], &(weft_config){.workers = 1, .io = WEFT_IO_THREAD}));
+    run_on(1, mix_backends, runtimes);
+    for (int i = 0; i < 2; i++) weft_runtime_free(runtimes[i]);
 }
 
 static int count_completions(void *unused) {

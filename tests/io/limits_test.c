@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 
 #include "base/compiler.h"
-#include "sched/scheduler.h"
+#include "io/hub.h"
 #include "support/census.h"
 #include "support/logs.h"
 #include "support/seccomp.h"
@@ -64,6 +64,9 @@ Test(limits, a_ring_does_without_buffers_of_its_own) {
 }
 
 static int converse_in_a_crowd(void *unused) {
+    /* As WEFT_BACKEND_URING, which would fail if other processes had used up the limit. */
+    struct weft__hub *shared = weft__hub_of(weft_runtime_current()->poller);
+    shared->workers_backend = shared->backend;
     WEFT_GROUP(crowd, 0);
     for (int i = 0; i < 64; i++) CHECK_OK(weft_group_spawn(&crowd, converse, unused));
     return weft_group_join(&crowd);
