@@ -65,6 +65,15 @@ bool weft__deque_release_brood(struct weft__deque *deque, const weft_task *paren
     return !brood->children.count;
 }
 
+void weft__deque_adopt(struct weft__deque *deque, weft_task *home, weft_task *task) {
+    if (deque->crowd_waits && deque->brood_count == 1) {
+        weft__tasks_push(&deque->broods[deque->oldest].children, task);
+        weft__tally(&deque->size, 1);
+    } else {
+        weft__deque_push_child(deque, home, task);
+    }
+}
+
 weft_task *weft__deque_pop_oldest(struct weft__deque *deque) {
     if (!deque->brood_count) return NULL;
     weft_task *task = take_child(deque, &deque->broods[deque->oldest]);
@@ -89,8 +98,9 @@ weft_task *weft__deque_pop_any(struct weft__deque *deque, uint64_t random) {
 
 size_t weft__deque_steal(struct weft__deque *deque, weft_task *loot[WEFT__MOST_STOLEN]) {
     size_t count;
-    if (deque->brood_count) {
-        count = WEFT__MIN((deque->broods[deque->oldest].children.count + 1) / 2, MOST_FROM_BROOD);
+    if (deque->brood_count && !(deque->crowd_waits && deque->tail - deque->head > WEFT__BACKLOG)) {
+        size_t most = deque->crowd_waits ? WEFT__BACKLOG / 2 : MOST_FROM_BROOD;
+        count = WEFT__MIN((deque->broods[deque->oldest].children.count + 1) / 2, most);
         for (size_t i = 0; i < count; i++) loot[i] = weft__deque_pop_oldest(deque);
         return count;
     }

@@ -24,6 +24,7 @@ enum {
     WEFT__STREAK = 32,
     WEFT__HANDOVER_WEIGHT = 11, /* in a streak: letting the ring run first makes for batches */
     WEFT__MOST_OWED = 256,
+    WEFT__BACKLOG = 16, /* ready tasks that are better taken over than a crowd is let in */
     WEFT__MOST_STOLEN = 256
 };
 
@@ -38,6 +39,7 @@ struct weft__deque {
     weft_task **ring;
     size_t head, tail, mask;
     unsigned streak, owed;
+    bool crowd_waits;             /* see crowd.h; only the owner changes it */
     unsigned oldest, brood_count; /* the oldest and the newest brood are never empty */
     struct weft__brood broods[WEFT__BROODS];
     weft_task *small_ring[WEFT__SMALL_RING];
@@ -53,6 +55,8 @@ void weft__deque_shrink(struct weft__deque *deque);
 
 /* Moves the unstarted children of `parent` into the ring. False if memory ran out first. */
 bool weft__deque_release_brood(struct weft__deque *deque, const weft_task *parent);
+/* Takes in an unstarted task from another worker, as a child of `home` or into a waiting crowd. */
+void weft__deque_adopt(struct weft__deque *deque, weft_task *home, weft_task *task);
 /* The first task of the oldest brood, or NULL. */
 weft_task *weft__deque_pop_oldest(struct weft__deque *deque);
 /* Any one task, chosen by `random`, or NULL. */

@@ -17,7 +17,7 @@ static void deposit(struct weft__worker *worker, weft_task *tasks[], size_t coun
                     struct weft__tasks *unqueued) {
     for (size_t i = 0; i < count; i++) {
         if (weft__peek(&tasks[i]->place) == WEFT__UNSTARTED)
-            weft__deque_push_child(&worker->deque, &worker->home, tasks[i]);
+            weft__deque_adopt(&worker->deque, &worker->home, tasks[i]);
         else if (!weft__deque_push(&worker->deque, tasks[i]))
             weft__tasks_push(unqueued, tasks[i]);
     }
@@ -130,4 +130,12 @@ bool weft__retreat(struct weft__worker *worker) {
 
 void weft__relieve_stuck(struct weft__worker *thief) {
     steal(thief, is_stuck);
+}
+
+static bool has_backlog(struct weft__worker *victim) {
+    return weft__deque_size(&victim->deque) > WEFT__BACKLOG;
+}
+
+void weft__relieve_backlog(struct weft__worker *thief) {
+    steal(thief, has_backlog);
 }

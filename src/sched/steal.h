@@ -19,5 +19,7 @@ bool weft__retreat(struct weft__worker *worker);
 
 /* For a busy one: takes a share of the tasks that wait behind a stuck worker. */
 void weft__relieve_stuck(struct weft__worker *thief);
+/* Steals from a worker that has many ready tasks, if there is one. */
+void weft__relieve_backlog(struct weft__worker *thief);
 
 #endif

@@ -11,6 +11,7 @@
 #include "base/linger.h"
 #include "base/pool.h"
 #include "context/switch.h"
+#include "sched/crowd.h"
 #include "sched/deque.h"
 #include "sched/driver.h"
 
@@ -102,6 +103,7 @@ struct WEFT__OWN_LINE weft__worker {
     weft_task home;
     struct weft__stack home_stack;
     struct weft__pace pace;
+    struct weft__crowd crowd;
     uint64_t random;
     _Atomic size_t pinned_count;
     int64_t stole_at;
