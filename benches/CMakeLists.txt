@@ -15,7 +15,8 @@ if(NOT TARGET weft::tls)
   list(FILTER wide_sources EXCLUDE REGEX "_tls\\.c$")
 endif()
 add_library(wide_objects OBJECT peers/weft/peer.c ${wide_sources})
-target_link_libraries(wide_objects PUBLIC bench_common weft_headers)
+target_link_libraries(wide_objects PUBLIC
+  bench_common weft_headers $<TARGET_NAME_IF_EXISTS:OpenSSL::SSL>)
 target_compile_definitions(wide_objects PRIVATE $<$<TARGET_EXISTS:weft::tls>:WITH_TLS>)
 
 foreach(kind static shared)

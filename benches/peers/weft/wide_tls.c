@@ -2,6 +2,7 @@
 #include "wide.h"
 
 #include <err.h>
+#include <openssl/ssl.h>
 #include <weft/tls.h>
 
 static weft_tls *server, *client;
@@ -22,6 +23,9 @@ static double over_tls(double (*workload)(const struct transport *, long), long 
         weft_tls_new_client(&client, &trust, &error) < 0) {
         errx(1, "%s", error.text);
     }
+    /* A host's OpenSSL may prefer a slower key exchange than the peers use. */
+    CHECK(SSL_CTX_set1_groups_list(weft_tls_openssl(server), "X25519"));
+    CHECK(SSL_CTX_set1_groups_list(weft_tls_openssl(client), "X25519"));
     static const struct transport secure = {start_server, start_client};
     double cost = workload(&secure, operations);
     weft_tls_free(server);

@@ -39,6 +39,8 @@ impl Tls {
             .unwrap();
         let mut client = SslConnector::builder(SslMethod::tls()).unwrap();
         client.set_ca_file("cert.pem").unwrap();
+        server.set_groups_list("X25519").unwrap();
+        client.set_groups_list("X25519").unwrap();
         Tls(server.build(), client.build())
     }
 }
