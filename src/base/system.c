@@ -98,12 +98,19 @@ size_t weft__page_size(void) {
     return (size_t)getpagesize();
 }
 
-void *weft__map(size_t size, size_t alignment) {
-    size_t slack = alignment > weft__page_size() ? alignment : 0;
-    char *start = mmap(NULL, size + slack, PROT_READ | PROT_WRITE,
+static char *map_anywhere(size_t size) {
+    char *start = mmap(NULL, size, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (start == MAP_FAILED) return NULL;
-    if (!slack) return start;
+    return start == MAP_FAILED ? NULL : start;
+}
+
+void *weft__map(size_t size, size_t alignment) {
+    /* The usual place is just below the last one, and so is aligned if that was. */
+    char *start = map_anywhere(size);
+    if (!start || alignment <= 1 || !((uintptr_t)start & (alignment - 1))) return start;
+    munmap(start, size);
+    size_t slack = alignment;
+    if (!(start = map_anywhere(size + slack))) return NULL;
     /* Mappings are placed downwards, so keeping the top end lets neighbours merge into one. */
     size_t before = slack - ((uintptr_t)start & (alignment - 1));
     munmap(start, before);

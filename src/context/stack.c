@@ -12,6 +12,7 @@
 enum {
     CHUNK_BYTES = 32 * 1024 * 1024,
     MOST_PER_CHUNK = 64,
+    FIRST_CHUNK = 4, /* a small program then shares the page tables of its other mappings */
     STAGGER_STEP = 64,
     STAGGER_COUNT = 32, /* so that a parked task's frames still fit in its first page */
     REFILL = 16,
@@ -54,7 +55,8 @@ static size_t stagger_of(size_t index) {
 
 static struct weft__stack_chunk *chunk_new(struct weft__stack_pool *pool) {
     size_t stride = stride_of(pool);
-    size_t count = WEFT__MAX(1, WEFT__MIN(MOST_PER_CHUNK, CHUNK_BYTES / stride));
+    size_t most = WEFT__MAX(1, WEFT__MIN(MOST_PER_CHUNK, CHUNK_BYTES / stride));
+    size_t count = WEFT__MIN(weft__peek(&pool->in_memory) ? most : FIRST_CHUNK, most);
     size_t page = weft__page_size();
     size_t head = sizeof(struct weft__stack_chunk) + count * sizeof(struct weft__stack);
     head = (head + page - 1) / page * page;
