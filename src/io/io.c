@@ -63,6 +63,11 @@ void weft__io_free(weft_runtime *runtime) {
     runtime->poller = NULL;
 }
 
+bool weft__io_is_all_on_rings(weft_runtime *runtime) {
+    return runtime->config.io == WEFT_IO_THREAD ||
+           weft__hub_of(runtime->poller)->workers_backend == &weft__uring_backend;
+}
+
 struct weft__io_counts weft__io_counts(weft_runtime *runtime) {
     struct weft__io_counts counts = {0};
     for (struct weft__hub *hub = weft__hub_of(runtime->poller); hub; hub = next_hub(hub)) {

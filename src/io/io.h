@@ -11,6 +11,9 @@ int weft__io_start(weft_runtime *runtime);
 /* After all threads have ended, whether or not the start succeeded. */
 void weft__io_free(weft_runtime *runtime);
 
+/* Any thread: whether the user asked for io_uring, or for the I/O thread, whatever they cost. */
+bool weft__io_is_all_on_rings(weft_runtime *runtime);
+
 struct weft__io_counts {
     uint64_t submitted, completed;
     uint64_t completed_by_io_thread; /* rescues included */

@@ -26,6 +26,7 @@ enum quick_read { NOWAIT_READ, PLAIN_READ, NO_QUICK_READ };
 
 struct weft_file {
     int fd;
+    bool is_direct;
     _Atomic int quick_read;
     _Atomic uint32_t users;
     struct weft__latch unused;
@@ -61,8 +62,11 @@ static int adopt(weft_file *file, int fd) {
     /* Older kernels fail a ring's read of uncached data if the file has this flag. */
     if ((flags & O_NONBLOCK) && fcntl(fd, F_SETFL, flags & ~O_NONBLOCK) < 0) return -errno;
     /* A direct read waits for the disk in spite of RWF_NOWAIT. */
-    int quick_read = flags & O_DIRECT ? NO_QUICK_READ : NOWAIT_READ;
-    *file = (weft_file){.fd = fd, .quick_read = quick_read, .users = 1};
+    bool is_direct = flags & O_DIRECT;
+    *file = (weft_file){.fd = fd,
+                        .is_direct = is_direct,
+                        .quick_read = is_direct ? NO_QUICK_READ : NOWAIT_READ,
+                        .users = 1};
     return 0;
 }
 
@@ -127,7 +131,8 @@ static ssize_t read_some(weft_file *file, void *buffer, size_t size, int64_t off
     struct io_uring_sqe sqe = {0};
     io_uring_prep_read(&sqe, file->fd, buffer, (unsigned)WEFT__MIN(size, MOST_PER_REQUEST),
                        (uint64_t)offset);
-    return weft__file_request(&sqe, call);
+    bool missed_cache = size <= MOST_ON_WORKER && weft__peek(&file->quick_read) == NOWAIT_READ;
+    return (file->is_direct || missed_cache ? weft__disk_request : weft__file_request)(&sqe, call);
 }
 
 static bool is_range(int64_t offset, size_t size) {
@@ -153,7 +158,8 @@ static int write_some(weft_file *file, const char *data, size_t size, int64_t of
     struct io_uring_sqe sqe = {0};
     io_uring_prep_write(&sqe, file->fd, data, (unsigned)WEFT__MIN(size, MOST_PER_REQUEST),
                         (uint64_t)offset);
-    int count = weft__file_request(&sqe, "weft_file_write");
+    int count =
+        (file->is_direct ? weft__disk_request : weft__file_request)(&sqe, "weft_file_write");
     return count == 0 && size > 0 ? -EIO : count;
 }
 

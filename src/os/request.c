@@ -1,5 +1,6 @@
 #include "os/request.h"
 
+#include <weft/runtime.h>
 #include <weft/task.h>
 #include <weft/time.h>
 
@@ -10,6 +11,7 @@
 
 #include "io/io.h"
 #include "sched/blocking.h"
+#include "sched/wait.h"
 
 static ssize_t system_call_for(const struct io_uring_sqe *sqe) {
     void *address = (void *)(uintptr_t)sqe->addr;
@@ -42,21 +44,30 @@ static int run_here(void *sqe) {
     return result < 0 ? -errno : (int)result;
 }
 
-int weft__file_request(struct io_uring_sqe *sqe, const char *call) {
+static int request(struct io_uring_sqe *sqe, bool on_ring, const char *call) {
     int result;
     do {
-        result = weft__io_request(sqe, call);
+        result = on_ring ? weft__io_request(sqe, call) : WEFT__NOT_REQUESTED;
         if (result == WEFT__NOT_REQUESTED)
             result = weft__blocking(WEFT__LANE_FILES, call, run_here, sqe);
     } while (result == -EINTR);
     return result;
 }
 
+int weft__file_request(struct io_uring_sqe *sqe, const char *call) {
+    return request(sqe, weft__io_is_all_on_rings(weft__task_worker(call)->runtime), call);
+}
+
+int weft__disk_request(struct io_uring_sqe *sqe, const char *call) {
+    return request(sqe, true, call);
+}
+
 int weft__file_request_close(int fd, const char *call) {
     struct io_uring_sqe sqe = {0};
     io_uring_prep_close(&sqe, fd);
     WEFT_SHIELD();
-    int result = weft_self() ? weft__io_request(&sqe, call) : WEFT__NOT_REQUESTED;
+    bool on_ring = weft_self() && weft__io_is_all_on_rings(weft_runtime_current());
+    int result = on_ring ? weft__io_request(&sqe, call) : WEFT__NOT_REQUESTED;
     if (result == WEFT__NOT_REQUESTED)
         result = weft__blocking_shielded(WEFT__LANE_FILES, call, run_here, &sqe);
     return result == -EINTR ? 0 : result; /* Linux has closed it all the same */
