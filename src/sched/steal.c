@@ -102,13 +102,10 @@ enum weft__search weft__search(struct weft__worker *thief) {
     return WEFT__FOUND_WORK;
 }
 
-bool weft__retreat(struct weft__worker *worker) {
-    /* Only downwards, so that two never swap their tasks. */
+bool weft__hand_down(struct weft__worker *worker, bool (*fit)(struct weft__worker *)) {
     struct weft__worker *heir = NULL;
-    for (unsigned i = WEFT__MIN(worker->index, worker->runtime->worker_count); !heir && i-- > 0;) {
-        struct weft__worker *other = worker->runtime->workers[i];
-        if (weft__peek(&other->duty) == WEFT__AWAKE && !weft__peek(&other->stuck)) heir = other;
-    }
+    for (unsigned i = WEFT__MIN(worker->index, worker->runtime->worker_count); !heir && i-- > 0;)
+        if (fit(worker->runtime->workers[i])) heir = worker->runtime->workers[i];
     if (!heir || weft__peek(&worker->pinned_count)) return false;
     weft_task *tasks[WEFT__MOST_STOLEN];
     struct weft__tasks unqueued = {0};
@@ -126,6 +123,14 @@ bool weft__retreat(struct weft__worker *worker) {
     weft__idle_mail(heir, NULL); /* it may have lain down meanwhile */
     worker->loot_size = 0;
     return true;
+}
+
+static bool is_at_work(struct weft__worker *other) {
+    return weft__peek(&other->duty) == WEFT__AWAKE && !weft__peek(&other->stuck);
+}
+
+bool weft__retreat(struct weft__worker *worker) {
+    return weft__hand_down(worker, is_at_work);
 }
 
 void weft__relieve_stuck(struct weft__worker *thief) {

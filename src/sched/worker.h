@@ -46,7 +46,9 @@ struct weft__pace {
     size_t probe; /* the place in the ring of the task whose delay is being sampled */
     int64_t probe_began;
     unsigned crowded_ticks; /* in a row, in which it kept meeting other workers at locks */
-    bool had_mail;          /* since it last ran dry */
+    unsigned naps;          /* in a row: see nap.h */
+    uint64_t switches_at_nap;
+    bool had_mail; /* since it last ran dry */
     struct weft__patience patience;
     int64_t trim_at;
     bool trimming, left_large_stack;
@@ -121,7 +123,8 @@ struct WEFT__OWN_LINE weft__worker {
     WEFT__OWN_LINE _Atomic uint32_t duty;
     bool searching;
     struct weft__link idle_link;
-    _Atomic int64_t robbed_at;  /* but for this, which thieves write */
+    _Atomic int64_t robbed_at;  /* but for this, which thieves write, */
+    _Atomic int64_t napped_at;  /* and this, which it writes while it has that habit */
     struct weft__tasks mailbox; /* its pinned tasks, woken elsewhere */
     _Atomic bool has_mail;
 
