@@ -70,20 +70,24 @@ static void park_thread(weft_task *thread, int64_t limit) {
     weft__poke(&thread->woken, WEFT__THREAD_WAITS);
 }
 
-/* The loop of wait_steps.h. `tried` leaves out its first attempt. */
+/* What is known of a wait's ops. One that was tried is clockless, and needs no first attempt. */
+enum known { NOTHING, CLOCKLESS, TRIED };
+
+/* The loop of wait_steps.h. */
 WEFT__INLINE int run_wait(struct weft__worker *worker, struct weft__op *ops, int count,
-                          const char *call, bool tried) {
+                          const char *call, enum known known) {
     weft_task *task = weft__caller_on(worker);
     struct weft__wait wait = {.task = task,
                               .ops = ops,
                               .count = count,
-                              .clockless = tried,
+                              .clockless = known != NOTHING,
+.opens_late = known == CLOCKLESS,
                               .deadline = task->deadline,
                               .shield = task->shield,
                               .group = task->group,
                               .timer = worker ? &parked_of(task)->timer : NULL};
     weft__wait_open(&wait);
-    int outcome = tried ? WEFT__PENDING : weft__wait_attempt(&wait, worker);
+    int outcome = known == TRIED ? WEFT__PENDING : weft__wait_attempt(&wait, worker);
     if (WEFT__LIKELY(worker) && outcome == WEFT__PENDING) {
         weft__check_may_park(worker, call);
         task->awaits = ops;
@@ -109,7 +113,7 @@ WEFT__INLINE int wait_for_one(struct weft__worker *worker, const struct weft__op
     op->type = type;
     op->object = object;
     op->data = data;
-    int outcome = run_wait(worker, op, 1, type->call, tried);
+    int outcome = run_wait(worker, op, 1, type->call, tried ? TRIED : NOTHING);
     return outcome < 0 ? outcome : op->result;
 }
 
@@ -134,26 +138,37 @@ int weft__wait_shielded(const struct weft__op_type *type, void *object, void *da
     return wait_untried(type, object, data);
 }
 
-int weft__wait_any(weft_op ops[], size_t count, const char *call) {
+static int wait_for_any(weft_op ops[], size_t count, const char *call, bool clockless) {
     int error = weft__wait_begin(call, 1);
     if (error) return error;
     weft_task *task = weft__caller();
     task->arms = (uint16_t)WEFT__MIN(count, UINT16_MAX);
-    int outcome = run_wait(weft__this_worker(), (struct weft__op *)ops, (int)count, call, false);
+    int outcome = run_wait(weft__this_worker(), (struct weft__op *)ops, (int)count, call, clockless ? CLOCKLESS : NOTHING);
     task->arms = 0;
     return outcome;
 }
 
-bool weft__hold_ops(weft_op ops[], size_t count, const char *call) {
-    bool held = false;
+int weft__wait_any(weft_op ops[], size_t count, const char *call) {
+    return wait_for_any(ops, count, call, false);
+}
+
+unsigned weft__hold_ops(weft_op ops[], size_t count, const char *call) {
+    static const struct weft__op_type none;
+    const struct weft__op_type *seen = &none; /* the last that needs no hold */
+    unsigned kinds = 0;
     for (size_t i = 0; i < count; i++) {
         struct weft__op *op = (struct weft__op *)&ops[i];
+        if (WEFT__LIKELY(op->type == seen)) continue;
         if (!op->type) weft__misuse(call, "an op was not made by a weft_op_ call");
-        if (WEFT__LIKELY(!op->type->hold)) continue;
-        op->type->hold(op, true);
-        held = true;
+        if (op->type->due) kinds |= WEFT__SOME_CLOCKED;
+        if (op->type->hold) {
+            op->type->hold(op, true);
+            kinds |= WEFT__SOME_HELD;
+        } else {
+            seen = op->type;
+        }
     }
-    return held;
+    return kinds;
 }
 
 void weft__release_ops(struct weft__op *ops, size_t count) {
@@ -166,9 +181,9 @@ void weft__release_ops(struct weft__op *ops, size_t count) {
 int weft_select(weft_op ops[], size_t count) {
     weft__task_worker(__func__);
     if (count == 0 || count > INT_MAX) return -EINVAL;
-    bool held = weft__hold_ops(ops, count, __func__);
-    int outcome = weft__wait_any(ops, count, __func__);
-    if (held) weft__release_ops((struct weft__op *)ops, count);
+    unsigned kinds = weft__hold_ops(ops, count, __func__);
+    int outcome = wait_for_any(ops, count, __func__, !(kinds & WEFT__SOME_CLOCKED));
+    if (kinds & WEFT__SOME_HELD) weft__release_ops((struct weft__op *)ops, count);
     return outcome;
 }
 

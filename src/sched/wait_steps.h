@@ -31,6 +31,7 @@ struct weft__wait {
     struct weft__op *ops; /* as far apart as in an array of weft_op */
     int count;
     bool clockless; /* known to have no op that waits for the clock, which saves looking */
+    bool opens_late; /* and so readies each op only as its first attempt comes to it */
     int sleeper;    /* the op that waits for the earliest time, or -1 */
     int64_t deadline;
     uint16_t shield;
@@ -67,15 +68,19 @@ WEFT__INLINE void weft__wait_note_sleeper(struct weft__wait *wait, int index) {
         wait->sleeper = index;
 }
 
+WEFT__INLINE void weft__wait_open_op(struct weft__wait *wait, struct weft__op *op) {
+    weft__poke(&op->state, WEFT__OP_IDLE);
+    op->embedded = op == &wait->task->op;
+    op->retried = false;
+    op->task = wait->task;
+}
+
 /* Readies the ops for a new wait. */
 WEFT__INLINE void weft__wait_open(struct weft__wait *wait) {
     wait->sleeper = -1;
-    for (int i = 0; i < wait->count; i++) {
+    for (int i = 0; i < wait->count && !wait->opens_late; i++) {
         struct weft__op *op = weft__wait_op(wait, i);
-        weft__poke(&op->state, WEFT__OP_IDLE);
-        op->embedded = op == &wait->task->op;
-        op->retried = false;
-        op->task = wait->task;
+        weft__wait_open_op(wait, op);
         if (!weft__waits_for_clock(wait, op)) continue;
         op->due = op->type->due(op);
         weft__wait_note_sleeper(wait, i);
@@ -101,10 +106,12 @@ WEFT__INLINE int weft__wait_attempt(struct weft__wait *wait, struct weft__worker
     if (wait->count > 1 && worker) index = (int)weft__random_below(worker, (uint32_t)wait->count);
     for (int left = wait->count; left > 0; left--) {
         struct weft__op *op = weft__wait_op(wait, index);
+        if (wait->opens_late) weft__wait_open_op(wait, op);
         bool may = !weft__waits_for_clock(wait, op) || (index == wait->sleeper && op->due <= now);
         if (may && op->type->try_now(op)) return index;
         if (++index == wait->count) index = 0;
     }
+    wait->opens_late = false;
     return WEFT__PENDING;
 }
 
@@ -164,8 +171,9 @@ WEFT__INLINE int weft__wait_settle(struct weft__wait *wait, struct weft__worker 
 }
 
 /* Around a wait on ops that the user made. It is misuse of `call` if no weft_op_ call made one.
- * Holding returns whether there is anything to release. */
-bool weft__hold_ops(weft_op ops[], size_t count, const char *call);
+ * Holding tells what kinds it met. */
+enum { WEFT__SOME_HELD = 1, WEFT__SOME_CLOCKED = 2 };
+unsigned weft__hold_ops(weft_op ops[], size_t count, const char *call);
 void weft__release_ops(struct weft__op *ops, size_t count);
 
 #endif
