@@ -18,8 +18,9 @@ static bool is_valid(const weft_listen_options *options) {
 }
 
 static int wrap(weft_listener **out, int fd, const weft_listen_options *options) {
-    weft_listener *listener = *out = calloc(1, sizeof *listener);
+    weft_listener *listener = *out = aligned_alloc(_Alignof(weft_listener), sizeof *listener);
     if (!listener) return -ENOMEM;
+    memset(listener, 0, sizeof *listener);
     weft__source_init(&listener->source, fd);
     weft__poke(&listener->keepers, 1);
     listener->max_connections = options->max_connections;
@@ -175,23 +176,11 @@ void weft__listener_let_go(weft_listener *listener) {
     free(listener);
 }
 
-static void hold_for_draining(struct weft__op *op, bool held) {
-    weft_listener *listener = WEFT__CONTAINER_OF(op->object, weft_listener, draining);
-    (held ? weft__listener_keep : weft__listener_let_go)(listener);
-}
-
-weft_op weft_op_draining(weft_listener *listener) {
-    static const struct weft__op_type draining = {"weft_op_draining", weft__latch_try,
-                                                  weft__latch_enlist, weft__latch_withdraw,
-                                                  .hold = hold_for_draining};
-    return weft__op_new(&draining, &listener->draining, NULL);
-}
-
 int weft_listener_close(weft_listener *listener) {
     if (!listener) return 0;
     remove_file(listener);
     weft__latch_set(&listener->closing);
-    weft__latch_set(&listener->draining);
+    weft__listener_set_draining(listener);
     weft__source_close(&listener->source);
     close(listener->source.fd);
     weft__listener_let_go(listener);

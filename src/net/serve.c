@@ -154,7 +154,7 @@ static void extend_turn(struct server *server) {
 }
 
 static void drain(struct server *server, int64_t grace) {
-    weft__latch_set(&server->listener->draining);
+    weft__listener_set_draining(server->listener);
     WEFT_SHIELD();
     {
         WEFT_TIMEOUT(grace);
@@ -170,7 +170,7 @@ int weft_serve(weft_listener *listener, weft_handler *handler, void *arg, int64_
     weft__listener_keep(listener);
     weft__source_hold(&listener->source);
     /* Left from an earlier weft_serve, unless that is still draining. */
-    if (!weft__load(&listener->handlers, seq_cst)) weft__latch_clear(&listener->draining);
+    if (!weft__load(&listener->handlers, seq_cst)) weft__listener_clear_draining(listener);
     weft_group_open(&server.group, WEFT_KEEP_GOING);
 
     int result;

@@ -29,7 +29,8 @@ struct weft__op_type {
     int64_t (*due)(struct weft__op *op);
 
     /* Only for a primitive that may be freed while it is waited on: weft_select and weft_then call
-     * it with true before they can yield, and with false when they are done with the op. */
+     * it with true before they can yield, and with false when they are done with the op. The
+     * first may choose the `object`. */
     void (*hold)(struct weft__op *op, bool held);
 };
 

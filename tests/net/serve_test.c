@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 
+#include "sched/task.h"
 #include "support/logs.h"
 #include "support/streams.h"
 
@@ -169,6 +170,31 @@ Test(serve, drains_when_the_runtime_stops) {
     CHECK_OK(weft_gather(tasks, 2, NULL, 0));
     weft_runtime_free(runtime);
     weft_listener_close(service.listener);
+}
+
+static int report_result(void *unused, int result) {
+    (void)unused;
+    return result;
+}
+
+static int await_drain(void *listener) {
+    weft_op op = weft_op_draining(listener);
+    for (int i = 0; i < 20; i++) {
+        WEFT_TIMEOUT(WEFT_US(20));
+        CHECK_EQ(weft_select(&op, 1), -ETIMEDOUT);
+    }
+    return weft_then(op, report_result, NULL);
+}
+
+TASK_TEST(serve, a_close_ends_the_waits_for_a_drain_on_every_worker) {
+    enum { WAITERS = 200 };
+    weft_listener *listener = listen_on_loopback();
+    weft_task *waiters[WAITERS];
+    for (int i = 0; i < WAITERS; i++) waiters[i] = weft_spawn(await_drain, listener);
+    for (int i = 0; i < WAITERS; i++)
+        while (waiters[i]->place != WEFT__STACKLESS) CHECK_OK(weft_yield());
+    CHECK_OK(weft_listener_close(listener));
+    CHECK_OK(weft_gather(waiters, WAITERS, NULL, 0));
 }
 
 static int count_and_echo(weft_stream *stream, void *arg) {
