@@ -22,8 +22,17 @@ void weft__source_init(struct weft__source *source, int fd) {
     *source = (struct weft__source){.fd = fd, .users = 1, .epoch = 1};
 }
 
+/* True for the last. The record may outlive its close, and a call that comes late must not take
+ * itself for the last again, so the count never rests at zero. */
+static bool drop_user(struct weft__source *source) {
+    enum { CLOSED = 1 << 30 };
+    uint32_t users = weft__peek(&source->users);
+    while (!weft__cas(&source->users, &users, users == 1 ? CLOSED : users - 1)) continue;
+    return users == 1;
+}
+
 void weft__source_release(struct weft__source *source) {
-    if (weft__fetch_sub(&source->users, 1) == 1) weft__latch_set(source->closer);
+    if (drop_user(source)) weft__latch_set(source->closer);
 }
 
 void weft__source_hold_op(struct weft__op *op, bool held) {
@@ -52,7 +61,7 @@ void weft__source_deliver(const struct weft__event *event, struct weft__tasks *w
     }
     if (source->on_event) source->on_event(source, event, woken);
     weft__spin_unlock(&source->lock);
-    if (weft__fetch_sub(&source->users, 1) == 1) weft__latch_set_into(source->closer, woken);
+    if (drop_user(source)) weft__latch_set_into(source->closer, woken);
 }
 
 static int attempt_or_watch(const struct weft__source_op *type, struct weft__source *source,
@@ -145,6 +154,6 @@ void weft__source_close(struct weft__source *source) {
     weft__source_forget(source);
     weft__spin_unlock(&source->lock);
     weft__wake_all(&woken);
-    if (weft__fetch_sub(&source->users, 1) != 1) weft__wait_shielded(&closing, &unused, NULL);
+    if (!drop_user(source)) weft__wait_shielded(&closing, &unused, NULL);
     source->closer = NULL;
 }
