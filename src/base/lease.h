@@ -52,10 +52,11 @@ WEFT__INLINE bool weft__lease_enter_as_tenant(struct weft__lease *lease,
     return true;
 }
 
-/* For the shortest paths, which call nothing: true, with the data guarded until
- * weft__lease_step_out, if the caller is the tenant and has the bias. */
-WEFT__INLINE bool weft__lease_step_in(struct weft__lease *lease, struct weft__tenant *caller) {
-    if (weft__biased_step_in(&caller->lock) && WEFT__LIKELY(weft__peek(&lease->tenant) == caller))
+/* For the shortest paths, which take no lock: true, with the data guarded until
+ * weft__lease_step_out, if the caller is its `tenant` and has the bias. */
+WEFT__INLINE bool weft__lease_step_in(_Atomic(struct weft__tenant *) *tenant,
+                                      struct weft__tenant *caller) {
+    if (weft__biased_step_in(&caller->lock) && WEFT__LIKELY(weft__peek(tenant) == caller))
         return true;
     weft__biased_step_out(&caller->lock);
     return false;

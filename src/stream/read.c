@@ -132,7 +132,7 @@ static int step_some(weft_stream *stream, struct reading *reading) {
     return DONE;
 }
 
-static int take(weft_stream *stream, struct reading *reading, size_t count) {
+WEFT__INLINE int take(weft_stream *stream, struct reading *reading, size_t count) {
     reading->count = count ? weft__bytes_take(&stream->in, reading->buffer, count) : 0;
     if (reading->is_line) ((char *)reading->buffer)[count] = '\0';
     return DONE;
@@ -161,7 +161,7 @@ static uint64_t fingerprint(const struct reading *reading) {
 }
 
 /* How many of the first `size` bytes end with the delimiter, or 0. No byte is searched twice. */
-static size_t search(struct weft__bytes *in, size_t size, const struct reading *reading) {
+WEFT__INLINE size_t search(struct weft__bytes *in, size_t size, const struct reading *reading) {
     size_t length = reading->delimiter_size;
     size_t from = 0;
     if (in->searched >= length && in->sought == fingerprint(reading))
@@ -175,12 +175,19 @@ static size_t search(struct weft__bytes *in, size_t size, const struct reading *
     return 0;
 }
 
+/* How many of the buffered bytes the read would take, or 0 if they are not enough. */
+WEFT__INLINE size_t measure(struct weft__bytes *in, const struct reading *reading) {
+    size_t size = weft__bytes_size(in);
+    if (!size || !reading->size) return 0;
+    if (!reading->delimiter_size) return reading->size > size ? 0 : reading->size;
+    return search(in, WEFT__MIN(size, reading->size - reading->is_line), reading);
+}
+
 static int step_until(weft_stream *stream, struct reading *reading) {
     if (!reading->delimiter_size) return -EINVAL;
     if (!reading->size) return -EMSGSIZE;
-    size_t limit = reading->size - reading->is_line;
     size_t size = weft__bytes_size(stream->in);
-    size_t count = size ? search(stream->in, WEFT__MIN(size, limit), reading) : 0;
+    size_t count = measure(stream->in, reading);
     if (count) return take(stream, reading, count);
     /* A line that fills the limit is whole if the stream ends there. */
     return size >= reading->size ? -EMSGSIZE : get_more(stream, reading, 0);
@@ -294,15 +301,27 @@ static ssize_t wait_to_read(const struct weft__source_op *op, weft_stream *strea
     return result == DONE ? (ssize_t)reading->count : result;
 }
 
-WEFT__INLINE ssize_t read_with(const struct weft__source_op *op, read_step *step,
-                               weft_stream *stream, struct reading *reading) {
-    if (!weft__stream_begin_at_once(op->type.call)) {
-        weft__source_hold(&stream->source);
-        return wait_to_read(op, stream, reading, AGAIN_AT_ONCE);
-    }
+WEFT__INLINE bool take_as_tenant(weft_stream *stream, struct reading *reading) {
+    struct weft__tenant *tenant = weft__stream_step_in(stream);
+    if (!tenant) return false;
+    size_t count = stream->partial ? 0 : measure(stream->in, reading);
+    if (count) take(stream, reading, count);
+    weft__lease_step_out(tenant);
+    return count;
+}
+
+static WEFT__NOINLINE ssize_t begin_slowly(const struct weft__source_op *op, weft_stream *stream,
+                                           struct reading *reading) {
+    weft__source_hold(&stream->source);
+    return wait_to_read(op, stream, reading, AGAIN_AT_ONCE);
+}
+
+WEFT__INLINE ssize_t read_locking(const struct weft__source_op *op, read_step *step,
+                                  weft_stream *stream, struct reading *reading) {
     weft__stream_lock(stream);
     int result = attempt(step, &stream->source, reading);
     if (WEFT__LIKELY(result != -EAGAIN && result != AGAIN_AT_ONCE)) {
+        if (result == DONE && stream->in) weft__stream_earn_lease(stream);
         weft__stream_unlock(stream);
         return result == DONE ? (ssize_t)reading->count : result;
     }
@@ -311,6 +330,17 @@ WEFT__INLINE ssize_t read_with(const struct weft__source_op *op, read_step *step
     weft__source_hold(&stream->source);
     weft__stream_unlock(stream);
     return wait_to_read(op, stream, reading, result);
+}
+
+/* `wanted` is a value, so that the tenant's path can keep it in registers. */
+WEFT__INLINE ssize_t read_with(const struct weft__source_op *op, read_step *step,
+                               weft_stream *stream, struct reading wanted) {
+    bool has_begun = weft__stream_begin_at_once(op->type.call);
+    bool is_valid = step != step_until || wanted.delimiter_size;
+    if (has_begun && is_valid && take_as_tenant(stream, &wanted)) return (ssize_t)wanted.count;
+    struct reading reading = wanted;
+    return has_begun ? read_locking(op, step, stream, &reading)
+                     : begin_slowly(op, stream, &reading);
 }
 
 static int run_to_end(read_step *step, weft_stream *stream, struct reading *reading) {
@@ -343,22 +373,22 @@ static ssize_t try_with(const char *call, read_step *step, weft_stream *stream,
 }
 
 ssize_t weft_read(weft_stream *stream, void *buffer, size_t size) {
-    return read_with(&reading_some, step_some, stream, &(struct reading){buffer, size});
+    return read_with(&reading_some, step_some, stream, (struct reading){buffer, size});
 }
 
 ssize_t weft_read_exact(weft_stream *stream, void *buffer, size_t size) {
-    return read_with(&reading_exact, step_exact, stream, &(struct reading){buffer, size});
+    return read_with(&reading_exact, step_exact, stream, (struct reading){buffer, size});
 }
 
 ssize_t weft_read_line(weft_stream *stream, char *line, size_t size) {
     return read_with(&reading_line, step_until, stream,
-                     &(struct reading){line, size, "\n", 1, .is_line = true});
+                     (struct reading){line, size, "\n", 1, .is_line = true});
 }
 
 ssize_t weft_read_until(weft_stream *stream, void *buffer, size_t size, const void *delimiter,
                         size_t delimiter_size) {
     return read_with(&reading_until, step_until, stream,
-                     &(struct reading){buffer, size, delimiter, delimiter_size});
+                     (struct reading){buffer, size, delimiter, delimiter_size});
 }
 
 ssize_t weft_try_read(weft_stream *stream, void *buffer, size_t size) {

@@ -217,14 +217,35 @@ ssize_t weft_writev(weft_stream *stream, const struct iovec *parts, size_t count
     return run(stream, &(struct job){step_all, weft__output_of(parts, count)}, __func__);
 }
 
+WEFT__INLINE bool add_to_buffer(weft_stream *stream, const void *data, size_t size) {
+    struct weft__bytes **out = stream->top ? &stream->top->out : &stream->out;
+    if (stream->fault || stream->write_error || stream->writing ||
+        weft__bytes_size(*out) + size > WEFT__BUFFER_SIZE || !weft__bytes_add(out, data, size))
+        return false;
+    stream->owes |= size != 0;
+    return true;
+}
+
+WEFT__INLINE bool add_as_tenant(weft_stream *stream, const void *data, size_t size) {
+    struct weft__tenant *tenant = weft__stream_step_in(stream);
+    if (!tenant) return false;
+    bool added = add_to_buffer(stream, data, size);
+    weft__lease_step_out(tenant);
+    return added;
+}
+
 ssize_t weft_write_buffered(weft_stream *stream, const void *data, size_t size) {
     if (size > SSIZE_MAX) return -EINVAL;
-    int error = begin(stream, __func__);
-    if (error) return error;
-    struct weft__bytes **out = stream->top ? &stream->top->out : &stream->out;
-    if (!stream->fault && !stream->write_error && !stream->writing &&
-        weft__bytes_size(*out) + size <= WEFT__BUFFER_SIZE && weft__bytes_add(out, data, size)) {
-        stream->owes |= size != 0;
+    int error = 0;
+    if (WEFT__UNLIKELY(!weft__stream_begin_at_once(__func__))) {
+        if ((error = begin_slowly(stream, __func__))) return error;
+    } else if (add_as_tenant(stream, data, size)) {
+        return (ssize_t)size;
+    } else {
+        weft__stream_lock(stream);
+    }
+    if (add_to_buffer(stream, data, size)) {
+        weft__stream_earn_lease(stream);
         weft__stream_unlock(stream);
         return (ssize_t)size;
     }
