@@ -22,7 +22,9 @@ WIDE = {
     "wide-sync": ("lock", "semaphore", "cond", "barrier", "future", "broadcast"),
     "wide-tasks": ("group", "cancel", "timeout-park", "timers", "thread-wake", "blocking", "uneven",
                    "start-stop"),
-    "wide-io": ("churn", "bulk", "lines", "udp", "file", "tls-handshake", "tls-bulk", "process"),
+    "wide-io": ("conversation", "churn", "bulk", "lines", "frames", "udp", "tls-handshake",
+                "tls-bulk"),
+    "wide-os": ("file", "file-write", "stat", "process"),
 }
 # The workloads for which a peer has no call.
 LACKS = {
@@ -83,6 +85,7 @@ def echo_rows() -> Iterator[Row]:
         "floor": Command("echo-floor", ["{port}"]),
         "weft": Command("peer-weft", arguments),
         "weft stack": Command("peer-weft", ("echo-stack", 1, "{port}")),
+        "weft uring": Command("peer-weft", arguments, "WEFT_BACKEND=uring"),
         "weft thread": Command("peer-weft", arguments, "WEFT_IO=thread"),
         "weft epoll": Command("peer-weft", arguments, "WEFT_BACKEND=epoll"),
         "Tokio": Command("peer-tokio", arguments),

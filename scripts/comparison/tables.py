@@ -129,7 +129,7 @@ class Report:
             self.judge(f"{what}: memory over Tokio's",
                        ratio(of(who, "rss-KiB"), of("Tokio", "rss-KiB")), high=0.25)
         if who == "weft":
-            others = [of(other, "server-ns/req") for other in ("weft thread", "weft epoll")]
+            others = [of(f"weft {mode}", "server-ns/req") for mode in ("uring", "thread", "epoll")]
             self.judge(f"{what}: CPU over its best other mode's",
                        ratio(of(who, "server-ns/req"), min(filter(None, others), default=None)),
                        high=1.05)

@@ -57,15 +57,43 @@ static void read_pages(long id, long reads) {
     }
 }
 
-static double file(void) {
+static void write_pages(long id, long writes) {
+    uint64_t random = (uint64_t)id + 1, page[PAGE_WORDS] = {0};
+    for (long i = 0; i < writes; i++) {
+        random = xorshift(random);
+        page[0] = random % PAGES;
+        CHECK(weft_file_write(data, page, sizeof page, (int64_t)(page[0] * sizeof page)) ==
+              sizeof page);
+    }
+}
+
+static double use_pages(long total, void (*body)(long id, long operations)) {
     int fd = scratch_file();
     for (uint64_t page[PAGE_WORDS] = {0}; page[0] < PAGES; page[0]++) {
         CHECK(write(fd, page, sizeof page) == sizeof page);
     }
     MUST(weft_file_from_fd(&data, fd));
-    double cost = share(16 * scale, 48000, read_pages);
+    double cost = share(16 * scale, total, body);
     MUST(weft_file_close(data));
     return cost;
+}
+
+static double file(void) {
+    return use_pages(48000, read_pages);
+}
+
+static double file_write(void) {
+    return use_pages(32000, write_pages);
+}
+
+static void stat_often(long id, long times) {
+    (void)id;
+    struct stat status;
+    for (long i = 0; i < times; i++) CHECK(weft_stat(".", &status) == 0 && S_ISDIR(status.st_mode));
+}
+
+static double stat_alone(void) {
+    return share(scale, 10000, stat_often);
 }
 
 static void run_children(long id, long children) {
@@ -82,4 +110,7 @@ static double process(void) {
     return share(4 * scale, 200, run_children);
 }
 
-const struct workload os_workloads[] = {{"udp", udp}, {"file", file}, {"process", process}, {0}};
+const struct workload os_workloads[] = {
+    {"udp", udp},         {"file", file},       {"file-write", file_write},
+    {"stat", stat_alone}, {"process", process}, {0},
+};

@@ -100,6 +100,41 @@ static void read_lines(long id, long count) {
     weft_close(stream);
 }
 
+static void converse(long id, long trips) {
+    (void)id;
+    weft_stream *stream = open_client();
+    for (long i = 0, reply; i < trips; i++) {
+        MUST(weft_write(stream, &i, sizeof i));
+        CHECK(weft_read_exact(stream, &reply, sizeof reply) == sizeof reply && reply == i);
+    }
+    weft_close(stream);
+}
+
+static int send_frames(weft_stream *peer, void *arg) {
+    (void)arg;
+    for (long frame[2] = {0}; frame[0] < operations_each; frame[0]++) {
+        MUST(weft_write_buffered(peer, frame, sizeof frame));
+    }
+    return weft_flush(peer);
+}
+
+static void read_frames(long id, long count) {
+    (void)id;
+    weft_stream *stream = open_client();
+    for (long i = 0, frame[2]; i < count; i++) {
+        CHECK(weft_read_exact(stream, frame, sizeof frame) == sizeof frame && frame[0] == i);
+    }
+    weft_close(stream);
+}
+
+static double conversation(void) {
+    return serve_clients(&plain, echo_with_stack, scale, 20000, converse);
+}
+
+static double frames(void) {
+    return serve_clients(&plain, send_frames, scale, 4000000, read_frames);
+}
+
 static double churn(void) {
     return churn_over(&plain, 3000);
 }
@@ -113,7 +148,13 @@ static double lines(void) {
 }
 
 const struct workload socket_workloads[] = {
-    {"churn", churn}, {"bulk", bulk}, {"lines", lines}, {0}};
+    {"conversation", conversation},
+    {"churn", churn},
+    {"bulk", bulk},
+    {"lines", lines},
+    {"frames", frames},
+    {0},
+};
 
 static int scratch;
 

@@ -113,6 +113,49 @@ func lines() float64 {
 	})
 }
 
+func conversation() float64 {
+	connect := plain.serve("0", func(conn net.Conn) {
+		for buffer := make([]byte, 4096); ; {
+			n, err := conn.Read(buffer)
+			if err != nil {
+				return
+			}
+			must(conn.Write(buffer[:n]))
+		}
+	})
+	return share(scale, 20_000, func(_, trips int) {
+		conn, message, reply := connect(), make([]byte, 8), make([]byte, 8)
+		defer conn.Close()
+		for i := range trips {
+			binary.NativeEndian.PutUint64(message, uint64(i))
+			must(conn.Write(message))
+			must(io.ReadFull(conn, reply))
+			check(bytes.Equal(message, reply))
+		}
+	})
+}
+
+func frames() float64 {
+	const total = 4_000_000
+	connect := plain.serve("0", func(conn net.Conn) {
+		writer, frame := bufio.NewWriter(conn), make([]byte, 16)
+		for i := range total / scale {
+			binary.NativeEndian.PutUint64(frame, uint64(i))
+			must(writer.Write(frame))
+		}
+		check(writer.Flush() == nil)
+	})
+	return share(scale, total, func(_, count int) {
+		conn, frame := connect(), make([]byte, 16)
+		defer conn.Close()
+		reader := bufio.NewReader(conn)
+		for i := range count {
+			must(io.ReadFull(reader, frame))
+			check(binary.NativeEndian.Uint64(frame) == uint64(i))
+		}
+	})
+}
+
 func udp() float64 {
 	return share(10*scale, 20_000, func(_, trips int) {
 		server := must(net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)}))
@@ -141,19 +184,42 @@ func scratchFile() *os.File {
 	return scratch
 }
 
-func file() float64 {
-	const pages = 4096
+const pages = 4096
+
+// usePages calls use with a buffer and the number of a random page of a cached file.
+func usePages(total int, use func(data *os.File, page []byte, number uint64)) float64 {
 	data, page := scratchFile(), make([]byte, 4096)
 	for i := range uint64(pages) {
 		binary.NativeEndian.PutUint64(page, i)
 		must(data.Write(page))
 	}
-	return share(16*scale, 48_000, func(id, reads int) {
+	return share(16*scale, total, func(id, uses int) {
 		random, page := uint64(id+1), make([]byte, 4096)
-		for range reads {
+		for range uses {
 			random = xorshift(random)
-			must(data.ReadAt(page, int64(random%pages*4096)))
-			check(binary.NativeEndian.Uint64(page) == random%pages)
+			use(data, page, random%pages)
+		}
+	})
+}
+
+func file() float64 {
+	return usePages(48_000, func(data *os.File, page []byte, number uint64) {
+		must(data.ReadAt(page, int64(number*4096)))
+		check(binary.NativeEndian.Uint64(page) == number)
+	})
+}
+
+func fileWrite() float64 {
+	return usePages(32_000, func(data *os.File, page []byte, number uint64) {
+		binary.NativeEndian.PutUint64(page, number)
+		must(data.WriteAt(page, int64(number*4096)))
+	})
+}
+
+func stat() float64 {
+	return share(scale, 10_000, func(_, times int) {
+		for range times {
+			check(must(os.Stat(".")).IsDir())
 		}
 	})
 }

@@ -20,6 +20,7 @@ var workloads = map[string]func() float64{
 	"group": group, "cancel": cancel, "timeout-park": timeoutPark, "timers": timers,
 	"uneven": uneven, "churn": churn, "bulk": bulk, "lines": lines, "udp": udp, "file": file,
 	"tls-handshake": tlsHandshake, "tls-bulk": tlsBulk, "process": process,
+	"conversation": conversation, "frames": frames, "file-write": fileWrite, "stat": stat,
 }
 
 func must[T any](value T, err error) T {

@@ -2,7 +2,8 @@ use crate::{share, xorshift};
 use openssl::ssl::{Ssl, SslAcceptor, SslConnector, SslFiletype, SslMethod};
 use std::time::{Duration, Instant};
 use std::{fs::File, future::Future, net::SocketAddr, os::unix::fs::FileExt, pin::Pin, sync::Arc};
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{BufReader, BufWriter};
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::{process::Command, spawn, task::spawn_blocking};
 use tokio_openssl::SslStream;
@@ -157,6 +158,44 @@ pub async fn lines(scale: usize) -> f64 {
     .await
 }
 
+pub async fn conversation(scale: usize) -> f64 {
+    let address = serve(Plain, 0, |mut stream| async move {
+        let mut buffer = [0; 4096];
+        while let n @ 1.. = stream.read(&mut buffer).await.unwrap() {
+            stream.write_all(&buffer[..n]).await.unwrap()
+        }
+    })
+    .await;
+    share(scale, 20_000, |_, trips| async move {
+        let mut stream = connect(&Plain, address).await;
+        for i in 0..trips as u64 {
+            stream.write_u64(i).await.unwrap();
+            assert_eq!(stream.read_u64().await.unwrap(), i);
+        }
+    })
+    .await
+}
+
+pub async fn frames(scale: usize) -> f64 {
+    const TOTAL: usize = 4_000_000;
+    let address = serve(Plain, 0, move |stream| async move {
+        let mut writer = BufWriter::new(stream);
+        for i in 0..TOTAL / scale {
+            writer.write_all(&(i as u128).to_ne_bytes()).await.unwrap()
+        }
+        writer.flush().await.unwrap()
+    })
+    .await;
+    share(scale, TOTAL, |_, count| async move {
+        let (mut reader, mut frame) = (BufReader::new(connect(&Plain, address).await), [0; 16]);
+        for i in 0..count {
+            reader.read_exact(&mut frame).await.unwrap();
+            assert_eq!(u128::from_ne_bytes(frame), i as u128);
+        }
+    })
+    .await
+}
+
 pub async fn udp(scale: usize) -> f64 {
     share(10 * scale, 20_000, |_, trips| async move {
         let server = UdpSocket::bind("127.0.0.1:0").await.unwrap();
@@ -192,28 +231,53 @@ fn scratch_file() -> Arc<File> {
     Arc::new(file)
 }
 
-/// `tokio::fs` has no read at an offset. This is one trip to the pool, as each of its calls is.
-pub async fn file(scale: usize) -> f64 {
+/// `tokio::fs` has no call at an offset. This is one trip to the pool, as each of its calls is.
+async fn use_pages(scale: usize, total: usize, call: fn(&File, &mut [u8], u64)) -> f64 {
     const PAGES: u64 = 4096;
-    let (data, mut page) = (scratch_file(), [0; 4096]);
-    for i in 0..PAGES {
-        page[..8].copy_from_slice(&i.to_ne_bytes());
-        data.write_all_at(&page, i * 4096).unwrap();
+    let data = scratch_file();
+    for number in 0..PAGES {
+        write_page(&data, &mut [0; 4096], number);
     }
-    share(16 * scale, 48_000, |id, reads| {
+    share(16 * scale, total, |id, uses| {
         let data = data.clone();
         async move {
             let (mut random, mut page) = (id as u64 + 1, vec![0; 4096]);
-            for _ in 0..reads {
+            for _ in 0..uses {
                 random = xorshift(random);
                 let data = data.clone();
-                let read = move || {
-                    data.read_exact_at(&mut page, random % PAGES * 4096)
-                        .map(|_| page)
+                let job = move || {
+                    call(&data, &mut page, random % PAGES);
+                    page
                 };
-                page = spawn_blocking(read).await.unwrap().unwrap();
-                assert_eq!(page[..8], (random % PAGES).to_ne_bytes());
+                page = spawn_blocking(job).await.unwrap();
             }
+        }
+    })
+    .await
+}
+
+fn read_page(data: &File, page: &mut [u8], number: u64) {
+    data.read_exact_at(page, number * 4096).unwrap();
+    assert_eq!(page[..8], number.to_ne_bytes());
+}
+
+fn write_page(data: &File, page: &mut [u8], number: u64) {
+    page[..8].copy_from_slice(&number.to_ne_bytes());
+    data.write_all_at(page, number * 4096).unwrap();
+}
+
+pub async fn file(scale: usize) -> f64 {
+    use_pages(scale, 48_000, read_page).await
+}
+
+pub async fn file_write(scale: usize) -> f64 {
+    use_pages(scale, 32_000, write_page).await
+}
+
+pub async fn stat(scale: usize) -> f64 {
+    share(scale, 10_000, |_, times| async move {
+        for _ in 0..times {
+            assert!(tokio::fs::metadata(".").await.unwrap().is_dir())
         }
     })
     .await
