@@ -23,6 +23,8 @@ enum { MOST_COMING = 4, MOST_INTERNAL_THREADS = 64 };
 
 /* Long enough for a task that makes one call after another to come back, which saves a wake. */
 #define LINGER_TIME WEFT_US(50)
+/* After a longer job a wake matters little, and the core is better left to others. */
+#define SHORT_JOB WEFT_US(100)
 #define IDLE_TIME WEFT_SECONDS(1)
 
 static const struct weft__lane_counts empty_lanes[WEFT__LANE_COUNT] = {
@@ -163,9 +165,12 @@ static void run_job(struct lane *lane, struct thread *thread) {
     lane->coming--;
     _Atomic uint32_t *futex = NULL;
     (void)call_up(lane, &futex); /* without another thread, this one gets to the rest later */
+    bool is_last = !lane->queue;
     unlock_and_wake(lane, futex);
 
+    int64_t began = is_last ? weft__clock() : 0; /* a burst can do without the clock */
     job->result = job->fn(job->arg);
+    bool was_long = is_last && weft__clock() - began > SHORT_JOB;
 
     pthread_mutex_lock(&lane->lock);
     bool abandoned = job->state == ABANDONED;
@@ -175,7 +180,7 @@ static void run_job(struct lane *lane, struct thread *thread) {
     lane->counts.completed++;
     lane->coming++; /* before the wake, so that the task's next call makes no new thread */
     /* On one core, spinning would only keep the task from making that call. */
-    bool lingers = !lane->lingering && !lane->queue && weft__peek(&lane->pool->cores) > 1;
+    bool lingers = !was_long && !lane->lingering && !lane->queue && weft__peek(&lane->pool->cores) > 1;
     if (lingers) {
         lane->lingering = true;
         weft__poke(&lane->has_news, false);
