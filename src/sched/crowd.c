@@ -49,8 +49,7 @@ void weft__crowd_review(struct weft__worker *worker, bool heard_io) {
 void weft__crowd_hold_back(struct weft__worker *worker) {
     struct weft__deque *deque = &worker->deque;
     size_t ready = deque->tail - deque->head;
-    /* Another parent's children do not wait behind it. */
-    if (!ready || deque->brood_count != 1) return;
+    if (!ready) return;
     deque->owed = (unsigned)WEFT__MIN(ready, worker->pace.interval);
     uint64_t next_tick = weft__peek(&worker->switches) + deque->owed;
     if (next_tick < weft__peek(&worker->next_tick)) weft__poke(&worker->next_tick, next_tick);

@@ -23,7 +23,7 @@ struct weft__crowd {
 /* On a tick, after a poll that woke a task or not. */
 void weft__crowd_review(struct weft__worker *worker, bool heard_io);
 
-/* After a tick, with the deque locked and its crowd waiting: gives the turns until the next tick to
+/* After a tick, with the deque locked and holding back: gives the turns until the next tick to
  * the tasks that have started, if any is ready. */
 void weft__crowd_hold_back(struct weft__worker *worker);
 

@@ -65,13 +65,11 @@ bool weft__deque_release_brood(struct weft__deque *deque, const weft_task *paren
     return !brood->children.count;
 }
 
-void weft__deque_adopt(struct weft__deque *deque, weft_task *home, weft_task *task) {
-    if (deque->crowd_waits && deque->brood_count == 1) {
-        weft__tasks_push(&deque->broods[deque->oldest].children, task);
-        weft__tally(&deque->size, 1);
-    } else {
-        weft__deque_push_child(deque, home, task);
-    }
+bool weft__deque_join_crowd(struct weft__deque *deque, weft_task *task) {
+    if (!weft__deque_holds_back(deque)) return false;
+    weft__tasks_push(&deque->broods[deque->oldest].children, task);
+    weft__tally(&deque->size, 1);
+    return true;
 }
 
 weft_task *weft__deque_pop_oldest(struct weft__deque *deque) {
@@ -96,10 +94,13 @@ weft_task *weft__deque_pop_any(struct weft__deque *deque, uint64_t random) {
     return weft__deque_pop(deque, false);
 }
 
-size_t weft__deque_steal(struct weft__deque *deque, weft_task *loot[WEFT__MOST_STOLEN]) {
+size_t weft__deque_steal(struct weft__deque *deque, bool is_stuck,
+                         weft_task *loot[WEFT__MOST_STOLEN]) {
     size_t count;
-    if (deque->brood_count && !(deque->crowd_waits && deque->tail - deque->head > WEFT__BACKLOG)) {
-        size_t most = deque->crowd_waits ? WEFT__BACKLOG / 2 : MOST_FROM_BROOD;
+    bool ring_first =
+        deque->crowd_waits && deque->tail - deque->head > (is_stuck ? 0 : WEFT__BACKLOG);
+    if (deque->brood_count && !ring_first) {
+        size_t most = deque->crowd_waits && !is_stuck ? WEFT__BACKLOG / 2 : MOST_FROM_BROOD;
         count = WEFT__MIN((deque->broods[deque->oldest].children.count + 1) / 2, most);
         for (size_t i = 0; i < count; i++) loot[i] = weft__deque_pop_oldest(deque);
         return count;

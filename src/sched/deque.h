@@ -55,18 +55,25 @@ void weft__deque_shrink(struct weft__deque *deque);
 
 /* Moves the unstarted children of `parent` into the ring. False if memory ran out first. */
 bool weft__deque_release_brood(struct weft__deque *deque, const weft_task *parent);
-/* Takes in an unstarted task from another worker, as a child of `home` or into a waiting crowd. */
-void weft__deque_adopt(struct weft__deque *deque, weft_task *home, weft_task *task);
+/* Puts an unstarted task behind the crowd that it holds back. False if there is none. */
+bool weft__deque_join_crowd(struct weft__deque *deque, weft_task *task);
 /* The first task of the oldest brood, or NULL. */
 weft_task *weft__deque_pop_oldest(struct weft__deque *deque);
 /* Any one task, chosen by `random`, or NULL. */
 weft_task *weft__deque_pop_any(struct weft__deque *deque, uint64_t random);
-/* Takes up to half of the oldest brood or of the ring. Returns how many. */
-size_t weft__deque_steal(struct weft__deque *deque, weft_task *loot[WEFT__MOST_STOLEN]);
+/* Takes up to half of the oldest brood or of the ring. Returns how many. `is_stuck` speaks of the
+ * owner. */
+size_t weft__deque_steal(struct weft__deque *deque, bool is_stuck,
+                         weft_task *loot[WEFT__MOST_STOLEN]);
 
 /* A hint for any thread. */
 WEFT__INLINE size_t weft__deque_size(struct weft__deque *deque) {
     return weft__peek(&deque->size);
+}
+
+/* Another parent's children do not wait behind a crowd. */
+WEFT__INLINE bool weft__deque_holds_back(const struct weft__deque *deque) {
+    return deque->crowd_waits && deque->brood_count == 1;
 }
 
 /* False without memory. */

@@ -13,20 +13,25 @@
 #define LONE_TASK_GRACE WEFT_US(3)
 
 /* With the worker's deque locked. What it has no memory for goes to `unqueued`. */
-static void deposit(struct weft__worker *worker, weft_task *tasks[], size_t count,
+static void deposit(struct weft__worker *worker, weft_task *tasks[], size_t count, bool from_crowd,
                     struct weft__tasks *unqueued) {
+    struct weft__deque *deque = &worker->deque;
     for (size_t i = 0; i < count; i++) {
-        if (weft__peek(&tasks[i]->place) == WEFT__UNSTARTED)
-            weft__deque_adopt(&worker->deque, &worker->home, tasks[i]);
-        else if (!weft__deque_push(&worker->deque, tasks[i]))
-            weft__tasks_push(unqueued, tasks[i]);
+        if (weft__peek(&tasks[i]->place) != WEFT__UNSTARTED) {
+            if (!weft__deque_push(deque, tasks[i])) weft__tasks_push(unqueued, tasks[i]);
+        } else if (!from_crowd || !weft__deque_join_crowd(deque, tasks[i])) {
+            weft__deque_push_child(deque, &worker->home, tasks[i]);
+        }
     }
 }
 
 static bool steal_from(struct weft__worker *thief, struct weft__worker *victim) {
     weft_task *loot[WEFT__MOST_STOLEN];
     weft__biased_visit(&victim->deque.lock);
-    size_t count = weft__deque_steal(&victim->deque, loot);
+    bool had_crowd = weft__deque_holds_back(&victim->deque);
+    size_t head = victim->deque.head;
+    size_t count = weft__deque_steal(&victim->deque, weft__peek(&victim->stuck), loot);
+    bool from_crowd = had_crowd && victim->deque.head == head;
     weft__biased_depart(&victim->deque.lock);
 
     size_t kept = 0;
@@ -41,7 +46,7 @@ static bool steal_from(struct weft__worker *thief, struct weft__worker *victim) 
 
     struct weft__tasks unqueued = {0};
     weft__biased_enter(&thief->deque.lock);
-    deposit(thief, loot, kept, &unqueued);
+    deposit(thief, loot, kept, from_crowd, &unqueued);
     weft__biased_exit(&thief->deque.lock);
     if (unqueued.count) weft__idle_inject(thief->runtime, &unqueued);
 
@@ -116,7 +121,7 @@ bool weft__hand_down(struct weft__worker *worker, bool (*fit)(struct weft__worke
             count++;
         weft__biased_exit(&worker->deque.lock);
         weft__biased_visit(&heir->deque.lock);
-        deposit(heir, tasks, count, &unqueued);
+        deposit(heir, tasks, count, false, &unqueued);
         weft__biased_depart(&heir->deque.lock);
     }
     if (unqueued.count) weft__idle_inject(worker->runtime, &unqueued);

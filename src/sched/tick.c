@@ -127,7 +127,7 @@ weft_task *weft__tick_pick(struct weft__worker *worker) {
     bool shuffled = worker->runtime->config.shuffle;
     weft_task *task;
     weft__biased_enter(&deque->lock);
-    if (WEFT__UNLIKELY(deque->crowd_waits)) weft__crowd_hold_back(worker);
+    if (WEFT__UNLIKELY(weft__deque_holds_back(deque))) weft__crowd_hold_back(worker);
     if (shuffled) {
         /* How often an idle worker looks depends on real time, so that must draw no number. */
         task = weft__deque_size(deque) ? weft__deque_pop_any(deque, weft__random(worker)) : NULL;

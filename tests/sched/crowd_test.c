@@ -2,6 +2,7 @@
 #include <stdatomic.h>
 
 #include "sched/scheduler.h"
+#include "sched/steal.h"
 #include "support/streams.h"
 
 enum { CHILDREN = 2000 };
@@ -21,7 +22,7 @@ static weft_task *tick(int64_t elapsed, bool talker_is_ready, bool by_io) {
     if (talker_is_ready && worker.deque.head == worker.deque.tail)
         CHECK(weft__deque_push(&worker.deque, &talker));
     weft__crowd_review(&worker, talker_is_ready && by_io);
-    if (worker.deque.crowd_waits) weft__crowd_hold_back(&worker);
+    if (weft__deque_holds_back(&worker.deque)) weft__crowd_hold_back(&worker);
     weft_task *task = weft__deque_pop(&worker.deque, false);
     worker.counts.started += task != &talker;
     return task;
@@ -101,10 +102,35 @@ Test(crowd, a_thief_takes_a_backlog_first) {
     spawn_crowd(CHILDREN);
     start_children(1);
     CHECK(tick(0, true, true) == &talker);
-    CHECK_EQ(weft__deque_steal(&worker.deque, loot), WEFT__BACKLOG / 2);
+    CHECK_EQ(weft__deque_steal(&worker.deque, false, loot), WEFT__BACKLOG / 2);
     CHECK(loot[0] == &children[1]);
     for (int i = 0; i <= WEFT__BACKLOG; i++) CHECK(weft__deque_push(&worker.deque, &talker));
-    CHECK_EQ(weft__deque_steal(&worker.deque, loot), WEFT__BACKLOG / 2 + 1);
+    CHECK_EQ(weft__deque_steal(&worker.deque, false, loot), WEFT__BACKLOG / 2 + 1);
+    CHECK(loot[0] == &talker);
+}
+
+Test(crowd, what_waits_behind_a_stuck_worker_does_not_join_it) {
+    static struct weft__worker stuck = {.stuck = true};
+    static struct weft__worker *workers[] = {&worker, &stuck};
+    static weft_task child;
+    spawn_crowd(CHILDREN);
+    start_children(1);
+    CHECK(tick(0, true, true) == &talker);
+    weft__deque_init(&stuck.deque);
+    weft__deque_push_child(&stuck.deque, &stuck.home, &child);
+    runtime.workers = workers;
+    runtime.slot_count = 2;
+    weft__relieve_stuck(&worker);
+    CHECK(tick(0, true, true) == &child);
+}
+
+Test(crowd, a_stuck_owners_ready_tasks_are_taken_before_it) {
+    weft_task *loot[WEFT__MOST_STOLEN];
+    spawn_crowd(CHILDREN);
+    start_children(1);
+    CHECK(tick(0, true, true) == &talker);
+    CHECK(weft__deque_push(&worker.deque, &talker));
+    CHECK_EQ(weft__deque_steal(&worker.deque, true, loot), 1);
     CHECK(loot[0] == &talker);
 }
 
