@@ -52,7 +52,7 @@ static int open_descriptor(const char *path, int flags, mode_t mode, const char 
     if (fd != -EWOULDBLOCK) return fd;
     /* Another process has a lease on the file, and has now been asked to give it up. */
     sqe.open_flags &= ~(unsigned)O_NONBLOCK;
-    return weft__file_request(&sqe, call);
+    return weft__ring_request(&sqe, call);
 }
 
 static int adopt(weft_file *file, int fd) {
@@ -131,8 +131,8 @@ static ssize_t read_some(weft_file *file, void *buffer, size_t size, int64_t off
     struct io_uring_sqe sqe = {0};
     io_uring_prep_read(&sqe, file->fd, buffer, (unsigned)WEFT__MIN(size, MOST_PER_REQUEST),
                        (uint64_t)offset);
-    bool missed_cache = size <= MOST_ON_WORKER && weft__peek(&file->quick_read) == NOWAIT_READ;
-    return (file->is_direct || missed_cache ? weft__disk_request : weft__file_request)(&sqe, call);
+    bool is_long_copy = size > MOST_ON_WORKER && weft__peek(&file->quick_read) != NO_QUICK_READ;
+    return (is_long_copy ? weft__file_request : weft__ring_request)(&sqe, call);
 }
 
 static bool is_range(int64_t offset, size_t size) {
@@ -159,7 +159,7 @@ static int write_some(weft_file *file, const char *data, size_t size, int64_t of
     io_uring_prep_write(&sqe, file->fd, data, (unsigned)WEFT__MIN(size, MOST_PER_REQUEST),
                         (uint64_t)offset);
     int count =
-        (file->is_direct ? weft__disk_request : weft__file_request)(&sqe, "weft_file_write");
+        (file->is_direct ? weft__ring_request : weft__file_request)(&sqe, "weft_file_write");
     return count == 0 && size > 0 ? -EIO : count;
 }
 

@@ -58,7 +58,7 @@ int weft__file_request(struct io_uring_sqe *sqe, const char *call) {
     return request(sqe, weft__io_is_all_on_rings(weft__task_worker(call)->runtime), call);
 }
 
-int weft__disk_request(struct io_uring_sqe *sqe, const char *call) {
+int weft__ring_request(struct io_uring_sqe *sqe, const char *call) {
     return request(sqe, true, call);
 }
 

@@ -13,8 +13,9 @@
  * OPENAT, READ, WRITE, FSYNC, STATX, RENAMEAT or UNLINKAT. */
 int weft__file_request(struct io_uring_sqe *sqe, const char *call);
 
-/* The same, for a transfer that only waits for a disk. It goes to the ring, if there is one. */
-int weft__disk_request(struct io_uring_sqe *sqe, const char *call);
+/* The same, for a call that mostly waits: for a disk, or for something that may never come. It goes
+ * to the ring if there is one, which can also break it off. */
+int weft__ring_request(struct io_uring_sqe *sqe, const char *call);
 
 /* Any thread. close(2), which nothing cuts short. */
 int weft__file_request_close(int fd, const char *call);

@@ -371,6 +371,13 @@ TASK_TEST(files, an_open_waits_for_a_lease_to_be_given_up) {
         char path[] = "data";
         weft_task *opener = weft_spawn(open_for_writing, path);
         CHECK_EQ(weft_signals_wait(breaking), SIGIO);
+        weft_metrics metrics;
+        weft_metrics_get(weft_runtime_current(), &metrics);
+        if (metrics.backend == WEFT_BACKEND_URING) { /* which can break the wait off */
+            WEFT_TIMEOUT(WEFT_MS(10));
+            weft_file *file;
+            CHECK_EQ(weft_file_open(&file, path, O_WRONLY, 0), -ETIMEDOUT);
+        }
         CHECK(!weft_task_done(opener));
         CHECK_OK(fcntl(holder, F_SETLEASE, F_UNLCK));
         CHECK_OK(weft_join(opener));
