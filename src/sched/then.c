@@ -42,6 +42,7 @@ static int leave_note(const char *call, const struct weft__op *op, weft_step *ne
 }
 
 int weft_then(weft_op op, weft_step *next, void *arg) {
+    weft__task_worker(__func__);
     weft__hold_ops(&op, 1, __func__);
     return leave_note(__func__, (struct weft__op *)&op, next, arg);
 }

@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include "sched/task.h"
+#include "support/child.h"
 #include "support/logs.h"
 #include "support/streams.h"
 
@@ -195,6 +196,14 @@ TASK_TEST(serve, a_close_ends_the_waits_for_a_drain_on_every_worker) {
         while (waiters[i]->place != WEFT__STACKLESS) CHECK_OK(weft_yield());
     CHECK_OK(weft_listener_close(listener));
     CHECK_OK(weft_gather(waiters, WAITERS, NULL, 0));
+}
+
+static int await_drain_outside(void *unused) {
+    return weft_then(weft_op_draining(listen_on_loopback()), report_result, unused);
+}
+
+Test(serve, a_wait_for_a_drain_outside_a_task_is_misuse) {
+    CHECK_ABORTS(await_drain_outside, NULL, "weft_then", "outside a task");
 }
 
 static int count_and_echo(weft_stream *stream, void *arg) {
