@@ -57,6 +57,10 @@ WEFT__INLINE void weft__biased_exit(struct weft__biased_lock *lock) {
 void weft__biased_review(struct weft__biased_lock *lock, uint64_t entries, int64_t elapsed);
 /* The owner, outside the lock, before it falls silent. */
 void weft__biased_resign(struct weft__biased_lock *lock);
+/* The owner, outside the lock, where it would otherwise keep a visitor waiting. */
+WEFT__INLINE void weft__biased_answer(struct weft__biased_lock *lock) {
+    if (weft__peek(&lock->mode) != WEFT__BIASED) weft__biased_resign(lock);
+}
 
 /* Any thread but the owner. A try never waits for a holder. */
 bool weft__biased_try_visit(struct weft__biased_lock *lock);

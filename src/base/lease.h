@@ -36,6 +36,18 @@ struct weft__lease {
 struct weft__tenant *weft__tenant_take(void);
 void weft__tenant_give_back(struct weft__tenant *tenant);
 
+/* With `word` held, of a lease that has another tenant than the caller. */
+bool weft__lease_try_to_evict(struct weft__lease *lease);
+
+/* With `word` held, and no other tenant: counts a use towards a lease. */
+WEFT__INLINE void weft__lease_earn(struct weft__lease *lease, struct weft__tenant *caller) {
+    uint16_t id = caller ? caller->id : 0;
+    lease->streak = id == lease->last_id ? (uint8_t)(lease->streak + 1) : 0;
+    lease->last_id = id;
+    /* No lock of the caller's is needed: nobody can be inside as its tenant but itself. */
+    if (lease->streak == WEFT__STREAK_FOR_LEASE) weft__poke(&lease->tenant, caller);
+}
+
 bool weft__lease_try_lock_as_stranger(struct weft__lease *lease, struct weft__tenant *caller);
 void weft__lease_lock_as_stranger(struct weft__lease *lease, struct weft__tenant *caller);
 
@@ -53,10 +65,9 @@ WEFT__INLINE bool weft__lease_enter_as_tenant(struct weft__lease *lease,
 }
 
 /* For the shortest paths, which take no lock: true, with the data guarded until
- * weft__lease_step_out, if the caller is its `tenant` and has the bias. */
-WEFT__INLINE bool weft__lease_step_in(_Atomic(struct weft__tenant *) *tenant,
-                                      struct weft__tenant *caller) {
-    if (weft__biased_step_in(&caller->lock) && WEFT__LIKELY(weft__peek(tenant) == caller))
+ * weft__lease_step_out, if the caller is the tenant and has the bias. */
+WEFT__INLINE bool weft__lease_step_in(struct weft__lease *lease, struct weft__tenant *caller) {
+    if (weft__biased_step_in(&caller->lock) && WEFT__LIKELY(weft__peek(&lease->tenant) == caller))
         return true;
     weft__biased_step_out(&caller->lock);
     return false;

@@ -108,18 +108,29 @@ static int add_direction(struct weft__hub *home, struct weft__source *source,
     return error;
 }
 
+/* A reader brings its watch along, unless a writer shares it. A runtime's virtual clock must see
+ * all that its tasks wait for, so nothing that is not in use stays with another runtime. */
+static bool moves(struct weft__hub *from, struct weft__hub *to, const struct weft__source *source,
+                  enum weft__direction direction) {
+    if (from == to || source->waiters[WEFT__IN] || source->waiters[WEFT__OUT]) return false;
+    return from->runtime != to->runtime || (direction == WEFT__IN && !source->hubs[WEFT__OUT]);
+}
+
 static int epoll_watch(struct weft__hub *hub, struct weft__source *source,
                        enum weft__interest interest) {
     enum weft__direction direction = interest == WEFT__WATCH_OUT ? WEFT__OUT : WEFT__IN;
+    enum weft__direction other = interest == WEFT__WATCH_OUT ? WEFT__IN : WEFT__OUT;
     if (WEFT__LIKELY(source->hubs[direction] == hub)) return 0;
     struct weft__hub *home = home_of(source);
-    if (!source->hubs[direction])
-        return home ? add_direction(home, source, direction) : join(hub, source, direction);
-    if (source->hubs[direction] != home || source->hubs[WEFT__OUT] || source->waiters[WEFT__IN])
-        return 0;
+    if (source->hubs[direction] && source->hubs[direction] != home) return 0;
+    if (!home) return join(hub, source, direction);
+    if (!moves(home, hub, source, direction))
+        return source->hubs[direction] ? 0 : add_direction(home, source, direction);
+    bool has_both = source->hubs[other] == home;
     epoll_forget(home, source, direction);
     source->epoch++; /* if the move fails, those about to wait must learn of it too */
-    return join(hub, source, direction);
+    int error = join(hub, source, direction);
+    return !error && has_both ? add_direction(hub, source, other) : error;
 }
 
 static void epoll_remind(struct weft__hub *hub, struct weft__source *source) {

@@ -88,7 +88,7 @@ static bool deliver(struct weft__hub *hub, const struct weft__event *event,
         weft__latch_set_into(&event->request->done, woken);
         return true;
     }
-    for (unsigned rounds = 0; !weft__spin_try_lock(&event->source->lock); weft__backoff(&rounds))
+    for (unsigned rounds = 0; !weft__source_try_lock(event->source); weft__backoff(&rounds))
         if (rounds >= LOCK_ROUNDS && defer(hub, event)) return false;
     weft__source_deliver(event, woken);
     return true;
@@ -227,7 +227,7 @@ static bool hub_is_busy(struct weft__poller *poller) {
 /* A source may outlive the runtime, and have waiters in another: they must watch it afresh. */
 static bool evict(struct weft__hub *hub, struct weft__source *source) {
     if (!source) return false;
-    weft__spin_lock(&source->lock);
+    weft__source_lock(source);
     for (enum weft__direction direction = WEFT__IN; direction <= WEFT__OUT; direction++)
         if (source->hubs[direction] == hub) hub->backend->forget(hub, source, direction);
     struct weft__tasks woken = {0};

@@ -135,6 +135,9 @@ struct weft__hub *weft__hub_for_watches(void);
 int weft__slot_take(struct weft__hub *hub, void *subject, enum weft__interest interest);
 void weft__slot_give(struct weft__hub *hub, uint32_t index);
 
+/* With the source locked: the backend's `watch`, on `hub` or else on one that will have it. */
+int weft__source_watch(struct weft__source *source, struct weft__hub *hub,
+                       enum weft__interest interest);
 /* With the source locked: tells it, unlocks it, and drops the event's hold. */
 void weft__source_deliver(const struct weft__event *event, struct weft__tasks *woken);
 /* With the source locked: ends its watches, at once or with a last event. */

@@ -39,6 +39,25 @@ void weft__source_hold_op(struct weft__op *op, bool held) {
     (held ? weft__source_hold : weft__source_release)(op->object);
 }
 
+static bool end_foreign_lease_or_unlock(struct weft__source *source) {
+    struct weft__tenant *tenant = weft__peek(&source->lease.tenant);
+    if (WEFT__LIKELY(!tenant)) return true;
+    struct weft__tenant *caller = weft__tenant_of(weft__this_worker());
+    if (caller) weft__biased_answer(&caller->lock);
+    if (tenant == caller || weft__lease_try_to_evict(&source->lease)) return true;
+    weft__spin_unlock(&source->lock);
+    return false;
+}
+
+bool weft__source_try_lock(struct weft__source *source) {
+    return weft__spin_try_lock(&source->lock) && end_foreign_lease_or_unlock(source);
+}
+
+void weft__source_lock_leased(struct weft__source *source) {
+    for (unsigned rounds = 0; !end_foreign_lease_or_unlock(source); weft__spin_lock(&source->lock))
+        weft__backoff(&rounds);
+}
+
 static void wake_first(struct weft__source *source, enum weft__direction direction,
                        struct weft__tasks *woken) {
     struct weft__op *op = weft__waiters_claim(&source->waiters[direction]);
@@ -64,6 +83,16 @@ void weft__source_deliver(const struct weft__event *event, struct weft__tasks *w
     if (drop_user(source)) weft__latch_set_into(source->closer, woken);
 }
 
+int weft__source_watch(struct weft__source *source, struct weft__hub *hub,
+                       enum weft__interest interest) {
+    int result = hub->backend->watch(hub, source, interest);
+    if (WEFT__LIKELY(result != -EINVAL && result != -EPERM && result != -ENOSPC)) return result;
+    /* A ring has no limit on nesting or on watches, and takes any device. */
+    struct weft__hub *shared = weft__hub_of(hub->runtime->poller);
+    return shared->backend == hub->backend ? result
+                                           : shared->backend->watch(shared, source, interest);
+}
+
 static int attempt_or_watch(const struct weft__source_op *type, struct weft__source *source,
                             void *data) {
     if (source->closer) return -EBADF;
@@ -74,7 +103,7 @@ static int attempt_or_watch(const struct weft__source_op *type, struct weft__sou
     if (result != -EAGAIN) return result;
     struct weft__hub *hub = weft__hub_for_watches();
     if (!hub) weft__misuse(type->type.call, "it was called outside a task");
-    int error = hub->backend->watch(hub, source, (enum weft__interest)type->direction);
+    int error = weft__source_watch(source, hub, (enum weft__interest)type->direction);
     return error < 0 ? error : -EAGAIN;
 }
 

@@ -18,7 +18,10 @@ struct weft__event;
 enum weft__direction { WEFT__IN, WEFT__OUT };
 
 struct weft__source {
-    weft__spin lock; /* guards all but `users` */
+    union {
+        weft__spin lock;          /* guards all but `users` */
+        struct weft__lease lease; /* of the owner's own data, which needs weft__source_lock */
+    };
     int fd;
     _Atomic uint32_t users; /* the owner, waits under way, and watches */
     uint32_t epoch;         /* counts the times that waiters were told to try again */
@@ -78,6 +81,14 @@ WEFT__INLINE void weft__source_hold(struct weft__source *source) {
     weft__fetch_add(&source->users, 1);
 }
 void weft__source_release(struct weft__source *source);
+
+/* Take `lock`, and end another thread's lease. The tenant's own need not end: it is one thread. */
+bool weft__source_try_lock(struct weft__source *source);
+void weft__source_lock_leased(struct weft__source *source);
+WEFT__INLINE void weft__source_lock(struct weft__source *source) {
+    weft__spin_lock(&source->lock);
+    if (WEFT__UNLIKELY(weft__peek(&source->lease.tenant))) weft__source_lock_leased(source);
+}
 
 /* The rest is for an owner with its own `try_now` and `on_event`, and needs the lock. */
 

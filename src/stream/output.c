@@ -109,7 +109,7 @@ int weft__stream_send(weft_stream *stream, struct weft__output *output) {
 
 static int watch_output(weft_stream *stream, struct weft__hub *hub) {
     if (!hub) hub = weft__hub_for_watches();
-    return hub ? hub->backend->watch(hub, &stream->source, WEFT__WATCH_OUT) : -EWOULDBLOCK;
+    return hub ? weft__source_watch(&stream->source, hub, WEFT__WATCH_OUT) : -EWOULDBLOCK;
 }
 
 int weft__stream_await_room(weft_stream *stream) {

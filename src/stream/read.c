@@ -118,7 +118,7 @@ int weft__stream_await_input(weft_stream *stream) {
     if (stream->receiving) return -EAGAIN;
     struct weft__hub *hub = weft__hub_for_watches();
     bool brings = weft__stream_reads_ahead(stream) && !stream->bulky;
-    int result = hub->backend->watch(hub, &stream->source, brings ? WEFT__RECEIVE : WEFT__WATCH_IN);
+    int result = weft__source_watch(&stream->source, hub, brings ? WEFT__RECEIVE : WEFT__WATCH_IN);
     stream->receiving = result > 0;
     return result < 0 ? result : -EAGAIN;
 }

@@ -16,15 +16,6 @@ static void stir(weft_stream *stream, struct weft__tasks *woken) {
     stream->stir_in = stream->stir_out = false;
 }
 
-void weft__stream_end_foreign_lease(weft_stream *stream) {
-    struct weft__tenant *tenant = weft__peek(&stream->tenant);
-    if (!tenant || tenant == weft__tenant_of(weft__this_worker())) return;
-    weft__biased_visit(&tenant->lock);
-    weft__poke(&stream->tenant, NULL);
-    weft__biased_depart(&tenant->lock);
-    stream->streak = 0;
-}
-
 void weft__stream_unlock_waking(weft_stream *stream, struct weft__tasks *woken) {
     stir(stream, woken);
     weft__spin_unlock(&stream->source.lock);
@@ -47,7 +38,6 @@ static void on_event(struct weft__source *source, const struct weft__event *even
                      struct weft__tasks *woken) {
     weft_stream *stream = weft__stream_of(source);
     if (source->closer) return;
-    weft__stream_end_foreign_lease(stream);
     if (event->ready[WEFT__IN]) weft__stream_on_input(stream, event, woken);
     if (event->ready[WEFT__OUT]) {
         stream->stir_out = true;
@@ -107,7 +97,7 @@ int weft_stream_fd(const weft_stream *stream) {
 
 void weft__stream_fail(weft_stream *stream, int fault, struct weft__tasks *woken) {
     stream->fault = (int16_t)fault;
-    weft__poke(&stream->tenant, NULL); /* the lock has left none but the caller */
+    weft__poke(&stream->source.lease.tenant, NULL); /* the lock has left none but the caller */
     stream->source.epoch++;
     weft__waiters_finish_all(&stream->source.waiters[WEFT__IN], fault, woken);
     weft__waiters_finish_all(&stream->source.waiters[WEFT__OUT], fault, woken);

@@ -6,7 +6,7 @@
  *
  * A worker that makes many calls in a row which only touch `in` or `out` becomes the tenant, as in
  * base/lease.h: from then on its own biased lock will do for such calls. Any other thread that
- * takes the stream's lock first ends that lease. The tenant needs to end nothing, being one thread.
+ * takes the stream's lock ends that lease.
  *
  * While a watch that brings bytes is out (`receiving`), nobody reads from the descriptor, or the
  * bytes could change places. Whoever gets the event gives them to a waiting reader, or to `in`. */
@@ -57,7 +57,6 @@ struct weft_stream {
     int16_t write_error; /* final */
     uint8_t kind, caution;
     uint8_t vain_reads; /* of the socket, since the top layer last gave anything */
-    uint8_t streak;     /* of calls that a tenant could have made */
     bool dry : 1;       /* a read would fail, as far as anybody has heard */
     bool hung_up : 1;   /* so a short read no longer makes it dry */
     bool receiving : 1; /* see above */
@@ -68,10 +67,9 @@ struct weft_stream {
     bool owes : 1;      /* bytes that a call reported as written have not reached the kernel */
     bool sealed : 1;    /* the writing half was ended on purpose */
     bool closed : 1;    /* the descriptor is going, or gone; weft_serve may keep the record */
-    bool stir_in : 1, stir_out : 1;        /* for weft__stream_unlock */
-    _Atomic(struct weft__tenant *) tenant; /* changes under the lock, and that tenant's */
-    struct weft__link *writers;            /* waiting for the turn */
-    void *server;                          /* unless NULL, the weft_serve that frees it */
+    bool stir_in : 1, stir_out : 1; /* for weft__stream_unlock */
+    struct weft__link *writers;     /* waiting for the turn */
+    void *server;                   /* unless NULL, the weft_serve that frees it */
 };
 
 WEFT__INLINE weft_stream *weft__stream_of(struct weft__source *source) {
@@ -91,28 +89,24 @@ WEFT__INLINE bool weft__stream_reads_ahead(const weft_stream *stream) {
 /* NULL without memory. */
 weft_stream *weft__stream_new(int fd, enum weft__stream_kind kind);
 
-/* With the source locked: makes that enough to guard the stream. */
-void weft__stream_end_foreign_lease(weft_stream *stream);
-
 WEFT__INLINE void weft__stream_lock(weft_stream *stream) {
-    weft__spin_lock(&stream->source.lock);
-    if (WEFT__UNLIKELY(weft__peek(&stream->tenant))) weft__stream_end_foreign_lease(stream);
+    weft__source_lock(&stream->source);
 }
 
-/* In a task, without the lock: the caller's tenant, if it is the stream's and has now stepped in.
- */
+/* In a task, without the lock: the caller, if it is the stream's tenant and has now stepped in. */
 WEFT__INLINE struct weft__tenant *weft__stream_step_in(weft_stream *stream) {
-    if (!weft__peek(&stream->tenant)) return NULL;
-    struct weft__tenant *tenant = weft__this_worker()->tenant;
-    return weft__lease_step_in(&stream->tenant, tenant) ? tenant : NULL;
+    if (!weft__peek(&stream->source.lease.tenant)) return NULL;
+    struct weft__tenant *caller = weft__this_worker()->tenant;
+    if (weft__lease_step_in(&stream->source.lease, caller)) return caller;
+    weft__biased_answer(&caller->lock); /* a visitor may hold the lock that it needs next */
+    return NULL;
 }
 
 /* In a task, with the lock, after a call that only touched `in` or `out`. */
 WEFT__INLINE void weft__stream_earn_lease(weft_stream *stream) {
     struct weft__tenant *caller = weft__this_worker()->tenant;
     caller->entries++; /* which earns its lock the bias */
-    /* No lock of the caller's is needed: nobody can be inside as its tenant but itself. */
-    if (++stream->streak == WEFT__STREAK_FOR_LEASE) weft__poke(&stream->tenant, caller);
+    weft__lease_earn(&stream->source.lease, caller);
 }
 
 void weft__stream_unlock_waking(weft_stream *stream, struct weft__tasks *woken);

@@ -301,8 +301,7 @@ int weft_queue_put(weft_queue *queue, const void *item) {
     struct weft__worker *worker = weft__this_worker();
     if (!weft__wait_begins_at_once(worker, 1)) return weft__wait(&put_op, queue, (void *)item);
     struct weft__tenant *tenant = worker->tenant;
-    if (!weft__peek(&queue->store.is_word_ring) ||
-        !weft__lease_step_in(&queue->lease.tenant, tenant))
+    if (!weft__peek(&queue->store.is_word_ring) || !weft__lease_step_in(&queue->lease, tenant))
         return put_begun(queue, item);
     bool routine = is_routine(queue, &queue->putters, &queue->getters) && !is_closed(queue) &&
                    has_room(queue) && weft__store_count(&queue->store) < queue->store.room;
@@ -321,7 +320,7 @@ int weft_queue_get(weft_queue *queue, void *item) {
     /* Enlisting looks again under the lock, so an empty queue is not worth locking twice. */
     if (!has_items(queue)) return weft__wait_parked(&get_op, queue, item);
     struct weft__tenant *tenant = worker->tenant;
-    if (!weft__lease_step_in(&queue->lease.tenant, tenant)) return get_begun(queue, item);
+    if (!weft__lease_step_in(&queue->lease, tenant)) return get_begun(queue, item);
     bool routine = is_routine(queue, &queue->getters, &queue->putters) && has_items(queue);
     if (routine) {
         queue->handovers = 0;

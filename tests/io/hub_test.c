@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "io/hub.h"
+#include "stream/stream.h"
 #include "support/streams.h"
 
 enum { PAIRS = 64 };
@@ -176,6 +176,35 @@ Test(hub, a_set_and_a_ring_may_each_watch_one_direction) {
     CHECK_OK(weft_runtime_start(&runtimes[1], &(weft_config){.workers = 1, .io = WEFT_IO_THREAD}));
     run_on(1, mix_backends, runtimes);
     for (int i = 0; i < 2; i++) weft_runtime_free(runtimes[i]);
+}
+
+static int leave_a_watch(void *stream) {
+    hear_nothing(stream);
+    return 0;
+}
+
+static int write_in_no_time(void *arg) {
+    struct link *link = arg;
+    size_t size = fill_up(link->near);
+    weft_task *writer = weft_spawn(await_room, link->near);
+    settle();
+    CHECK(link->near->source.hubs[WEFT__OUT]->runtime == weft_runtime_current());
+    int64_t start = weft_now();
+    WEFT_TIMEOUT(WEFT_SECONDS(1));
+    hear_zeros(link->far, size);
+    CHECK_EQ(weft_join(writer), 1);
+    CHECK_EQ(weft_now(), start);
+    return 0;
+}
+
+Test(hub, a_virtual_clock_sees_a_socket_that_another_runtime_has_read) {
+    weft_runtime *other;
+    struct link link = link_open(LINK_UNIX);
+    CHECK_OK(weft_runtime_start(&other, &(weft_config){.workers = 1}));
+    CHECK_OK(weft_join(weft_runtime_spawn(other, leave_a_watch, link.near)));
+    run_virtual(write_in_no_time, &link);
+    weft_runtime_free(other);
+    link_close(link);
 }
 
 static int count_completions(void *unused) {

@@ -9,8 +9,9 @@
 
 static int poll_for_input(void *fd) {
     struct pollfd entry = {*(int *)fd, POLLIN};
-    CHECK_EQ(weft_poll(&entry, 1), 1);
-    return entry.revents;
+    int count = weft_poll(&entry, 1);
+    CHECK(count == 1 || count < 0);
+    return count < 0 ? count : entry.revents;
 }
 
 TASK_TEST(poll, wakes_every_task_that_polls_a_descriptor) {
@@ -25,6 +26,29 @@ TASK_TEST(poll, wakes_every_task_that_polls_a_descriptor) {
     CHECK_EQ(poll_for_input(fds), POLLIN | POLLHUP);
     close(fds[0]);
     CHECK_EQ(poll_for_input(fds), POLLNVAL);
+}
+
+static bool has_ring(void) {
+    weft_metrics metrics;
+    weft_metrics_get(weft_runtime_current(), &metrics);
+    return metrics.backend == WEFT_BACKEND_URING;
+}
+
+/* Linux lets at most 500 nested sets hold one descriptor. */
+VIRTUAL_TEST(poll, a_ring_takes_over_where_a_set_has_too_many_on_one_descriptor) {
+    enum { POLLERS = 600 };
+    int fds[2];
+    CHECK_OK(pipe(fds));
+    weft_task *tasks[POLLERS];
+    for (int i = 0; i < POLLERS; i++) tasks[i] = weft_spawn(poll_for_input, fds);
+    settle();
+    CHECK_EQ(write(fds[1], "x", 1), 1);
+    for (int i = 0; i < POLLERS; i++) {
+        int result = weft_join(tasks[i]);
+        CHECK(result == POLLIN || (result == -EINVAL && i >= 500 && !has_ring()));
+    }
+    close(fds[0]);
+    close(fds[1]);
 }
 
 static int write_later(void *fd) {

@@ -134,9 +134,10 @@ static int read_as_tenant(void *arg) {
     struct scene *scene = arg;
     weft_stream *stream = scene->stream;
     EXPECT(weft__bytes_add(&stream->in, "abc", 3));
-    stream->streak = WEFT__STREAK_FOR_LEASE - 1;
+    stream->source.lease.last_id = weft__this_worker()->tenant->id;
+    stream->source.lease.streak = WEFT__STREAK_FOR_LEASE - 1;
     EXPECT_EQ(weft_read_exact(stream, scene->text, 1), 1);
-    EXPECT(weft__peek(&stream->tenant) == weft__this_worker()->tenant);
+    EXPECT(weft__peek(&stream->source.lease.tenant) == weft__this_worker()->tenant);
     stream->server = scene; /* so that the record outlasts a close */
     take_fast_paths(NULL);
     meet(scene->variant & 1);

@@ -1,8 +1,10 @@
 /* Calls that a stream's buffers can answer, made often enough for a worker to lease the stream. */
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdio.h>
 
 #include "stream/stream.h"
+#include "support/seccomp.h"
 #include "support/streams.h"
 
 enum { TASKS = 3, RECORDS = 20000, RECORD_SIZE = 8 };
@@ -60,6 +62,39 @@ DUPLEX_TEST(lease, tasks_that_share_a_stream_get_each_record_once_and_in_order) 
     free(shared);
 }
 
+struct standoff {
+    weft_stream *stream;
+    atomic_bool is_leased;
+};
+
+static int write_into_a_visit(void *arg) {
+    struct standoff *standoff = arg;
+    struct weft__worker *worker = weft__this_worker();
+    for (int i = 0; i < 300; i++) CHECK_EQ(weft_write_buffered(standoff->stream, "x", 1), 1);
+    take_bias();
+    standoff->is_leased = true;
+    while (worker->tenant->lock.mode == WEFT__BIASED) continue;
+    for (;;) {
+        worker->budget = WEFT__BUDGET; /* a tick would answer the visitor too */
+        ssize_t result = weft_write(standoff->stream, "", 0);
+        if (result) return (int)result;
+    }
+}
+
+Test(lease, a_tenant_answers_a_visitor_that_cannot_fence_it) {
+    weft_runtime *runtime;
+    CHECK_OK(weft_runtime_start(&runtime, &(weft_config){.workers = 1}));
+    refuse(SYS_membarrier, EPERM);
+    struct link link = link_open(LINK_UNIX);
+    struct standoff standoff = {link.near};
+    weft_task *tenant = weft_runtime_spawn(runtime, write_into_a_visit, &standoff);
+    while (!standoff.is_leased) sched_yield();
+    weft_abort(link.near);
+    CHECK_EQ(weft_join(tenant), -ECONNABORTED);
+    weft_runtime_free(runtime);
+    link_close(link);
+}
+
 static int refuse_as_tenant(void *unused) {
     (void)unused;
     struct link link = link_open(LINK_UNIX);
@@ -67,7 +102,7 @@ static int refuse_as_tenant(void *unused) {
     for (int i = 0; i < 300; i++) CHECK_EQ(weft_write_buffered(link.near, "line\n", 5), 5);
     CHECK_OK(weft_flush(link.near));
     for (int i = 0; i < 250; i++) CHECK_EQ(weft_read_line(link.far, text, sizeof text), 5);
-    CHECK(link.near->tenant && link.far->tenant);
+    CHECK(link.near->source.lease.tenant && link.far->source.lease.tenant);
     take_bias();
     CHECK_EQ(weft_read_until(link.far, text, sizeof text, "", 0), -EINVAL);
     CHECK_EQ(weft_read_line(link.far, text, 5), -EMSGSIZE);
