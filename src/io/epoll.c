@@ -12,7 +12,7 @@
 #include "base/system.h"
 #include "io/hub.h"
 
-enum { FETCHED = 128 };
+enum { FETCHED = 128, MOST_STRAYS = 4 };
 
 struct epoll {
     struct weft__hub hub;
@@ -94,6 +94,7 @@ static int join(struct weft__hub *hub, struct weft__source *source,
     if (index < 0) return index;
     source->slots[direction] = (uint32_t)index;
     source->hubs[direction] = hub;
+    source->strays = 0;
     int error = change(hub, source, EPOLL_CTL_ADD);
     if (error) give_slot(hub, source);
     return error;
@@ -108,19 +109,26 @@ static int add_direction(struct weft__hub *home, struct weft__source *source,
     return error;
 }
 
-/* A reader brings its watch along, unless a writer shares it. A runtime's virtual clock must see
- * all that its tasks wait for, so nothing that is not in use stays with another runtime. */
-static bool moves(struct weft__hub *from, struct weft__hub *to, const struct weft__source *source,
+/* A move takes two system calls, and a stolen task comes back to the set's worker with its next
+ * event. So a reader takes its watch along only if it keeps straying, or has left that worker idle,
+ * and never from a writer. Nothing stays with another runtime: a virtual clock must see it. */
+static bool moves(struct weft__hub *from, struct weft__hub *to, struct weft__source *source,
                   enum weft__direction direction) {
     if (from == to || source->waiters[WEFT__IN] || source->waiters[WEFT__OUT]) return false;
-    return from->runtime != to->runtime || (direction == WEFT__IN && !source->hubs[WEFT__OUT]);
+    if (from->runtime != to->runtime) return true;
+    if (direction == WEFT__OUT || source->hubs[WEFT__OUT]) return false;
+    return ++source->strays >= MOST_STRAYS || !from->owner ||
+           weft__peek(&from->owner->duty) != WEFT__AWAKE;
 }
 
 static int epoll_watch(struct weft__hub *hub, struct weft__source *source,
                        enum weft__interest interest) {
     enum weft__direction direction = interest == WEFT__WATCH_OUT ? WEFT__OUT : WEFT__IN;
     enum weft__direction other = interest == WEFT__WATCH_OUT ? WEFT__IN : WEFT__OUT;
-    if (WEFT__LIKELY(source->hubs[direction] == hub)) return 0;
+    if (WEFT__LIKELY(source->hubs[direction] == hub)) {
+        source->strays = 0;
+        return 0;
+    }
     struct weft__hub *home = home_of(source);
     if (source->hubs[direction] && source->hubs[direction] != home) return 0;
     if (!home) return join(hub, source, direction);

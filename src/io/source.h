@@ -26,6 +26,7 @@ struct weft__source {
     _Atomic uint32_t users; /* the owner, waits under way, and watches */
     uint32_t epoch;         /* counts the times that waiters were told to try again */
     uint32_t slots[2];
+    uint32_t strays;           /* waits in a row on other workers than the one whose set it is in */
     struct weft__hub *hubs[2]; /* who watches each direction, or NULL */
     struct weft__link *waiters[2];
     struct weft__latch *closer; /* set once it is being closed */

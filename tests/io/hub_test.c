@@ -178,6 +178,36 @@ Test(hub, a_set_and_a_ring_may_each_watch_one_direction) {
     for (int i = 0; i < 2; i++) weft_runtime_free(runtimes[i]);
 }
 
+static int stray(void *unused) {
+    (void)unused;
+    weft_runtime *runtime = weft_runtime_current();
+    struct link link = link_open(LINK_UNIX);
+    struct weft__source *source = &link.near->source;
+    struct weft__worker busy = {.duty = WEFT__AWAKE};
+    struct weft__hub *home, *away;
+    CHECK_OK(weft__hub_open(&home, &weft__epoll_backend, runtime, &busy));
+    CHECK_OK(weft__hub_open(&away, &weft__epoll_backend, runtime, &busy));
+    weft__source_lock(source);
+    for (const char *waits = "haaahaaa"; *waits; waits++) {
+        CHECK_OK(weft__source_watch(source, *waits == 'h' ? home : away, WEFT__WATCH_IN));
+        CHECK(source->hubs[WEFT__IN] == home);
+    }
+    CHECK_OK(weft__source_watch(source, away, WEFT__WATCH_IN));
+    CHECK(source->hubs[WEFT__IN] == away);
+    busy.duty = WEFT__ASLEEP_IN_POLLER;
+    CHECK_OK(weft__source_watch(source, home, WEFT__WATCH_IN));
+    CHECK(source->hubs[WEFT__IN] == home);
+    weft__spin_unlock(&source->lock);
+    link_close(link);
+    weft__hub_close(home);
+    weft__hub_close(away);
+    return 0;
+}
+
+Test(hub, a_watch_follows_a_reader_that_keeps_straying_or_has_left_its_worker_idle) {
+    run_on(1, stray, NULL);
+}
+
 static int leave_a_watch(void *stream) {
     hear_nothing(stream);
     return 0;
