@@ -49,6 +49,7 @@ static void drop_empty_broods(struct weft__deque *deque) {
     while (deque->brood_count && !deque->broods[deque->oldest].children.count) {
         deque->oldest = (deque->oldest + 1) % WEFT__BROODS;
         deque->brood_count--;
+        deque->crowd_waits = false;
     }
 }
 

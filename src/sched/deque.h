@@ -39,7 +39,7 @@ struct weft__deque {
     weft_task **ring;
     size_t head, tail, mask;
     unsigned streak, owed;
-    bool crowd_waits;             /* see crowd.h; only the owner changes it */
+    bool crowd_waits;             /* the oldest brood does: see crowd.h */
     unsigned oldest, brood_count; /* the oldest and the newest brood are never empty */
     struct weft__brood broods[WEFT__BROODS];
     weft_task *small_ring[WEFT__SMALL_RING];
@@ -102,6 +102,7 @@ WEFT__INLINE void weft__deque_push_child(struct weft__deque *deque, weft_task *p
     struct weft__brood *brood = weft__deque_brood_of(deque, parent);
     if (!brood) {
         bool own = deque->brood_count < WEFT__BROODS;
+        if (!deque->brood_count) deque->crowd_waits = false;
         deque->brood_count += own;
         parent->brood = (uint8_t)weft__deque_newest(deque);
         brood = &deque->broods[parent->brood];

@@ -31,6 +31,7 @@ static bool steal_from(struct weft__worker *thief, struct weft__worker *victim) 
     bool had_crowd = weft__deque_holds_back(&victim->deque);
     size_t head = victim->deque.head;
     size_t count = weft__deque_steal(&victim->deque, weft__peek(&victim->stuck), loot);
+    int64_t patience = victim->crowd.patience;
     bool from_crowd = had_crowd && victim->deque.head == head;
     weft__biased_depart(&victim->deque.lock);
 
@@ -46,7 +47,9 @@ static bool steal_from(struct weft__worker *thief, struct weft__worker *victim) 
 
     struct weft__tasks unqueued = {0};
     weft__biased_enter(&thief->deque.lock);
+    bool had_brood = thief->deque.brood_count;
     deposit(thief, loot, kept, from_crowd, &unqueued);
+    if (from_crowd && !had_brood) weft__crowd_take_over(thief, patience);
     weft__biased_exit(&thief->deque.lock);
     if (unqueued.count) weft__idle_inject(thief->runtime, &unqueued);
 

@@ -109,6 +109,33 @@ Test(crowd, a_thief_takes_a_backlog_first) {
     CHECK(loot[0] == &talker);
 }
 
+Test(crowd, waits_down_to_its_last_child_and_no_later_family_does) {
+    static weft_task child;
+    spawn_crowd(300);
+    start_children(1);
+    CHECK(tick(0, true, true) == &talker);
+    start_children(298);
+    CHECK(tick(0, true, true) == &talker);
+    start_children(1);
+    weft__deque_push_child(&worker.deque, &parent, &child);
+    CHECK(tick(0, true, true) == &child);
+}
+
+Test(crowd, what_is_stolen_from_it_waits_too) {
+    static struct weft__poller poller;
+    static struct weft__worker thief = {.runtime = &runtime, .poller = &poller};
+    static struct weft__worker *workers[] = {&worker, &thief};
+    spawn_crowd(CHILDREN);
+    start_children(1);
+    CHECK(tick(0, true, true) == &talker);
+    weft__deque_init(&thief.deque);
+    runtime.workers = workers;
+    runtime.slot_count = 2;
+    weft__relieve_backlog(&thief);
+    CHECK(weft__deque_holds_back(&thief.deque));
+    CHECK_EQ(thief.crowd.patience, worker.crowd.patience);
+}
+
 Test(crowd, what_waits_behind_a_stuck_worker_does_not_join_it) {
     static struct weft__worker stuck = {.stuck = true};
     static struct weft__worker *workers[] = {&worker, &stuck};
