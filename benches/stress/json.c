@@ -42,7 +42,8 @@ void print_json(const struct report *report) {
     printf("  \"version\": \"%s\",\n", weft_version_string());
     printf("  \"tasks\": %zu,\n", report->tasks);
     printf("  \"workers\": %u,\n", metrics->workers);
-    printf("  \"backend\": \"%s\",\n", backend_name(metrics));
+    printf("  \"backend\": \"%s\",\n", backend_name(metrics->backend));
+    printf("  \"socket_backend\": \"%s\",\n", backend_name(metrics->socket_backend));
     printf("  \"io\": \"%s\",\n  ", metrics->io == WEFT_IO_THREAD ? "thread" : "auto");
     print_string("kernel", report->host.release);
     printf(",\n  \"seconds\": %.6f,\n", (double)report->duration / 1e9);

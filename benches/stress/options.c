@@ -24,7 +24,8 @@ static _Noreturn void help(void) {
            "  --tasks N      tasks in each phase (default: %d)\n"
            "  --workers N    worker threads (default: one for each usable core)\n"
            "  --phase NAME   run only this phase; repeat it, or list names with commas\n"
-           "  --io MODE      auto: workers serve their own sockets (default)\n"
+           "  --io MODE      auto: workers serve their own sockets, with epoll (default)\n"
+           "                 uring: each with a ring of its own\n"
            "                 thread: the I/O thread serves them all\n"
            "                 epoll: epoll in place of io_uring\n"
            "  --json         print one JSON object in place of the tables\n"
@@ -83,11 +84,12 @@ static void choose_phases(struct options *options, char *list) {
 
 static void choose_io(weft_config *config, const char *mode) {
     bool thread = strcasecmp(mode, "thread") == 0, epoll = strcasecmp(mode, "epoll") == 0;
-    if (!thread && !epoll && strcasecmp(mode, "auto") != 0) {
-        refuse("--io takes auto, thread or epoll, not '%.64s'", mode);
+    bool uring = strcasecmp(mode, "uring") == 0;
+    if (!thread && !epoll && !uring && strcasecmp(mode, "auto") != 0) {
+        refuse("--io takes auto, uring, thread or epoll, not '%.64s'", mode);
     }
     config->io = thread ? WEFT_IO_THREAD : WEFT_IO_AUTO;
-    config->backend = epoll ? WEFT_BACKEND_EPOLL : WEFT_BACKEND_AUTO;
+    config->backend = epoll ? WEFT_BACKEND_EPOLL : uring ? WEFT_BACKEND_URING : WEFT_BACKEND_AUTO;
 }
 
 struct options parse_options(int argc, char **argv) {

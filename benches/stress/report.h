@@ -17,8 +17,8 @@ struct report {
     size_t peak_memory;
 };
 
-static inline const char *backend_name(const weft_metrics *metrics) {
-    return metrics->backend == WEFT_BACKEND_URING ? "io_uring" : "epoll";
+static inline const char *backend_name(weft_backend backend) {
+    return backend == WEFT_BACKEND_URING ? "io_uring" : "epoll";
 }
 
 static inline double operations_per_second(const struct run *run) {

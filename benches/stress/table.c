@@ -66,7 +66,8 @@ void print_heading(const struct report *report) {
     printf("%sweft %s: %s task%s on %u worker%s%s\n", BOLD, weft_version_string(),
            with_commas(report->tasks).chars, plural(report->tasks), metrics->workers,
            plural(metrics->workers), PLAIN);
-    printf("backend %s%s, kernel %s on %s\n\n", backend_name(metrics),
+    printf("backend %s, sockets on %s%s, kernel %s on %s\n\n", backend_name(metrics->backend),
+           backend_name(metrics->socket_backend),
            metrics->io == WEFT_IO_THREAD ? " through the I/O thread" : "", report->host.release,
            report->host.machine);
     printf("%s%-6s %-5s %9s %8s  %-20s %8s %8s %8s  %s%s\n", DIM, "phase", "check", "alive", "time",

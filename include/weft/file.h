@@ -1,8 +1,8 @@
 /** @file
  * Files, without blocking a worker.
  *
- * Cancellation and the deadline withdraw a request if the kernel has not begun it or can break it
- * off. Otherwise the call waits for its outcome, and the next wait reports the cancellation. So a
+ * Cancellation and the deadline withdraw a request if it has not begun, or if it is on a ring that
+ * can break it off. Otherwise the call waits for its outcome, and the next wait reports them. So a
  * call that gives `-ECANCELED` or `-ETIMEDOUT` has changed no file. Each call that waits may also
  * give the error of the system call that it is named after. */
 #ifndef WEFT_FILE_H

@@ -43,12 +43,13 @@ typedef struct weft_pool_metrics {
 
 /** A runtime's figures. */
 typedef struct weft_metrics {
-    weft_backend backend; /**< The one in use; never ::WEFT_BACKEND_AUTO. */
+    weft_backend backend; /**< The I/O thread's; never ::WEFT_BACKEND_AUTO. */
     weft_io_mode io;      /**< The mode in use. */
     unsigned workers;     /**< Not counting spares. */
     unsigned spares;      /**< Threads that stand in for blocked workers now. */
     /** The workers, then the most spares that there have been: see weft_metrics_get_worker(). */
     unsigned slots;
+    weft_backend socket_backend; /**< The one that watches sockets and pipes. */
 
     uint64_t tasks_alive;      /**< Spawned and not ended. */
     uint64_t tasks_spawned;    /**< Since the start, by tasks and by other threads. */

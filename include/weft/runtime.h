@@ -9,9 +9,11 @@ WEFT_BEGIN_
 
 /** The kernel interface that serves I/O. */
 typedef enum {
-    WEFT_BACKEND_AUTO,  /**< io_uring, or epoll where that is refused. */
-    WEFT_BACKEND_URING, /**< io_uring, or an error at start. */
-    WEFT_BACKEND_EPOLL  /**< epoll. */
+    /** The quicker for each job: epoll for the workers' sockets, and io_uring for the I/O thread,
+     * or epoll there too where that is refused. */
+    WEFT_BACKEND_AUTO,
+    WEFT_BACKEND_URING, /**< io_uring for sockets and files alike, or an error at start. */
+    WEFT_BACKEND_EPOLL  /**< epoll alone. */
 } weft_backend;
 
 /** Which threads submit and complete I/O. */

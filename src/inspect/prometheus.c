@@ -112,13 +112,16 @@ static void put_io(FILE *out, const weft_metrics *all) {
             all->io_completed - all->io_completed_by_io_thread, all->io_completed_by_io_thread);
 }
 
+static const char *name_of(weft_backend backend) {
+    return backend == WEFT_BACKEND_URING ? "uring" : "epoll";
+}
+
 static int put_metrics(FILE *out, void *runtime) {
     weft_metrics all;
     weft_metrics_get(runtime, &all);
     put_header(out, "info", "How the runtime serves I/O.");
-    fprintf(out, "weft_info{backend=\"%s\",io=\"%s\"} 1\n",
-            all.backend == WEFT_BACKEND_URING ? "uring" : "epoll",
-            all.io == WEFT_IO_THREAD ? "thread" : "auto");
+    fprintf(out, "weft_info{backend=\"%s\",io=\"%s\",sockets=\"%s\"} 1\n", name_of(all.backend),
+            all.io == WEFT_IO_THREAD ? "thread" : "auto", name_of(all.socket_backend));
     put_single(out, "workers", "Workers, not counting spares.", all.workers);
     put_single(out, "spares", "Threads that stand in for blocked workers.", all.spares);
     put_single(out, "tasks_alive", "Tasks that are spawned and have not ended.", all.tasks_alive);

@@ -25,7 +25,7 @@ file(READ main.c text)
 string(REGEX MATCHALL "{\"[a-z_]+\", (use|do)_" programs "${text}")
 list(TRANSFORM programs REPLACE "{\"([a-z_]+)\".*" "\\1")
 foreach(program IN LISTS programs)
-  foreach(backend uring epoll)
+  foreach(backend auto uring)
     weft_add_test(faults_${program}_${backend} ONCE LABELS faults
       COMMAND fault_sweep ${backend} ${program})
   endforeach()

@@ -1,7 +1,7 @@
 /* The fault sweep. For each program and each kind of fault, it fails the first call that can have
  * that fault, then in a new process the second, and so on until a run makes no such call.
  *
- * Usage: fault_sweep uring|epoll [PROGRAM [FAULT [N]]]
+ * Usage: fault_sweep auto|uring|epoll [PROGRAM [FAULT [N]]]
  *
  * Threads make their calls in no fixed order, so a failure may need a few tries to repeat. */
 #include <ftw.h>

@@ -125,6 +125,32 @@ Test(hub, by_default_not_even_the_first_stall_holds_up_a_socket) {
     run_on(2, play, block_deeply);
 }
 
+static int check_backends(void *sockets_on_rings) {
+    weft_metrics metrics;
+    weft_metrics_get(weft_runtime_current(), &metrics);
+    bool has_ring = metrics.backend == WEFT_BACKEND_URING;
+    bool on_rings = has_ring && sockets_on_rings;
+    CHECK_EQ(metrics.socket_backend, on_rings ? WEFT_BACKEND_URING : WEFT_BACKEND_EPOLL);
+    CHECK(weft__hub_for_watches()->backend ==
+          (on_rings ? &weft__uring_backend : &weft__epoll_backend));
+    CHECK_OK(weft_stat(".", &(struct stat){0}));
+    weft_metrics_get(weft_runtime_current(), &metrics);
+    CHECK_EQ(metrics.files.completed, !on_rings);
+    return has_ring;
+}
+
+Test(hub, sockets_and_file_calls_go_to_a_ring_when_the_settings_ask_for_one) {
+    unsetenv("WEFT_BACKEND");
+    unsetenv("WEFT_IO");
+    bool has_ring = weft_run(check_backends, NULL);
+    CHECK_EQ(weft_run_with(&(weft_config){.io = WEFT_IO_THREAD}, check_backends, &has_ring),
+             has_ring);
+    if (has_ring)
+        CHECK_EQ(
+            weft_run_with(&(weft_config){.backend = WEFT_BACKEND_URING}, check_backends, &has_ring),
+            1);
+}
+
 static int await_room(void *stream) {
     return (int)weft_write(stream, "x", 1);
 }
