@@ -180,7 +180,8 @@ static void run_job(struct lane *lane, struct thread *thread) {
     lane->counts.completed++;
     lane->coming++; /* before the wake, so that the task's next call makes no new thread */
     /* On one core, spinning would only keep the task from making that call. */
-    bool lingers = !was_long && !lane->lingering && !lane->queue && weft__peek(&lane->pool->cores) > 1;
+    bool lingers =
+        !was_long && !lane->lingering && !lane->queue && weft__peek(&lane->pool->cores) > 1;
     if (lingers) {
         lane->lingering = true;
         weft__poke(&lane->has_news, false);

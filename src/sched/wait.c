@@ -83,7 +83,7 @@ WEFT__INLINE int run_wait(struct weft__worker *worker, struct weft__op *ops, int
                               .ops = ops,
                               .count = count,
                               .clockless = known != NOTHING,
-.opens_late = known == CLOCKLESS,
+                              .opens_late = known == CLOCKLESS,
                               .deadline = task->deadline,
                               .shield = task->shield,
                               .group = task->group,
@@ -150,7 +150,8 @@ static int wait_for_any(weft_op ops[], size_t count, const char *call, bool cloc
     if (error) return error;
     weft_task *task = weft__caller();
     task->arms = (uint16_t)WEFT__MIN(count, UINT16_MAX);
-    int outcome = run_wait(weft__this_worker(), (struct weft__op *)ops, (int)count, call, clockless ? CLOCKLESS : NOTHING);
+    int outcome = run_wait(weft__this_worker(), (struct weft__op *)ops, (int)count, call,
+                           clockless ? CLOCKLESS : NOTHING);
     task->arms = 0;
     return outcome;
 }

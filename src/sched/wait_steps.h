@@ -30,9 +30,9 @@ struct weft__wait {
     weft_task *task;
     struct weft__op *ops; /* as far apart as in an array of weft_op */
     int count;
-    bool clockless; /* known to have no op that waits for the clock, which saves looking */
+    bool clockless;  /* known to have no op that waits for the clock, which saves looking */
     bool opens_late; /* and so readies each op only as its first attempt comes to it */
-    int sleeper;    /* the op that waits for the earliest time, or -1 */
+    int sleeper;     /* the op that waits for the earliest time, or -1 */
     int64_t deadline;
     uint16_t shield;
     struct weft__group *group;
