@@ -18,6 +18,15 @@ file(GLOB files RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS
 list(TRANSFORM files REPLACE "/.*" "" OUTPUT_VARIABLE suites)
 list(REMOVE_DUPLICATES suites)
 
+# With LTO each program compiles the library again, so these share one.
+if(CMAKE_C_FLAGS MATCHES "-flto")
+  set(joined io net os runtime sched stream sync waits)
+  list(REMOVE_ITEM suites ${joined})
+  list(TRANSFORM joined APPEND /*.c)
+  file(GLOB sources CONFIGURE_DEPENDS ${joined})
+  weft_add_suite(joined SOURCES ${sources})
+endif()
+
 foreach(suite IN LISTS suites)
   if(suite STREQUAL "tls" AND NOT TARGET weft::tls)
     continue()
