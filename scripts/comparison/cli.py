@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from itertools import groupby
 
 from . import chart, programs
 from .catalog import ROWS, Row
@@ -81,12 +82,14 @@ def choose(patterns: Sequence[str], without: Sequence[str]) -> list[Row]:
     ]
 
 
-def run_row(row: Row, rounds: int, results: Results, progress: Callable[[str], None]) -> None:
-    """Each round runs every contender once, starting one further on, so that drift hits all."""
-    names = list(row.contenders)
-    for turn in range(rounds * len(names)):
-        number, place = divmod(turn, len(names))
-        who = names[(number + place) % len(names)]
+def run_cases(rows: Sequence[Row], rounds: int, results: Results,
+              progress: Callable[[str], None]) -> None:
+    """Each round runs every contender of every case once, starting one further on, so that drift
+    hits all. The cases of a row are compared too, as 2 workers are with 1."""
+    entries = [(row, who) for row in rows for who in row.contenders]
+    for turn in range(rounds * len(entries)):
+        number, place = divmod(turn, len(entries))
+        row, who = entries[(number + place) % len(entries)]
         if results.failed(row.key, who):
             continue
         progress(f"{row.key}, round {number + 1} of {rounds}: {who}")
@@ -104,13 +107,16 @@ def show_progress(line: str) -> None:
 def run(rows: list[Row], options: argparse.Namespace, results: Results) -> None:
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    for row in rows:
+    for _, group in groupby(rows, lambda row: (row.section, row.name)):
+        cases = list(group)
         if not options.append:
-            results.forget(row.key)
-        run_row(row, row.rounds(options.rounds), results, show_progress)
+            for row in cases:
+                results.forget(row.key)
+        run_cases(cases, cases[0].rounds(options.rounds), results, show_progress)
         show_progress("")
-        for who, reason in results.failures.get(row.key, {}).items():
-            say(f"{row.key} failed on {who}: {reason}")
+        for row in cases:
+            for who, reason in results.failures.get(row.key, {}).items():
+                say(f"{row.key} failed on {who}: {reason}")
         results.save(RESULTS)
 
 

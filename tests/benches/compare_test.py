@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 from comparison import chart
 from comparison.catalog import ROWS, Contender, Row
-from comparison.cli import choose, run_row
+from comparison.cli import choose, run_cases
 from comparison.measure import Failed, parse
 from comparison.programs import ROOT
 from comparison.results import Results, Sample
@@ -63,10 +63,18 @@ class Running(unittest.TestCase):
 
         row = Row("s", "r", "1", {who: Contender((), partial(measure, who)) for who in "abc"})
         results = Results()
-        run_row(row, 3, results, lambda line: None)
+        run_cases([row], 3, results, lambda line: None)
         self.assertEqual("".join(order), "abcbcaab")
         self.assertEqual([results.median("r/1", who) for who in "abc"], [6, 4, None])
         self.assertEqual(results.failures, {"r/1": {"c": "wrong result"}})
+
+    def test_the_cases_of_a_row_are_interleaved_too(self) -> None:
+        lines: list[str] = []
+        cases = [Row("sync", "mutex", case, {"weft": Contender((), lambda: {"ns/op": 1.0})})
+                 for case in "12"]
+        run_cases(cases, 2, Results(), lines.append)
+        self.assertEqual([line.partition(",")[0] for line in lines],
+                         ["mutex/1", "mutex/2", "mutex/2", "mutex/1"])
 
     def test_parse(self) -> None:
         self.assertEqual(parse("echo 5.5 ns 7 starved\n"), {"ns": 5.5, "starved": 7})
