@@ -35,6 +35,9 @@ function(weft_add_test name)
     set(variants epoll) # qemu-user has no io_uring.
   elseif(NOT arg_ONCE AND (arg_IO OR WEFT_TEST_EVERY_VARIANT))
     list(APPEND variants ${WEFT_TEST_VARIANTS})
+    if(NOT arg_IO)
+      list(REMOVE_ITEM variants uring) # It changes nothing but I/O.
+    endif()
   endif()
   foreach(variant IN LISTS variants)
     string(REGEX REPLACE "\\.default$" "" test ${name}.${variant})

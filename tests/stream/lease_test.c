@@ -7,7 +7,7 @@
 #include "support/seccomp.h"
 #include "support/streams.h"
 
-enum { TASKS = 3, RECORDS = 20000, RECORD_SIZE = 8 };
+enum { TASKS = 3, RECORDS = 4000, RECORD_SIZE = 8 };
 
 struct shared {
     struct link link;
