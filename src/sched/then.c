@@ -22,8 +22,8 @@ static bool points_into_stack(const weft_task *task, const struct weft__op *op) 
            (!(op->type && op->type->due) && is_in_stack(task, op->data));
 }
 
-static int leave_note(const char *call, const struct weft__op *op, weft_step *next, void *arg) {
-    struct weft__worker *worker = weft__task_worker(call);
+static int leave_note(struct weft__worker *worker, const char *call, const struct weft__op *op,
+                      weft_step *next, void *arg) {
     weft_task *task = weft__peek(&worker->current);
     weft__check_may_park(worker, call);
     if (!next) weft__misuse(call, "the next step is NULL");
@@ -42,20 +42,21 @@ static int leave_note(const char *call, const struct weft__op *op, weft_step *ne
 }
 
 int weft_then(weft_op op, weft_step *next, void *arg) {
-    weft__task_worker(__func__);
+    struct weft__worker *worker = weft__task_worker(__func__);
     weft__hold_ops(&op, 1, __func__);
-    return leave_note(__func__, (struct weft__op *)&op, next, arg);
+    return leave_note(worker, __func__, (struct weft__op *)&op, next, arg);
 }
 
 int weft_then_select(weft_op ops[], size_t count, weft_step *next, void *arg) {
     if (count > INT_MAX) count = 0;
-    weft_task *task = weft__peek(&weft__task_worker(__func__)->current);
+    struct weft__worker *worker = weft__task_worker(__func__);
+    weft_task *task = weft__peek(&worker->current);
     weft__hold_ops(ops, count, __func__);
     for (size_t i = 0; i < count; i++)
         if (points_into_stack(task, (struct weft__op *)&ops[i]))
             weft__misuse(__func__, "an op points into the stack that it gives back");
-    return leave_note(__func__, &(struct weft__op){.object = ops, .number = (int64_t)count}, next,
-                      arg);
+    return leave_note(worker, __func__, &(struct weft__op){.object = ops, .number = (int64_t)count},
+                      next, arg);
 }
 
 static struct weft__wait wait_of(weft_task *task) {
