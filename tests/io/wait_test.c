@@ -138,9 +138,7 @@ TASK_TEST(request, one_that_is_cut_short_took_nothing) {
     CHECK_OK(pipe(fds));
     struct io_uring_sqe sqe = {0};
     io_uring_prep_read(&sqe, fds[0], &byte, 1, 0);
-    weft_metrics metrics;
-    weft_metrics_get(weft_runtime_current(), &metrics);
-    bool has_requests = metrics.backend == WEFT_BACKEND_URING;
+    bool has_requests = has_ring();
     if (!has_requests) CHECK_EQ(weft__io_request(&sqe, "test"), WEFT__NOT_REQUESTED);
     for (int i = 0; has_requests && i < 100; i++) {
         byte = (char)-1;

@@ -32,6 +32,13 @@ static void start_children(int count) {
     while (count--) CHECK(tick(0, false, false) != &talker);
 }
 
+/* A crowd that has begun to wait, after its first child. */
+static void hold_back(size_t size) {
+    spawn_crowd(size);
+    start_children(1);
+    CHECK(tick(0, true, true) == &talker);
+}
+
 /* How many turns in a row the talker gets, when each takes `turn`. */
 static int turns_of_talker(int64_t turn) {
     int turns = 0;
@@ -89,9 +96,7 @@ Test(crowd, children_that_end_at_once_never_wait) {
 
 Test(crowd, another_parents_child_goes_ahead_of_it) {
     static weft_task child;
-    spawn_crowd(CHILDREN);
-    start_children(1);
-    CHECK(tick(0, true, true) == &talker);
+    hold_back(CHILDREN);
     weft__deque_push_child(&worker.deque, &talker, &child);
     CHECK(tick(0, true, true) == &child);
     CHECK(tick(0, true, true) == &talker);
@@ -99,9 +104,7 @@ Test(crowd, another_parents_child_goes_ahead_of_it) {
 
 Test(crowd, a_thief_takes_a_backlog_first) {
     weft_task *loot[WEFT__MOST_STOLEN];
-    spawn_crowd(CHILDREN);
-    start_children(1);
-    CHECK(tick(0, true, true) == &talker);
+    hold_back(CHILDREN);
     CHECK_EQ(weft__deque_steal(&worker.deque, false, loot), WEFT__BACKLOG / 2);
     CHECK(loot[0] == &children[1]);
     for (int i = 0; i <= WEFT__BACKLOG; i++) CHECK(weft__deque_push(&worker.deque, &talker));
@@ -111,9 +114,7 @@ Test(crowd, a_thief_takes_a_backlog_first) {
 
 Test(crowd, waits_down_to_its_last_child_and_no_later_family_does) {
     static weft_task child;
-    spawn_crowd(300);
-    start_children(1);
-    CHECK(tick(0, true, true) == &talker);
+    hold_back(300);
     start_children(298);
     CHECK(tick(0, true, true) == &talker);
     start_children(1);
@@ -125,9 +126,7 @@ Test(crowd, what_is_stolen_from_it_waits_too) {
     static struct weft__poller poller;
     static struct weft__worker thief = {.runtime = &runtime, .poller = &poller};
     static struct weft__worker *workers[] = {&worker, &thief};
-    spawn_crowd(CHILDREN);
-    start_children(1);
-    CHECK(tick(0, true, true) == &talker);
+    hold_back(CHILDREN);
     weft__deque_init(&thief.deque);
     runtime.workers = workers;
     runtime.slot_count = 2;
@@ -140,9 +139,7 @@ Test(crowd, what_waits_behind_a_stuck_worker_does_not_join_it) {
     static struct weft__worker stuck = {.stuck = true};
     static struct weft__worker *workers[] = {&worker, &stuck};
     static weft_task child;
-    spawn_crowd(CHILDREN);
-    start_children(1);
-    CHECK(tick(0, true, true) == &talker);
+    hold_back(CHILDREN);
     weft__deque_init(&stuck.deque);
     weft__deque_push_child(&stuck.deque, &stuck.home, &child);
     runtime.workers = workers;
@@ -153,9 +150,7 @@ Test(crowd, what_waits_behind_a_stuck_worker_does_not_join_it) {
 
 Test(crowd, a_stuck_owners_ready_tasks_are_taken_before_it) {
     weft_task *loot[WEFT__MOST_STOLEN];
-    spawn_crowd(CHILDREN);
-    start_children(1);
-    CHECK(tick(0, true, true) == &talker);
+    hold_back(CHILDREN);
     CHECK(weft__deque_push(&worker.deque, &talker));
     CHECK_EQ(weft__deque_steal(&worker.deque, true, loot), 1);
     CHECK(loot[0] == &talker);
