@@ -49,7 +49,6 @@ static void drop_empty_broods(struct weft__deque *deque) {
     while (deque->brood_count && !deque->broods[deque->oldest].children.count) {
         deque->oldest = (deque->oldest + 1) % WEFT__BROODS;
         deque->brood_count--;
-        deque->crowd_waits = false;
     }
 }
 
@@ -64,13 +63,6 @@ bool weft__deque_release_brood(struct weft__deque *deque, const weft_task *paren
     release(deque, brood);
     drop_empty_broods(deque);
     return !brood->children.count;
-}
-
-bool weft__deque_join_crowd(struct weft__deque *deque, weft_task *task) {
-    if (!weft__deque_holds_back(deque)) return false;
-    weft__tasks_push(&deque->broods[deque->oldest].children, task);
-    weft__tally(&deque->size, 1);
-    return true;
 }
 
 weft_task *weft__deque_pop_oldest(struct weft__deque *deque) {
@@ -95,14 +87,10 @@ weft_task *weft__deque_pop_any(struct weft__deque *deque, uint64_t random) {
     return weft__deque_pop(deque, false);
 }
 
-size_t weft__deque_steal(struct weft__deque *deque, bool is_stuck,
-                         weft_task *loot[WEFT__MOST_STOLEN]) {
+size_t weft__deque_steal(struct weft__deque *deque, weft_task *loot[WEFT__MOST_STOLEN]) {
     size_t count;
-    bool ring_first =
-        deque->crowd_waits && deque->tail - deque->head > (is_stuck ? 0 : WEFT__BACKLOG);
-    if (deque->brood_count && !ring_first) {
-        size_t most = deque->crowd_waits && !is_stuck ? WEFT__BACKLOG / 2 : MOST_FROM_BROOD;
-        count = WEFT__MIN((deque->broods[deque->oldest].children.count + 1) / 2, most);
+    if (deque->brood_count) {
+        count = WEFT__MIN((deque->broods[deque->oldest].children.count + 1) / 2, MOST_FROM_BROOD);
         for (size_t i = 0; i < count; i++) loot[i] = weft__deque_pop_oldest(deque);
         return count;
     }

@@ -24,7 +24,6 @@ enum {
     WEFT__STREAK = 32,
     WEFT__HANDOVER_WEIGHT = 11, /* in a streak: letting the ring run first makes for batches */
     WEFT__MOST_OWED = 256,
-    WEFT__BACKLOG = 16, /* ready tasks that are better taken over than a crowd is let in */
     WEFT__MOST_STOLEN = 256
 };
 
@@ -39,7 +38,6 @@ struct weft__deque {
     weft_task **ring;
     size_t head, tail, mask;
     unsigned streak, owed;
-    bool crowd_waits;             /* the oldest brood does: see crowd.h */
     unsigned oldest, brood_count; /* the oldest and the newest brood are never empty */
     struct weft__brood broods[WEFT__BROODS];
     weft_task *small_ring[WEFT__SMALL_RING];
@@ -55,25 +53,16 @@ void weft__deque_shrink(struct weft__deque *deque);
 
 /* Moves the unstarted children of `parent` into the ring. False if memory ran out first. */
 bool weft__deque_release_brood(struct weft__deque *deque, const weft_task *parent);
-/* Puts an unstarted task behind the crowd that it holds back. False if there is none. */
-bool weft__deque_join_crowd(struct weft__deque *deque, weft_task *task);
 /* The first task of the oldest brood, or NULL. */
 weft_task *weft__deque_pop_oldest(struct weft__deque *deque);
 /* Any one task, chosen by `random`, or NULL. */
 weft_task *weft__deque_pop_any(struct weft__deque *deque, uint64_t random);
-/* Takes up to half of the oldest brood or of the ring. Returns how many. `is_stuck` speaks of the
- * owner. */
-size_t weft__deque_steal(struct weft__deque *deque, bool is_stuck,
-                         weft_task *loot[WEFT__MOST_STOLEN]);
+/* Takes up to half of the oldest brood or of the ring. Returns how many. */
+size_t weft__deque_steal(struct weft__deque *deque, weft_task *loot[WEFT__MOST_STOLEN]);
 
 /* A hint for any thread. */
 WEFT__INLINE size_t weft__deque_size(struct weft__deque *deque) {
     return weft__peek(&deque->size);
-}
-
-/* Another parent's children do not wait behind a crowd. */
-WEFT__INLINE bool weft__deque_holds_back(const struct weft__deque *deque) {
-    return deque->crowd_waits && deque->brood_count == 1;
 }
 
 /* False without memory. */
@@ -102,7 +91,6 @@ WEFT__INLINE void weft__deque_push_child(struct weft__deque *deque, weft_task *p
     struct weft__brood *brood = weft__deque_brood_of(deque, parent);
     if (!brood) {
         bool own = deque->brood_count < WEFT__BROODS;
-        if (!deque->brood_count) deque->crowd_waits = false;
         deque->brood_count += own;
         parent->brood = (uint8_t)weft__deque_newest(deque);
         brood = &deque->broods[parent->brood];

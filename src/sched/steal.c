@@ -13,13 +13,13 @@
 #define LONE_TASK_GRACE WEFT_US(3)
 
 /* With the worker's deque locked. What it has no memory for goes to `unqueued`. */
-static void deposit(struct weft__worker *worker, weft_task *tasks[], size_t count, bool from_crowd,
+static void deposit(struct weft__worker *worker, weft_task *tasks[], size_t count,
                     struct weft__tasks *unqueued) {
     struct weft__deque *deque = &worker->deque;
     for (size_t i = 0; i < count; i++) {
         if (weft__peek(&tasks[i]->place) != WEFT__UNSTARTED) {
             if (!weft__deque_push(deque, tasks[i])) weft__tasks_push(unqueued, tasks[i]);
-        } else if (!from_crowd || !weft__deque_join_crowd(deque, tasks[i])) {
+        } else {
             weft__deque_push_child(deque, &worker->home, tasks[i]);
         }
     }
@@ -28,11 +28,7 @@ static void deposit(struct weft__worker *worker, weft_task *tasks[], size_t coun
 static bool steal_from(struct weft__worker *thief, struct weft__worker *victim) {
     weft_task *loot[WEFT__MOST_STOLEN];
     weft__biased_visit(&victim->deque.lock);
-    bool had_crowd = weft__deque_holds_back(&victim->deque);
-    size_t head = victim->deque.head;
-    size_t count = weft__deque_steal(&victim->deque, weft__peek(&victim->stuck), loot);
-    int64_t patience = victim->crowd.patience;
-    bool from_crowd = had_crowd && victim->deque.head == head;
+    size_t count = weft__deque_steal(&victim->deque, loot);
     weft__biased_depart(&victim->deque.lock);
 
     size_t kept = 0;
@@ -47,9 +43,7 @@ static bool steal_from(struct weft__worker *thief, struct weft__worker *victim) 
 
     struct weft__tasks unqueued = {0};
     weft__biased_enter(&thief->deque.lock);
-    bool had_brood = thief->deque.brood_count;
-    deposit(thief, loot, kept, from_crowd, &unqueued);
-    if (from_crowd && !had_brood) weft__crowd_take_over(thief, patience);
+    deposit(thief, loot, kept, &unqueued);
     weft__biased_exit(&thief->deque.lock);
     if (unqueued.count) weft__idle_inject(thief->runtime, &unqueued);
 
@@ -110,10 +104,14 @@ enum weft__search weft__search(struct weft__worker *thief) {
     return WEFT__FOUND_WORK;
 }
 
-bool weft__hand_down(struct weft__worker *worker, bool (*fit)(struct weft__worker *)) {
+static bool is_at_work(struct weft__worker *other) {
+    return weft__peek(&other->duty) == WEFT__AWAKE && !weft__peek(&other->stuck);
+}
+
+bool weft__retreat(struct weft__worker *worker) {
     struct weft__worker *heir = NULL;
     for (unsigned i = WEFT__MIN(worker->index, worker->runtime->worker_count); !heir && i-- > 0;)
-        if (fit(worker->runtime->workers[i])) heir = worker->runtime->workers[i];
+        if (is_at_work(worker->runtime->workers[i])) heir = worker->runtime->workers[i];
     if (!heir || weft__peek(&worker->pinned_count)) return false;
     weft_task *tasks[WEFT__MOST_STOLEN];
     struct weft__tasks unqueued = {0};
@@ -124,7 +122,7 @@ bool weft__hand_down(struct weft__worker *worker, bool (*fit)(struct weft__worke
             count++;
         weft__biased_exit(&worker->deque.lock);
         weft__biased_visit(&heir->deque.lock);
-        deposit(heir, tasks, count, false, &unqueued);
+        deposit(heir, tasks, count, &unqueued);
         weft__biased_depart(&heir->deque.lock);
     }
     if (unqueued.count) weft__idle_inject(worker->runtime, &unqueued);
@@ -133,22 +131,6 @@ bool weft__hand_down(struct weft__worker *worker, bool (*fit)(struct weft__worke
     return true;
 }
 
-static bool is_at_work(struct weft__worker *other) {
-    return weft__peek(&other->duty) == WEFT__AWAKE && !weft__peek(&other->stuck);
-}
-
-bool weft__retreat(struct weft__worker *worker) {
-    return weft__hand_down(worker, is_at_work);
-}
-
 void weft__relieve_stuck(struct weft__worker *thief) {
     steal(thief, is_stuck);
-}
-
-static bool has_backlog(struct weft__worker *victim) {
-    return weft__deque_size(&victim->deque) > WEFT__BACKLOG;
-}
-
-void weft__relieve_backlog(struct weft__worker *thief) {
-    steal(thief, has_backlog);
 }

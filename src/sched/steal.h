@@ -13,15 +13,11 @@ enum weft__search {
 /* For a worker that has run out of tasks. */
 enum weft__search weft__search(struct weft__worker *thief);
 
-/* Gives the worker's ready tasks to another that is `fit`, if it finds one; the caller then rests.
- * It looks only at those before it, so that two never swap their tasks. */
-bool weft__hand_down(struct weft__worker *worker, bool (*fit)(struct weft__worker *other));
-/* The same, for one that keeps meeting others at a lock: any that is awake will do. */
+/* For one that keeps meeting others at a lock: gives its ready tasks to another that is awake; the
+ * caller then rests. It looks only at those before it, so that two never swap their tasks. */
 bool weft__retreat(struct weft__worker *worker);
 
 /* For a busy one: takes a share of the tasks that wait behind a stuck worker. */
 void weft__relieve_stuck(struct weft__worker *thief);
-/* Steals from a worker that has many ready tasks, if there is one. */
-void weft__relieve_backlog(struct weft__worker *thief);
 
 #endif

@@ -90,10 +90,7 @@ void weft__tick(struct weft__worker *worker) {
     weft__wake_all(&ready);
     struct weft__poller *poller = weft__peek(&worker->poller);
     if (poller) {
-        size_t before = weft__deque_size(&worker->deque);
         poller->calls->poll(poller);
-        if (!runtime->config.virtual_time)
-            weft__crowd_review(worker, weft__deque_size(&worker->deque) > before);
         pace->ended = weft__clock();
     }
     if (weft__peek(&runtime->stuck_count)) weft__relieve_stuck(worker);
@@ -127,7 +124,6 @@ weft_task *weft__tick_pick(struct weft__worker *worker) {
     bool shuffled = worker->runtime->config.shuffle;
     weft_task *task;
     weft__biased_enter(&deque->lock);
-    if (WEFT__UNLIKELY(weft__deque_holds_back(deque))) weft__crowd_hold_back(worker);
     if (shuffled) {
         /* How often an idle worker looks depends on real time, so that must draw no number. */
         task = weft__deque_size(deque) ? weft__deque_pop_any(deque, weft__random(worker)) : NULL;

@@ -11,8 +11,6 @@
 /* A deadline that was seen to pass stays passed, whatever another worker's cached time says. */
 #define EXPIRED INT64_MIN
 
-enum { MANY_ARMS = 16 };
-
 /* What other threads touch while a task with a stack waits. */
 struct WEFT__OVERLAY parked {
     struct weft__op op; /* unless it is a select */
@@ -92,11 +90,6 @@ WEFT__INLINE int run_wait(struct weft__worker *worker, struct weft__op *ops, int
     int outcome = known == TRIED ? WEFT__PENDING : weft__wait_attempt(&wait, worker);
     if (WEFT__LIKELY(worker) && outcome == WEFT__PENDING) {
         weft__check_may_park(worker, call);
-        /* A turn costs less than enlisting so many, and the ready tasks may bring what it needs. */
-        if (known == CLOCKLESS && count >= MANY_ARMS && weft__deque_size(&worker->deque)) {
-            worker = weft__take_turns(worker, task);
-            outcome = weft__wait_attempt(&wait, worker);
-        }
         task->awaits = ops;
     }
     while (outcome == WEFT__PENDING) {

@@ -8,7 +8,6 @@
 #include "base/roots.h"
 #include "base/system.h"
 #include "context/crash.h"
-#include "sched/nap.h"
 #include "sched/run.h"
 #include "sched/scheduler.h"
 #include "sched/steal.h"
@@ -133,10 +132,8 @@ static bool sleep_until_needed(struct weft__worker *worker, bool rest) {
     if (deadline <= worker->pace.ended) return true;
     fall_silent(worker);
     weft__tally(&worker->counts.busy_time, worker->pace.ended - worker->pace.began);
-    int64_t lay_down_at = worker->pace.ended;
     bool stays = weft__idle_sleep(worker, deadline, rest);
     weft__tick_restart(worker);
-    weft__nap_count(worker, lay_down_at);
     return stays;
 }
 
@@ -185,7 +182,7 @@ static void work(struct weft__worker *worker) {
         weft__tick(worker);
         if (WEFT__UNLIKELY(weft__peek(&worker->dismissed)))
             stays = step_aside(worker);
-        else if (is_in_the_way(worker) || weft__nap_merge(worker))
+        else if (is_in_the_way(worker))
             stays = sleep_until_needed(worker, true);
         else
             stays = run_some(worker) || await_work(worker);

@@ -11,7 +11,6 @@
 #include "base/linger.h"
 #include "base/pool.h"
 #include "context/switch.h"
-#include "sched/crowd.h"
 #include "sched/deque.h"
 #include "sched/driver.h"
 
@@ -46,9 +45,7 @@ struct weft__pace {
     size_t probe; /* the place in the ring of the task whose delay is being sampled */
     int64_t probe_began;
     unsigned crowded_ticks; /* in a row, in which it kept meeting other workers at locks */
-    unsigned naps;          /* in a row: see nap.h */
-    uint64_t switches_at_nap;
-    bool had_mail; /* since it last ran dry */
+    bool had_mail;          /* since it last ran dry */
     struct weft__patience patience;
     int64_t trim_at;
     bool trimming, left_large_stack;
@@ -105,7 +102,6 @@ struct WEFT__OWN_LINE weft__worker {
     weft_task home;
     struct weft__stack home_stack;
     struct weft__pace pace;
-    struct weft__crowd crowd;
     uint64_t random;
     _Atomic size_t pinned_count;
     int64_t stole_at;
@@ -123,8 +119,7 @@ struct WEFT__OWN_LINE weft__worker {
     WEFT__OWN_LINE _Atomic uint32_t duty;
     bool searching;
     struct weft__link idle_link;
-    _Atomic int64_t robbed_at;  /* but for this, which thieves write, */
-    _Atomic int64_t napped_at;  /* and this, which it writes while it has that habit */
+    _Atomic int64_t robbed_at;  /* but for this, which thieves write */
     struct weft__tasks mailbox; /* its pinned tasks, woken elsewhere */
     _Atomic bool has_mail;
 
