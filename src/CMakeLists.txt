@@ -60,7 +60,7 @@ else()
 endif()
 
 set(patterns *.c context/*_${WEFT_PROCESSOR}.S)
-foreach(layer base context sched sync io stream net os inspect)
+foreach(layer base context time sched wait task blocking sync io stream net os inspect)
   list(APPEND patterns ${layer}/*.c)
 endforeach()
 file(GLOB sources CONFIGURE_DEPENDS ${patterns})

@@ -7,8 +7,8 @@
 #include "config.h"
 #include "inspect/inspect.h"
 #include "io/io.h"
-#include "sched/spawn.h"
-#include "sched/wait.h"
+#include "task/spawn.h"
+#include "wait/wait.h"
 
 static const struct weft__op_type ended_op = WEFT__LATCH_OP("weft_runtime_stop");
 

@@ -5,10 +5,10 @@
 #include <stdlib.h>
 #include <weft/time.h>
 
+#include "blocking/blocking.h"
 #include "inspect/survey.h"
 #include "inspect/symbols.h"
 #include "inspect/text.h"
-#include "sched/blocking.h"
 #include "sched/scheduler.h"
 
 enum { NAMES_SHOWN = 8 };

@@ -1,8 +1,8 @@
 /* Gathers the counts that each layer keeps for itself. */
 #include "inspect/metrics.h"
 
+#include "blocking/blocking.h"
 #include "io/io.h"
-#include "sched/blocking.h"
 #include "sched/scheduler.h"
 
 static void add_worker(weft_worker_metrics *sum, struct weft__worker *worker) {

@@ -12,10 +12,10 @@
 #include "base/clock.h"
 #include "base/roots.h"
 #include "inspect/memory.h"
-#include "sched/group.h"
 #include "sched/run.h"
 #include "sched/scheduler.h"
-#include "sched/wait_steps.h"
+#include "task/group.h"
+#include "wait/steps.h"
 
 /* For a running task's thread to get a core: each of them, and all together. */
 #define PATIENCE WEFT_MS(250)

@@ -8,9 +8,9 @@
 #include "base/clock.h"
 #include "base/hush.h"
 #include "base/system.h"
+#include "blocking/blocking.h"
 #include "inspect/inspector.h"
 #include "inspect/memory.h"
-#include "sched/blocking.h"
 #include "sched/scheduler.h"
 
 enum { OFF, BUSY, ON, STOPPED };

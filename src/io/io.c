@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/valgrind.h"
 #include "io/hub.h"
-#include "sched/wait.h"
+#include "wait/wait.h"
 
 #define REFUSAL_HOLDS WEFT_SECONDS(1)
 

@@ -6,7 +6,7 @@
 #include <weft/stream.h>
 
 #include "io/source.h"
-#include "sched/wait.h"
+#include "wait/wait.h"
 
 struct polling {
     struct pollfd *fds;

@@ -16,7 +16,7 @@
 #include <poll.h>
 
 #include "io/hub.h"
-#include "sched/wait.h"
+#include "wait/wait.h"
 
 void weft__source_init(struct weft__source *source, int fd) {
     *source = (struct weft__source){.fd = fd, .users = 1, .epoch = 1};

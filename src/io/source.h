@@ -10,7 +10,7 @@
 #ifndef WEFT_IO_SOURCE_H
 #define WEFT_IO_SOURCE_H
 
-#include "sched/latch.h"
+#include "wait/latch.h"
 
 struct weft__hub;
 struct weft__event;

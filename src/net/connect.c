@@ -8,8 +8,8 @@
 #include "io/io.h"
 #include "net/address.h"
 #include "net/socket.h"
-#include "sched/wait.h"
 #include "stream/adopt.h"
+#include "wait/wait.h"
 
 #define CALL "weft_connect"
 #define STAGGER WEFT_MS(250)

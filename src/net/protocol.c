@@ -13,8 +13,8 @@
 #include <weft/task.h>
 #include <weft/time.h>
 
-#include "sched/spawn.h"
-#include "sched/wait.h"
+#include "task/spawn.h"
+#include "wait/wait.h"
 
 enum { READ_SIZE = 16 * 1024, LOW_MARK = 16 * 1024, HIGH_MARK = 64 * 1024 };
 #define CLOSING_PATIENCE WEFT_SECONDS(30)

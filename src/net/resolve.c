@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/compiler.h"
+#include "blocking/blocking.h"
 #include "net/address.h"
-#include "sched/blocking.h"
 
 struct lookup {
     struct weft__endpoint endpoint;

@@ -6,8 +6,8 @@
 
 #include "base/clock.h"
 #include "net/listener.h"
-#include "sched/spawn.h"
 #include "stream/stream.h"
+#include "task/spawn.h"
 
 #define LAST_WORDS WEFT_SECONDS(30)
 #define SHORTEST_PAUSE WEFT_MS(5)

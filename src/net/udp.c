@@ -8,7 +8,7 @@
 #include "io/source.h"
 #include "net/address.h"
 #include "net/socket.h"
-#include "sched/wait.h"
+#include "wait/wait.h"
 
 enum { LARGEST_BATCH = 64 };
 

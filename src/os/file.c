@@ -13,8 +13,8 @@
 
 #include "os/collection.h"
 #include "os/request.h"
-#include "sched/latch.h"
-#include "sched/wait.h"
+#include "wait/latch.h"
+#include "wait/wait.h"
 
 enum {
     MOST_ON_WORKER = 256 * 1024, /* a longer copy would hold up the worker's other tasks */

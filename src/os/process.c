@@ -13,10 +13,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "blocking/blocking.h"
 #include "io/source.h"
 #include "os/launch.h"
-#include "sched/blocking.h"
-#include "sched/wait.h"
+#include "wait/wait.h"
 
 enum { RUNNING = -EAGAIN };
 

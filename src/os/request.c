@@ -9,9 +9,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "blocking/blocking.h"
 #include "io/io.h"
-#include "sched/blocking.h"
-#include "sched/wait.h"
+#include "wait/wait.h"
 
 static ssize_t system_call_for(const struct io_uring_sqe *sqe) {
     void *address = (void *)(uintptr_t)sqe->addr;

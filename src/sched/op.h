@@ -1,4 +1,4 @@
-/* One wait, as a primitive sees it. wait_steps.h has the protocol that drives these steps. */
+/* One wait, as a primitive sees it. wait/steps.h has the protocol that drives these steps. */
 #ifndef WEFT_SCHED_OP_H
 #define WEFT_SCHED_OP_H
 

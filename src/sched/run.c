@@ -2,10 +2,10 @@
 
 #include <weft/time.h>
 
-#include "sched/spawn.h"
-#include "sched/then.h"
-#include "sched/wait.h"
 #include "sched/wake.h"
+#include "task/spawn.h"
+#include "wait/then.h"
+#include "wait/wait.h"
 
 static struct weft__resume stack_entry(void *pass);
 

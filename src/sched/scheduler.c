@@ -5,10 +5,10 @@
 #include <string.h>
 
 #include "base/system.h"
-#include "sched/blocking.h"
+#include "blocking/blocking.h"
 #include "sched/monitor.h"
-#include "sched/spawn.h"
 #include "sched/supply.h"
+#include "task/spawn.h"
 
 enum {
     ORPHANED = 1 << 1,

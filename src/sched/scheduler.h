@@ -6,8 +6,8 @@
 #include <weft/runtime.h>
 
 #include "sched/idle.h"
-#include "sched/latch.h"
 #include "sched/worker.h"
+#include "wait/latch.h"
 
 enum {
     WEFT__MOST_SPARES = 256,

@@ -2,7 +2,7 @@
 
 #include <weft/time.h>
 
-#include "sched/spawn.h"
+#include "task/spawn.h"
 
 /* Memory goes back once it has been unused for between one and two of these. */
 #define TRIM_PERIOD WEFT_MS(400)

@@ -8,7 +8,7 @@
 #include "base/log.h"
 #include "base/spin.h"
 #include "sched/op.h"
-#include "sched/wheel.h"
+#include "time/wheel.h"
 
 struct weft__group;
 struct weft__locals;
@@ -28,7 +28,7 @@ enum {
     WEFT__ONE_REF = 1 << 9 /* the rest counts handles, and one more until the task is done */
 };
 
-/* `claim` decides who ends a wait; wait_steps.h has the protocol. */
+/* `claim` decides who ends a wait; wait/steps.h has the protocol. */
 enum { WEFT__NOT_WAITING = 0, WEFT__WAITING = 1 /* plus the wait's shield level */ };
 
 /* `woken`, of a plain thread. */

@@ -14,9 +14,9 @@
 #define WEFT_STREAM_STREAM_H
 
 #include "io/hub.h"
-#include "sched/wait.h"
 #include "stream/adopt.h"
 #include "stream/bytes.h"
+#include "wait/wait.h"
 
 enum {
     WEFT__BUFFER_SIZE = 16 * 1024,

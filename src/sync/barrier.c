@@ -7,7 +7,7 @@
 
 #include <limits.h>
 
-#include "sched/wait.h"
+#include "wait/wait.h"
 
 struct WEFT__OVERLAY barrier {
     weft__spin lock;

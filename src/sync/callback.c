@@ -5,8 +5,8 @@
 #include <weft/time.h>
 
 #include "base/clock.h"
-#include "sched/spawn.h"
-#include "sched/wait.h"
+#include "task/spawn.h"
+#include "wait/wait.h"
 
 struct callback {
     weft_op op;

@@ -4,8 +4,8 @@
 
 #include <weft/time.h>
 
-#include "sched/wait.h"
 #include "sync/mutex.h"
+#include "wait/wait.h"
 
 struct WEFT__OVERLAY cond {
     weft__spin lock;

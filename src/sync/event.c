@@ -1,7 +1,7 @@
 #include <weft/event.h>
 
-#include "sched/latch.h"
-#include "sched/wait.h"
+#include "wait/latch.h"
+#include "wait/wait.h"
 
 _Static_assert(sizeof(struct weft__latch) <= sizeof(weft_event), "weft_event holds a latch");
 

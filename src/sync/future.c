@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "sched/wait.h"
+#include "wait/wait.h"
 
 enum { RESOLVED = 1 << 1 };
 

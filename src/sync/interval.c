@@ -4,7 +4,7 @@
 #include <weft/time.h>
 
 #include "base/clock.h"
-#include "sched/wait.h"
+#include "wait/wait.h"
 
 struct WEFT__OVERLAY interval {
     int64_t next;

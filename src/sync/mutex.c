@@ -4,7 +4,7 @@
  * queue up, and the next unlock hands the mutex over. An heir that fails goes back to the front. */
 #include "sync/mutex.h"
 
-#include "sched/wait.h"
+#include "wait/wait.h"
 
 enum { MOST_OVERTAKES = 255 };
 

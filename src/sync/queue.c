@@ -9,8 +9,8 @@
 
 #include <stdlib.h>
 
-#include "sched/wait.h"
 #include "sync/store.h"
+#include "wait/wait.h"
 
 enum { MOST_OVERTAKES = 1024, MOST_HANDOVERS = 8 };
 

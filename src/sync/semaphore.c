@@ -4,7 +4,7 @@
 
 #include <limits.h>
 
-#include "sched/wait.h"
+#include "wait/wait.h"
 
 struct WEFT__OVERLAY semaphore {
     weft__spin lock;

@@ -17,7 +17,8 @@ set(watched -fsanitize=thread --param=tsan-instrument-func-entry-exit=0)
 
 set(src ${PROJECT_SOURCE_DIR}/src)
 file(GLOB library CONFIGURE_DEPENDS ${src}/*.c ${src}/base/*.c ${src}/context/*.c
-  ${src}/sched/*.c ${src}/sync/*.c ${src}/io/*.c ${src}/stream/*.c)
+  ${src}/time/*.c ${src}/sched/*.c ${src}/wait/*.c ${src}/task/*.c ${src}/blocking/*.c
+  ${src}/sync/*.c ${src}/io/*.c ${src}/stream/*.c)
 add_library(model_weft STATIC ${library} ${src}/context/switch_${WEFT_PROCESSOR}.S)
 target_link_libraries(model_weft PUBLIC model_flags Liburing::Liburing)
 

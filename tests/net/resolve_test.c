@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "base/compiler.h"
+#include "blocking/blocking.h"
 #include "net/address.h"
 #include "net/resolver.h"
-#include "sched/blocking.h"
 #include "support/run.h"
 
 static void check_resolves(const char *text, const char *expected) {

@@ -20,6 +20,8 @@ def layer_of(file: Path) -> str:
     parts = file.relative_to(ROOT).parts
     if parts[0] != "src":
         return parts[0]
+    if parts[1] in ("time", "wait", "task", "blocking"):
+        return "sched"
     return parts[1] if len(parts) > 2 else "runtime"
 
 

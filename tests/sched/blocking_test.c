@@ -1,4 +1,4 @@
-#include "sched/blocking.h"
+#include "blocking/blocking.h"
 
 #include <pthread.h>
 #include <signal.h>

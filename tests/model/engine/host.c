@@ -12,7 +12,7 @@
 #include "context/crash.h"
 #include "inspect/inspect.h"
 #include "model/engine/engine.h"
-#include "sched/wait.h"
+#include "wait/wait.h"
 
 #define CLOCK_READ WEFT_US(1)
 

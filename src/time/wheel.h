@@ -1,7 +1,7 @@
 /* One worker's timers: a hierarchical wheel whose lowest level is one nanosecond wide, so that they
  * fire in exactly the order of their deadlines. Arming and disarming take constant time. */
-#ifndef WEFT_SCHED_WHEEL_H
-#define WEFT_SCHED_WHEEL_H
+#ifndef WEFT_TIME_WHEEL_H
+#define WEFT_TIME_WHEEL_H
 
 #include <weft/common.h>
 

@@ -1,12 +1,12 @@
 /* Waits that keep their stack, in tasks and on plain threads. */
-#include "sched/wait.h"
+#include "wait/wait.h"
 
 #include <limits.h>
 
 #include "base/linger.h"
 #include "base/system.h"
 #include "sched/run.h"
-#include "sched/wait_steps.h"
+#include "wait/steps.h"
 
 /* A deadline that was seen to pass stays passed, whatever another worker's cached time says. */
 #define EXPIRED INT64_MIN
@@ -73,7 +73,7 @@ static void park_thread(weft_task *thread, int64_t limit) {
 /* What is known of a wait's ops. One that was tried is clockless, and needs no first attempt. */
 enum known { NOTHING, CLOCKLESS, TRIED };
 
-/* The loop of wait_steps.h. */
+/* The loop of wait/steps.h. */
 WEFT__INLINE int run_wait(struct weft__worker *worker, struct weft__op *ops, int count,
                           const char *call, enum known known) {
     weft_task *task = weft__caller_on(worker);

@@ -1,15 +1,15 @@
-#include "sched/spawn.h"
+#include "task/spawn.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <weft/time.h>
 
-#include "sched/group.h"
-#include "sched/local.h"
 #include "sched/run.h"
-#include "sched/wait.h"
 #include "sched/wake.h"
-#include "sched/watch.h"
+#include "task/group.h"
+#include "task/join.h"
+#include "task/local.h"
+#include "wait/wait.h"
 
 static struct weft__worker *worker_of(weft_runtime *runtime) {
     struct weft__worker *worker = weft__this_worker();

@@ -1,6 +1,6 @@
 /* The start and the end of a task. */
-#ifndef WEFT_SCHED_SPAWN_H
-#define WEFT_SCHED_SPAWN_H
+#ifndef WEFT_TASK_SPAWN_H
+#define WEFT_TASK_SPAWN_H
 
 #include <weft/group.h>
 

@@ -1,12 +1,12 @@
 /* A child stays in its group's list, and keeps its own reference, until after its result is out. So
  * whoever holds the group's lock may cancel any child in the list, and when the list is empty no
  * child touches the group or its owner again. */
-#include "sched/group.h"
+#include "task/group.h"
 
 #include <weft/time.h>
 
-#include "sched/spawn.h"
-#include "sched/wait.h"
+#include "task/spawn.h"
+#include "wait/wait.h"
 
 enum {
     OPEN = 1 << 1,

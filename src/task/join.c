@@ -1,12 +1,12 @@
 /* A wait for many tasks is one select with an op on each. Those ops share a tally, and an ending
  * task claims the waiter only if its end decides the wait. So n tasks cost one wake, not n. */
-#include "sched/watch.h"
+#include "task/join.h"
 
 #include <limits.h>
 #include <stdlib.h>
 #include <weft/group.h>
 
-#include "sched/wait.h"
+#include "wait/wait.h"
 
 enum { OPS_ON_STACK = 16 };
 

@@ -1,6 +1,6 @@
-#include "sched/waiters.h"
+#include "wait/waiters.h"
 
-#include "sched/wait.h"
+#include "wait/wait.h"
 
 static bool try_spin(void *lock) {
     return weft__spin_try_lock(lock);

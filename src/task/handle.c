@@ -1,9 +1,9 @@
 /* What the holder of a handle can do. */
 #include "sched/task.h"
 
-#include "sched/spawn.h"
-#include "sched/wait.h"
-#include "sched/watch.h"
+#include "task/join.h"
+#include "task/spawn.h"
+#include "wait/wait.h"
 
 static uint32_t life_of(const weft_task *task) {
     return weft__spin_read(&task->life);

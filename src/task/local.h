@@ -1,5 +1,5 @@
-#ifndef WEFT_SCHED_LOCAL_H
-#define WEFT_SCHED_LOCAL_H
+#ifndef WEFT_TASK_LOCAL_H
+#define WEFT_TASK_LOCAL_H
 
 #include "sched/task.h"
 

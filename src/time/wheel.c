@@ -2,11 +2,11 @@
  * differs from `base`, in the slot of that digit, so the first occupied slot of the lowest occupied
  * level holds the earliest timers. When that slot comes due, `base` moves up to its soonest time
  * and its timers sink to lower levels; those that equal `base` fire. */
-#include "sched/wheel.h"
+#include "time/wheel.h"
 
 #include <weft/time.h>
 
-#include "sched/waiters.h"
+#include "wait/waiters.h"
 
 enum { DIGIT_BITS = 6, MOST_EXPIRED = 512 };
 

@@ -8,8 +8,8 @@
  * moves it from LISTED to LEAVING for each attempt on the lock, and a waker drops such an op only
  * by moving it from LISTED to IDLE. A waker therefore never gets past an op whose task is touching
  * the lock, and a task whose op was dropped never touches it again. */
-#ifndef WEFT_SCHED_WAITERS_H
-#define WEFT_SCHED_WAITERS_H
+#ifndef WEFT_WAIT_WAITERS_H
+#define WEFT_WAIT_WAITERS_H
 
 #include "base/lease.h"
 #include "sched/task.h"

@@ -1,4 +1,4 @@
-#include "sched/latch.h"
+#include "wait/latch.h"
 
 enum { SET = 1 << 1 };
 

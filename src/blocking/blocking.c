@@ -8,7 +8,7 @@
  * withdrawn, a running one is awaited or abandoned, and a finished one is collected. An abandoned
  * job is its thread's to free, and that thread touches the runtime no more. Every other thread is
  * joined before the runtime goes, and the last user of the pool frees it. */
-#include "sched/blocking.h"
+#include "blocking/blocking.h"
 
 #include <stdlib.h>
 #include <weft/time.h>
@@ -17,7 +17,7 @@
 #include "base/cores.h"
 #include "base/system.h"
 #include "sched/scheduler.h"
-#include "sched/wait.h"
+#include "wait/wait.h"
 
 enum { MOST_COMING = 4, MOST_INTERNAL_THREADS = 64 };
 

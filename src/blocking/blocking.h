@@ -1,6 +1,6 @@
 /* Threads for calls that block. Each runtime has its own, made on demand. */
-#ifndef WEFT_SCHED_BLOCKING_H
-#define WEFT_SCHED_BLOCKING_H
+#ifndef WEFT_BLOCKING_BLOCKING_H
+#define WEFT_BLOCKING_BLOCKING_H
 
 #include <weft/blocking.h>
 

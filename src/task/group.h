@@ -1,5 +1,5 @@
-#ifndef WEFT_SCHED_GROUP_H
-#define WEFT_SCHED_GROUP_H
+#ifndef WEFT_TASK_GROUP_H
+#define WEFT_TASK_GROUP_H
 
 #include <weft/group.h>
 

@@ -1,8 +1,8 @@
-#include "sched/local.h"
+#include "task/local.h"
 
 #include <stdlib.h>
 
-#include "sched/wait.h"
+#include "wait/wait.h"
 
 /* Programs have a handful of keys, for which a scan beats a table. */
 struct weft__locals {

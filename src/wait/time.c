@@ -1,9 +1,9 @@
 #include <weft/time.h>
 
 #include "base/clock.h"
-#include "sched/group.h"
 #include "sched/scheduler.h"
-#include "sched/wait.h"
+#include "task/group.h"
+#include "wait/wait.h"
 
 /* In a weft_scope, beside the shield: tells one that was set from one that was not. */
 #define SCOPE_MARK INT64_C(0x7765667473630000)

@@ -1,6 +1,6 @@
 /* Waiting for tasks to end. */
-#ifndef WEFT_SCHED_WATCH_H
-#define WEFT_SCHED_WATCH_H
+#ifndef WEFT_TASK_JOIN_H
+#define WEFT_TASK_JOIN_H
 
 #include "sched/task.h"
 

@@ -1,8 +1,8 @@
 /* A flag that tasks and threads wait for: the public event, and the library's own completions. */
-#ifndef WEFT_SCHED_LATCH_H
-#define WEFT_SCHED_LATCH_H
+#ifndef WEFT_WAIT_LATCH_H
+#define WEFT_WAIT_LATCH_H
 
-#include "sched/waiters.h"
+#include "wait/waiters.h"
 
 /* All zero is clear. Whoever sees it set may free it. */
 struct WEFT__OVERLAY weft__latch {

@@ -14,14 +14,14 @@
  * - The task is woken before it has left its stack: it is queued at once, and the worker that picks
  *   it waits for `place` to say that it has left.
  * - The primitive is freed while a loser withdraws: see waiters.h. */
-#ifndef WEFT_SCHED_WAIT_STEPS_H
-#define WEFT_SCHED_WAIT_STEPS_H
+#ifndef WEFT_WAIT_STEPS_H
+#define WEFT_WAIT_STEPS_H
 
 #include <weft/time.h>
 
 #include "base/clock.h"
-#include "sched/group.h"
-#include "sched/wait.h"
+#include "task/group.h"
+#include "wait/wait.h"
 
 /* A step gives this, the index of the op that took effect, -ECANCELED or -ETIMEDOUT. */
 enum { WEFT__PENDING = -EINPROGRESS };

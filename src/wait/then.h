@@ -1,7 +1,7 @@
 /* Waits that give their stack back. Both calls return true, with the wait's result, when the task's
  * next step is to run, and false when the task is parked and no longer the caller's. */
-#ifndef WEFT_SCHED_THEN_H
-#define WEFT_SCHED_THEN_H
+#ifndef WEFT_WAIT_THEN_H
+#define WEFT_WAIT_THEN_H
 
 #include "sched/worker.h"
 

@@ -1,13 +1,13 @@
 /* weft_then only leaves a note with the worker, since scopes are still to be restored on the way
  * out of the task's function. The wait begins once that has returned. Its op then moves into the
  * task's record; for a select, that op has no type and points to the caller's array. */
-#include "sched/then.h"
+#include "wait/then.h"
 
 #include <limits.h>
 #include <string.h>
 
 #include "sched/run.h"
-#include "sched/wait_steps.h"
+#include "wait/steps.h"
 
 /* What weft_then returns: a failure, should a caller look, but no errno. */
 enum { GO_ON = INT_MIN + 1 };

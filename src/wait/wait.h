@@ -4,11 +4,11 @@
  *
  * A hot one calls weft__wait_begin, tries in its own way, and only then calls weft__wait_parked.
  * A task may come back from any of these on another thread. */
-#ifndef WEFT_SCHED_WAIT_H
-#define WEFT_SCHED_WAIT_H
+#ifndef WEFT_WAIT_WAIT_H
+#define WEFT_WAIT_WAIT_H
 
-#include "sched/waiters.h"
 #include "sched/worker.h"
+#include "wait/waiters.h"
 
 /* The calling task, or the record that stands in for the calling thread. */
 weft_task *weft__thread_task(void);
