@@ -17,7 +17,7 @@ static void steal(void *arg) {
     struct race_for_tasks *race = arg;
     weft_task *loot[WEFT__MOST_STOLEN];
     weft__biased_visit(&race->deque.lock);
-    size_t count = weft__deque_steal(&race->deque, false, loot);
+    size_t count = weft__deque_steal(&race->deque, loot);
     weft__biased_depart(&race->deque.lock);
     while (count) loot[--count]->result++;
 }
