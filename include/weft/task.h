@@ -16,7 +16,7 @@ WEFT_BEGIN_
 typedef struct weft_task_options {
     const char *name;      /**< Copied; shown in logs, dumps and traces. */
     size_t stack_size;     /**< At least this much, up to 1 GiB; 0: the runtime's. */
-    bool pinned;           /**< The task stays on the thread where it first ran. */
+    bool pinned;           /**< The task starts inside a weft_pin(). */
     uint64_t reserved_[4]; /**< Must be zero. */
 } weft_task_options;
 
@@ -69,6 +69,16 @@ WEFT_API weft_task *weft_self(void);
  * it fails. **Waits. Tasks only.**
  * @return 0, `-ECANCELED` or `-ETIMEDOUT`. */
 WEFT_API int weft_yield(void);
+
+/** Keeps the calling task on one thread until the matching weft_unpin(), or until it ends. Other
+ * tasks still run there while it waits. Calls nest. The outermost may first move the task, so that
+ * pinned tasks spread over the workers: the thread that is kept is the one on which this returns.
+ * Cancellation and the deadline do not affect it. **May yield. Tasks only.**
+ * @return 0, or `-ENOMEM` with the task not pinned. */
+WEFT_API WEFT_MUST_USE int weft_pin(void);
+
+/** Undoes one weft_pin(); with none to undo, it is misuse. Never parks. **Tasks only.** */
+WEFT_API void weft_unpin(void);
 
 /** What a wait would fail with now, by the real clock. Never parks. **Any thread.**
  * @return 0, `-ECANCELED` or `-ETIMEDOUT`. */

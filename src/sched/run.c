@@ -3,6 +3,7 @@
 #include <weft/time.h>
 
 #include "sched/wake.h"
+#include "task/pin.h"
 #include "task/spawn.h"
 #include "wait/then.h"
 #include "wait/wait.h"
@@ -111,6 +112,13 @@ struct weft__worker *weft__take_turns(struct weft__worker *worker, weft_task *ta
     return requeue(worker, task, false);
 }
 
+struct weft__worker *weft__move_to(struct weft__worker *worker, weft_task *task,
+                                   struct weft__worker *target) {
+    task->awaits = NULL;
+    weft__idle_mail(target, task);
+    return weft__park(worker, task);
+}
+
 int weft_yield(void) {
     struct weft__worker *worker = weft__task_worker(__func__);
     weft_task *task = weft__peek(&worker->current);
@@ -139,11 +147,8 @@ WEFT__INLINE void *move_in(struct weft__worker *worker, weft_task *task,
 }
 
 static WEFT__NOINLINE void prepare_rare_start(struct weft__worker *worker, weft_task *task) {
-    if (weft__peek(&task->life) & WEFT__PINNED) {
-        task->extras->pinned_to = worker;
-        weft__tally(&worker->pinned_count, 1);
-    }
     if (weft__peek(&worker->runtime->cancelling)) weft__cancel_unless_in_group(task, NULL);
+    if (weft__peek(&task->life) & WEFT__PINNED) weft__pin(worker, task);
 }
 
 /* Runs a task that has no stack on `stack`, until it ends or gives the stack back. */
@@ -152,11 +157,11 @@ WEFT__INLINE struct weft__worker *run_task(struct weft__worker *worker, weft_tas
     int result;
     if (weft__peek(&task->place) == WEFT__UNSTARTED) {
         weft__tally(&worker->counts.started, 1);
+        void *arg = move_in(worker, task, stack);
         /* `cancelling` is ordered by the deque's lock: see weft__scheduler_cancel. */
         if (WEFT__UNLIKELY(weft__peek(&task->life) & WEFT__PINNED ||
                            weft__peek(&worker->runtime->cancelling)))
             prepare_rare_start(worker, task);
-        void *arg = move_in(worker, task, stack);
         result = ((weft_fn *)task->body)(arg);
     } else {
         if (!weft__then_resume(worker, task, &result)) return worker;

@@ -19,6 +19,10 @@ struct weft__worker *weft__park(struct weft__worker *worker, weft_task *task);
 /* Puts the task behind the others that are ready. */
 struct weft__worker *weft__take_turns(struct weft__worker *worker, weft_task *task);
 
+/* Goes on in the task on `target`, unless another worker takes it from there first. */
+struct weft__worker *weft__move_to(struct weft__worker *worker, weft_task *task,
+                                   struct weft__worker *target);
+
 WEFT__INLINE enum weft__place weft__place_of(weft_task *task) {
     return weft__load(&task->place, acquire); /* pairs with the store by the worker that it left */
 }

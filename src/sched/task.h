@@ -23,7 +23,7 @@ enum {
     WEFT__JOINABLE = 1 << 4, /* the handle from the spawn is still out */
     WEFT__DETACHED = 1 << 5, /* nobody will collect the result */
     WEFT__HAS_EXTRAS = 1 << 6,
-    WEFT__PINNED = 1 << 7,
+    WEFT__PINNED = 1 << 7, /* `pinned_to` is set, or will be as the task starts */
     WEFT__THREAD = 1 << 8, /* not a task: it stands in for a plain thread that waits */
     WEFT__ONE_REF = 1 << 9 /* the rest counts handles, and one more until the task is done */
 };
@@ -86,7 +86,7 @@ struct weft__extras {
     void *arg;
     char *name;
     struct weft__locals *locals;
-    struct weft__worker *pinned_to; /* once a pinned task has run */
+    struct weft__worker *pinned_to; /* the task alone changes this and `pin_depth` */
     weft__at_end *at_end;
     void *at_end_arg;
     struct weft__group *parent;
@@ -97,6 +97,7 @@ struct weft__extras {
     uint16_t shield;
     uint8_t stack_class;
     bool must_run;
+    unsigned pin_depth;
 };
 
 /* Any thread that holds a reference. */

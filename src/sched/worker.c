@@ -249,7 +249,8 @@ struct weft__worker *weft__worker_new(weft_runtime *runtime, unsigned index) {
         return NULL;
     }
     worker->runtime = runtime;
-    worker->index = index;
+    worker->index = worker->pin_cursor = index;
+    worker->is_fixed = index < runtime->worker_count;
     worker->random = runtime->config.shuffle * 0x9e3779b97f4a7c15U + index;
     worker->now = runtime->config.virtual_time ? VIRTUAL_EPOCH : 0;
     worker->occupant = &worker->home;

@@ -103,7 +103,7 @@ struct WEFT__OWN_LINE weft__worker {
     struct weft__stack home_stack;
     struct weft__pace pace;
     uint64_t random;
-    _Atomic size_t pinned_count;
+    unsigned pin_cursor; /* the worker that it last compared itself with */
     int64_t stole_at;
     size_t loot_size; /* of the steal that it is living on, or 0 */
 
@@ -111,7 +111,7 @@ struct WEFT__OWN_LINE weft__worker {
     _Atomic(struct weft__poller *) poller;
     unsigned index; /* spares come after the runtime's `worker_count` */
     pthread_t thread;
-    bool has_thread;
+    bool has_thread, is_fixed;
     _Atomic pid_t thread_id;
     _Atomic clockid_t cpu_clock; /* unlike `thread`, harmless to use after the join */
 
@@ -122,6 +122,7 @@ struct WEFT__OWN_LINE weft__worker {
     _Atomic int64_t robbed_at;  /* but for this, which thieves write */
     struct weft__tasks mailbox; /* its pinned tasks, woken elsewhere */
     _Atomic bool has_mail;
+    _Atomic size_t pinned_count; /* with those that are on their way to it */
 
     /* The monitor writes these. */
     WEFT__OWN_LINE struct weft__watch watch;
@@ -148,6 +149,68 @@ WEFT__INLINE struct weft__worker *weft__this_worker(void) {
 struct weft__worker *weft__this_worker(void);
 #define WEFT__WORKER_BY_CALL
 #endif
+
+/* What other folders may ask of a worker, from any thread. They do not touch its fields. */
+
+WEFT__INLINE weft_runtime *weft__worker_runtime(const struct weft__worker *worker) {
+    return worker->runtime;
+}
+
+/* The fixed workers come first, from 0; the runtime's other threads follow. */
+WEFT__INLINE unsigned weft__worker_index(const struct weft__worker *worker) {
+    return worker->index;
+}
+
+/* Whether it lasts as long as its runtime. Only such a worker may own a poller. */
+WEFT__INLINE bool weft__worker_is_fixed(const struct weft__worker *worker) {
+    return worker->is_fixed;
+}
+
+WEFT__INLINE struct weft__tenant *weft__worker_tenant(const struct weft__worker *worker) {
+    return worker->tenant;
+}
+
+/* NULL until it is given one. */
+WEFT__INLINE struct weft__poller *weft__worker_poller(struct weft__worker *worker) {
+    return weft__load(&worker->poller, acquire); /* pairs with weft__worker_set_poller */
+}
+
+/* A hint: whether it is running tasks or looking for some. */
+WEFT__INLINE bool weft__worker_is_awake(struct weft__worker *worker) {
+    return weft__peek(&worker->duty) == WEFT__AWAKE;
+}
+
+/* A hint: how many tasks wait in its run queue. */
+WEFT__INLINE size_t weft__worker_ready_count(struct weft__worker *worker) {
+    return weft__deque_size(&worker->deque);
+}
+
+/* The rest is for the worker's own thread. */
+
+WEFT__INLINE void weft__worker_set_poller(struct weft__worker *worker,
+                                          struct weft__poller *poller) {
+    weft__store(&worker->poller, poller, release); /* pairs with weft__worker_poller */
+}
+
+/* The task that it is running, or NULL between tasks. */
+WEFT__INLINE weft_task *weft__worker_task(struct weft__worker *worker) {
+    weft_task *task = weft__peek(&worker->current);
+    return task == &worker->home ? NULL : task;
+}
+
+/* A time that has come, by the runtime's clock. It may be a tick old. */
+WEFT__INLINE int64_t weft__worker_now(const struct weft__worker *worker) {
+    return worker->now;
+}
+
+WEFT__INLINE bool weft__worker_has_budget(struct weft__worker *worker) {
+    return weft__peek(&worker->budget) > 0;
+}
+
+/* Charges work that is done already. If the budget is gone, the task's next wait yields. */
+WEFT__INLINE void weft__worker_spend(struct weft__worker *worker, int cost) {
+    if (weft__worker_has_budget(worker)) weft__tally(&worker->budget, -cost);
+}
 
 /* NULL without memory. */
 struct weft__worker *weft__worker_new(weft_runtime *runtime, unsigned index);

@@ -183,8 +183,7 @@ void weft__task_clean_up(weft_task *task, int result, bool ran) {
     }
     if (extras->at_end) extras->at_end(extras->at_end_arg, result, ran);
     if (ran) weft__locals_destroy(extras);
-    struct weft__worker *pinned_to = extras->pinned_to;
-    if (pinned_to) weft__poke(&pinned_to->pinned_count, weft__peek(&pinned_to->pinned_count) - 1);
+    if (extras->pinned_to) weft__fetch_sub(&extras->pinned_to->pinned_count, 1);
 }
 
 void weft__task_end(struct weft__worker *worker, weft_task *task, int result) {
