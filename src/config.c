@@ -47,11 +47,11 @@ static const char *read_number(const char *text, unsigned long *number) {
 
 static int read_workers(weft_config *config) {
     struct setting setting = read_setting("WEFT_WORKERS");
-    if (config->workers || !setting.length) return 0;
+    if (config->workers || !setting.length || says(setting, "auto")) return 0;
     unsigned long count;
     if (read_number(setting.text, &count) != setting.text + setting.length || count < 1 ||
         count > MOST_WORKERS)
-        return reject(setting, "a whole number from 1 to 4096");
+        return reject(setting, "a whole number from 1 to 4096, or auto");
     config->workers = (unsigned)count;
     return 0;
 }
@@ -75,15 +75,15 @@ static int read_io(weft_config *config) {
     return 0;
 }
 
-/* weft__kernel_allows reads it again wherever a feature is probed. */
+/* weft__kernel_allows reads it again wherever a feature is probed. What follows the second number
+ * is ignored, so that the output of `uname -r` will do. */
 static int check_kernel(void) {
     struct setting setting = read_setting("WEFT_KERNEL");
+    if (!setting.length || says(setting, "auto")) return 0;
     unsigned long part;
     const char *dot = read_number(setting.text, &part);
-    if (!setting.length ||
-        (dot && *dot == '.' && read_number(dot + 1, &part) == setting.text + setting.length))
-        return 0;
-    return reject(setting, "a Linux version, such as 5.15");
+    if (dot && *dot == '.' && read_number(dot + 1, &part)) return 0;
+    return reject(setting, "a Linux version, such as 5.15 or 6.1.0-18-amd64, or auto");
 }
 
 static const char *fault_in(const weft_config *config) {

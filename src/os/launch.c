@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "os/launches.h"
 #include "stream/adopt.h"
 
 /* What the child does before it runs its program. */
@@ -92,8 +93,11 @@ static int spawn(const struct plan *plan, struct weft__launch *launch) {
                              (short)(POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | group));
 
     char *const *environment = (char *const *)launch->options->environment;
+    struct weft__launch_entry entry;
+    weft__launches_add(&entry);
     int error = posix_spawnp(&launch->id, launch->argv[0], &plan->actions, &attributes,
                              (char *const *)launch->argv, environment ? environment : environ);
+    weft__launches_remove(&entry);
     posix_spawnattr_destroy(&attributes);
     return -error;
 }

@@ -17,6 +17,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "io/source.h"
 
 enum { LAST_SIGNAL = 64 };
@@ -141,8 +142,8 @@ int weft_signals_open(weft_signals **out, const int signals[], size_t count) {
     }
     if (!named) return -EINVAL;
 
-    int fd = eventfd(0, EFD_SEMAPHORE | EFD_NONBLOCK | EFD_CLOEXEC);
-    if (fd < 0) return -errno;
+    int fd = weft__fd_new(eventfd(0, EFD_SEMAPHORE | EFD_NONBLOCK | EFD_CLOEXEC));
+    if (fd < 0) return fd;
     weft_signals *set = calloc(1, sizeof *set);
     int error = -ENOMEM;
     if (set) {

@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
 #include "base/cores.h"
+#include "base/system.h"
 #include "sched/scheduler.h"
 #include "support/logs.h"
 #include "support/run.h"
@@ -36,6 +37,22 @@ Test(config, the_environment_fills_in_zeroes_however_it_is_typed) {
     CHECK_EQ(in_force((weft_config){.virtual_time = true}).workers, 1);
     setenv("WEFT_IO", "", 1);
     CHECK_EQ(in_force((weft_config){0}).io, WEFT_IO_AUTO);
+}
+
+Test(config, every_variable_takes_auto) {
+    static const char *const names[] = {"WEFT_WORKERS", "WEFT_BACKEND", "WEFT_IO", "WEFT_KERNEL"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) setenv(names[i], " Auto\r\n", 1);
+    CHECK_EQ(in_force((weft_config){0}).workers, weft__usable_cores());
+    CHECK(weft__kernel_allows(99, 0));
+}
+
+Test(config, a_kernel_is_named_as_uname_prints_it) {
+    static const char *const names[] = {"5.15", " 5.15.0-91-generic\n", "5.15.167.4-WSL2+"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        setenv("WEFT_KERNEL", names[i], 1);
+        in_force((weft_config){0});
+        CHECK(weft__kernel_allows(5, 15) && !weft__kernel_allows(5, 16));
+    }
 }
 
 Test(config, a_bad_variable_is_an_error_that_names_it) {
