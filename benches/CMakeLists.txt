@@ -10,6 +10,10 @@ option(WEFT_BUILD_PEERS "Build and test weft's side of the comparison by default
 add_executable(peer-weft peers/weft/peer.c peers/weft/yardstick.c)
 target_link_libraries(peer-weft PRIVATE bench_common weft::weft)
 
+file(GLOB shape_sources CONFIGURE_DEPENDS peers/weft/shapes*.c)
+add_executable(shapes-weft peers/weft/peer.c peers/c/leaves.c ${shape_sources})
+target_link_libraries(shapes-weft PRIVATE bench_common weft::weft)
+
 file(GLOB wide_sources CONFIGURE_DEPENDS peers/weft/wide*.c)
 if(NOT TARGET weft::tls)
   list(FILTER wide_sources EXCLUDE REGEX "_tls\\.c$")
@@ -26,6 +30,6 @@ foreach(kind static shared)
 endforeach()
 
 if(NOT WEFT_BUILD_PEERS)
-  set_target_properties(peer-weft wide_objects wide-weft-static wide-weft-shared
+  set_target_properties(peer-weft shapes-weft wide_objects wide-weft-static wide-weft-shared
     PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()

@@ -60,6 +60,11 @@ tokio    librust-tokio-dev       -
 tokio    librust-tokio-openssl-dev  -
 tokio    librust-async-channel-dev  -
 
+tbb      g++                     c++
+tbb      libtbb-dev              pc:tbb
+
+libuv    libuv1-dev              pc:libuv
+
 aarch64  g++-aarch64-linux-gnu   aarch64-linux-gnu-g++
 aarch64  qemu-user               qemu-aarch64
 '
