@@ -2,6 +2,8 @@ add_library(test_main OBJECT support/main.c)
 target_link_libraries(test_main PUBLIC PkgConfig::Criterion)
 target_compile_options(test_main PUBLIC
   -iquote${PROJECT_SOURCE_DIR}/src -iquote${PROJECT_SOURCE_DIR}/tests)
+include(WeftRecipes)
+weft_use_recipes(test_main)
 if(CMAKE_CROSSCOMPILING_EMULATOR)
   list(JOIN CMAKE_CROSSCOMPILING_EMULATOR [[","]] words)
   target_compile_definitions(test_main PUBLIC WEFT_TEST_EMULATOR="${words}")
