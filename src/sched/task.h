@@ -12,6 +12,7 @@
 
 struct weft__group;
 struct weft__locals;
+struct weft__scope;
 struct weft__stack;
 struct weft__worker;
 
@@ -58,7 +59,7 @@ struct weft_task {
             void *sp;
             int64_t deadline;
             struct weft__stack *stack;
-            struct weft__group *group; /* the innermost that it has open */
+            struct weft__scope *group; /* the innermost that it has open */
             union {
                 _Atomic uint32_t woken;        /* the futex of a plain thread */
                 const struct weft__op *awaits; /* while it is parked: the first op of its wait */

@@ -12,7 +12,8 @@ enum {
     OPEN = 1 << 1,
     JOINED = 1 << 2,
     CANCELLED = 1 << 3,
-    CUT_SHORT = 1 << 4 /* a child has ended with -ECANCELED because it was cancelled */
+    CUT_SHORT = 1 << 4, /* a child has ended with -ECANCELED because it was cancelled */
+    KEEPS_GOING = 1 << 5
 };
 
 _Static_assert(sizeof(struct weft__group) <= sizeof(weft_group), "weft_group holds a weft__group");
@@ -33,12 +34,6 @@ static uint32_t cancel_children(struct weft__group *group, uint32_t state,
     return state | CANCELLED;
 }
 
-bool weft__group_fails_owner(struct weft__group *innermost, unsigned shield) {
-    for (struct weft__group *at = innermost; at && at->level >= shield; at = at->outer)
-        if (weft__load(&at->fails_owner, seq_cst)) return true;
-    return false;
-}
-
 void weft__group_child_ended(weft_task *child, uint32_t life, struct weft__tasks *woken) {
     struct weft__extras *extras = child->extras;
     struct weft__group *group = extras->parent;
@@ -49,10 +44,10 @@ void weft__group_child_ended(weft_task *child, uint32_t life, struct weft__tasks
     weft__list_remove(&group->children, &extras->siblings);
     bool first = failed && !group->failure;
     if (first) group->failure = child->result;
-    if (first && !group->keeps_going) {
+    if (first && !(state & KEEPS_GOING)) {
         state = cancel_children(group, state, woken);
-        weft__store(&group->fails_owner, true, seq_cst);
-        weft__task_interrupt(group->owner, WEFT__GROUP_FAILED, group->level, woken);
+        weft__store(&group->scope.fails_owner, true, seq_cst);
+        weft__task_interrupt(group->owner, WEFT__GROUP_FAILED, group->scope.level, woken);
     }
     if (!group->children) weft__waiters_finish_all(&group->waiters, 0, woken);
     weft__spin_unlock_as(&group->word, state);
@@ -95,15 +90,13 @@ void weft_group_open(weft_group *public, unsigned flags) {
     struct weft__group *group = (struct weft__group *)public;
     unsigned level = WEFT__MAX(owner->group ? owner->group->level + 1U : 1U, owner->shield);
     if (flags & ~(unsigned)WEFT_KEEP_GOING) weft__misuse(__func__, "a flag is unknown");
-    if (group == owner->group) weft__misuse(__func__, "the group is open already");
+    if (&group->scope == owner->group) weft__misuse(__func__, "the group is open already");
     if (level >= UINT16_MAX - 2) weft__misuse(__func__, "too many groups are open in one task");
-    *group = (struct weft__group){.word = OPEN,
-                                  .keeps_going = flags & WEFT_KEEP_GOING,
-                                  .level = (uint16_t)level,
+    *group = (struct weft__group){.word = OPEN | (flags & WEFT_KEEP_GOING ? KEEPS_GOING : 0),
+                                  .scope = {.outer = owner->group, .level = (uint16_t)level},
                                   .owner = owner,
-                                  .runtime = worker->runtime,
-                                  .outer = owner->group};
-    owner->group = group;
+                                  .runtime = worker->runtime};
+    owner->group = &group->scope;
 }
 
 int weft__group_spawn(weft_group *public, const struct weft__spawn *spawn, weft_task **retained) {
@@ -158,12 +151,12 @@ static bool seal(struct weft__group *group, uint32_t *state) {
 
 static void leave_owner(struct weft__group *group) {
     weft_task *owner = group->owner;
-    struct weft__group **at = &owner->group;
-    while (*at != group) at = &(*at)->outer;
-    *at = group->outer;
-    if (!weft__peek(&group->fails_owner)) return;
+    struct weft__scope **at = &owner->group;
+    while (*at != &group->scope) at = &(*at)->outer;
+    *at = group->scope.outer;
+    if (!weft__peek(&group->scope.fails_owner)) return;
     uint32_t life = weft__spin_lock(&owner->life);
-    if (!weft__group_fails_owner(owner->group, 0)) life &= ~(uint32_t)WEFT__GROUP_FAILED;
+    if (!weft__scope_has_failed(owner->group, 0)) life &= ~(uint32_t)WEFT__GROUP_FAILED;
     weft__spin_unlock_as(&owner->life, life);
 }
 

@@ -20,7 +20,7 @@
 #include <weft/time.h>
 
 #include "base/clock.h"
-#include "task/group.h"
+#include "wait/scope.h"
 #include "wait/wait.h"
 
 /* A step gives this, the index of the op that took effect, -ECANCELED or -ETIMEDOUT. */
@@ -35,7 +35,7 @@ struct weft__wait {
     int sleeper;     /* the op that waits for the earliest time, or -1 */
     int64_t deadline;
     uint16_t shield;
-    struct weft__group *group;
+    struct weft__scope *group;
     struct weft__timer *timer; /* NULL on a plain thread, and where there can be no limit */
 };
 
@@ -56,10 +56,10 @@ WEFT__INLINE int64_t weft__cached_now(struct weft__worker *worker) {
     return worker ? worker->now : weft__clock();
 }
 
-WEFT__INLINE bool weft__is_cancelled(weft_task *task, unsigned shield, struct weft__group *group) {
+WEFT__INLINE bool weft__is_cancelled(weft_task *task, unsigned shield, struct weft__scope *group) {
     uint32_t life = weft__load(&task->life, seq_cst);
     if (WEFT__LIKELY(!(life & (WEFT__CANCELLED | WEFT__GROUP_FAILED)))) return false;
-    return (life & WEFT__CANCELLED && !shield) || weft__group_fails_owner(group, shield);
+    return (life & WEFT__CANCELLED && !shield) || weft__scope_has_failed(group, shield);
 }
 
 WEFT__INLINE void weft__wait_note_sleeper(struct weft__wait *wait, int index) {

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "sched/scheduler.h"
-#include "task/group.h"
+#include "wait/scope.h"
 #include "wait/wait.h"
 
 /* In a weft_scope, beside the shield: tells one that was set from one that was not. */
