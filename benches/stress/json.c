@@ -29,6 +29,11 @@ static void print_run(struct run *run) {
         printf(", ");
     }
     if (run->pairs) printf("\"pairs\": %zu, ", run->pairs);
+    if (run->uncached) printf("\"uncached\": true, ");
+    struct completions done = run->completions;
+    printf("\"io_completions\": %" PRIu64 ", \"io_thread_completions\": %" PRIu64
+           ", \"pool_completions\": %" PRIu64 ", ",
+           done.by_workers + done.by_io_thread, done.by_io_thread, done.by_pool);
     printf("\"alive\": %zu, \"operations\": %zu, \"seconds\": %.9f, \"ops_per_second\": %.0f, "
            "\"p50_ns\": %" PRId64 ", \"p99_ns\": %" PRId64 ", \"max_ns\": %" PRId64 "}",
            run->alive, run->operations, (double)run->duration / 1e9, operations_per_second(run),
@@ -37,7 +42,7 @@ static void print_run(struct run *run) {
 }
 
 void print_json(const struct report *report) {
-    const weft_metrics *metrics = &report->metrics;
+    const weft_metrics *metrics = &report->settings;
     printf("{\n  \"ok\": %s,\n", report->failures ? "false" : "true");
     printf("  \"version\": \"%s\",\n", weft_version_string());
     printf("  \"tasks\": %zu,\n", report->tasks);
@@ -48,13 +53,12 @@ void print_json(const struct report *report) {
     print_string("kernel", report->host.release);
     printf(",\n  \"seconds\": %.6f,\n", (double)report->duration / 1e9);
     printf("  \"peak_memory_bytes\": %zu,\n", report->peak_memory);
-    printf("  \"steals\": %" PRIu64 ",\n", metrics->total.stolen);
-    printf("  \"io_completions\": %" PRIu64 ",\n", metrics->io_completed);
-    printf("  \"io_thread_completions\": %" PRIu64 ",\n", metrics->io_completed_by_io_thread);
+    printf("  \"steals\": %" PRIu64 ",\n", report->total.stolen);
+    printf("  \"io_completions\": %" PRIu64 ",\n", report->io_completed);
+    printf("  \"io_thread_completions\": %" PRIu64 ",\n", report->io_completed_by_io_thread);
     printf("  \"per_worker\": [");
-    for (unsigned slot = 0; slot < metrics->slots; slot++) {
-        weft_worker_metrics worker;
-        weft_metrics_get_worker(report->runtime, slot, &worker);
+    for (unsigned slot = 0; slot < report->slot_count; slot++) {
+        struct slot worker = report->slots[slot];
         printf("%s\n    {\"spare\": %s, \"tasks_run\": %" PRIu64 ", \"stolen\": %" PRIu64
                ", \"turns\": %" PRIu64 "}",
                slot ? "," : "", slot < metrics->workers ? "false" : "true", worker.started,

@@ -9,11 +9,6 @@
 #include <string.h>
 #include <unistd.h>
 
-static int run_phase(void *arg) {
-    struct run *run = arg;
-    return run->phase->run(run);
-}
-
 static bool ends_within(weft_task *task, int64_t duration) {
     WEFT_TIMEOUT(duration);
     return weft_wait(&task, 1, WEFT_ALL_COMPLETED) != -ETIMEDOUT;
@@ -28,15 +23,51 @@ static void watch_phase(weft_runtime *runtime, struct run *run) {
     if (result < 0) fail(run, "%s", strerror(-result));
 }
 
-static void run_phases(const struct options *options, struct report *report) {
+static weft_runtime *start_runtime(const weft_config *config) {
+    weft_runtime *runtime;
+    int result = weft_runtime_start(&runtime, config);
+    if (result < 0) errx(1, "the runtime did not start: %s", strerror(-result));
+    return runtime;
+}
+
+static void add_to_slot(struct slot *slot, const weft_worker_metrics *worker) {
+    slot->started += worker->started;
+    slot->stolen += worker->stolen;
+    slot->turns += worker->turns;
+}
+
+/* Adds the runtime's counts to the report, and frees it. */
+static void end_runtime(weft_runtime *runtime, struct report *report) {
+    weft_metrics metrics;
+    weft_metrics_get(runtime, &metrics);
+    report->io_completed += metrics.io_completed;
+    report->io_completed_by_io_thread += metrics.io_completed_by_io_thread;
+    while (report->slot_count < metrics.slots) {
+        report->slots = reallocarray(report->slots, report->slot_count + 1, sizeof *report->slots);
+        if (!report->slots) err(1, "reallocarray");
+        report->slots[report->slot_count++] = (struct slot){0};
+    }
+    for (unsigned slot = 0; slot < metrics.slots; slot++) {
+        weft_worker_metrics worker;
+        weft_metrics_get_worker(runtime, slot, &worker);
+        add_to_slot(&report->slots[slot], &worker);
+        add_to_slot(&report->total, &worker);
+    }
+    weft_runtime_free(runtime);
+}
+
+/* Runs the chosen phases from `next` on, and gives the first that needs another runtime, or
+ * PHASE_COUNT if the run is over. */
+static int run_phases(weft_runtime *runtime, int next, const struct options *options,
+                      struct report *report) {
     static struct run runs[PHASE_COUNT];
-    int64_t began = weft_now();
-    for (int i = 0; i < PHASE_COUNT; i++) {
+    for (int i = next; i < PHASE_COUNT; i++) {
         if (!options->chosen[i]) continue;
+        if (phases[i].on_io_thread && options->config.io != WEFT_IO_THREAD) return i;
         struct run *run = report->runs[report->run_count++] = &runs[i];
         run->phase = &phases[i];
         run->tasks = options->tasks;
-        watch_phase(report->runtime, run);
+        watch_phase(runtime, run);
         if (!options->json) print_phase(run);
         if (*run->note) warnx("%s: %s", run->phase->name, run->note);
         if (run->failed) warnx("%s: %s", run->phase->name, run->failure);
@@ -44,9 +75,14 @@ static void run_phases(const struct options *options, struct report *report) {
         /* The next phase would only meet the same limit. */
         if (run->failed && !run->began && run->size) break;
     }
-    report->duration = weft_now() - began;
-    report->peak_memory = peak_resident_bytes();
-    weft_metrics_get(report->runtime, &report->metrics);
+    return PHASE_COUNT;
+}
+
+static bool needs_only_io_thread(const struct options *options) {
+    for (int i = 0; i < PHASE_COUNT; i++) {
+        if (options->chosen[i] && !phases[i].on_io_thread) return false;
+    }
+    return true;
 }
 
 static void log_above_progress(weft_log_level level, const char *message, void *arg) {
@@ -71,19 +107,30 @@ int main(int argc, char **argv) {
 
     struct report report = {.tasks = options.tasks};
     uname(&report.host);
-    int result = weft_runtime_start(&report.runtime, &options.config);
-    if (result < 0) errx(1, "the runtime did not start: %s", strerror(-result));
-    if (options.trace) result = weft_trace_start(report.runtime, 0);
-    if (result < 0) errx(1, "the trace did not start: %s", strerror(-result));
-    weft_metrics_get(report.runtime, &report.metrics);
+    if (needs_only_io_thread(&options)) options.config.io = WEFT_IO_THREAD;
+    weft_runtime *runtime = start_runtime(&options.config);
+    int traced = options.trace ? weft_trace_start(runtime, 0) : 0;
+    if (traced < 0) errx(1, "the trace did not start: %s", strerror(-traced));
+    weft_metrics_get(runtime, &report.settings);
+    options.config.io = report.settings.io;
 
     if (!options.json) print_heading(&report);
-    run_phases(&options, &report);
-    (options.json ? print_json : print_summary)(&report);
-    if (fflush(stdout) != 0 || ferror(stdout)) errx(1, "the report could not be written");
+    int64_t began = weft_now();
+    int next = run_phases(runtime, 0, &options, &report);
+    if (options.trace) traced = weft_trace_stop(runtime, options.trace);
+    if (traced < 0) warnx("%s: %s", options.trace, strerror(-traced));
+    end_runtime(runtime, &report);
+    if (next < PHASE_COUNT) {
+        options.config.io = WEFT_IO_THREAD;
+        runtime = start_runtime(&options.config);
+        run_phases(runtime, next, &options, &report);
+        end_runtime(runtime, &report);
+    }
+    report.duration = weft_now() - began;
+    report.peak_memory = peak_resident_bytes();
 
-    if (options.trace) result = weft_trace_stop(report.runtime, options.trace);
-    if (result < 0) warnx("%s: %s", options.trace, strerror(-result));
-    weft_runtime_free(report.runtime);
-    return report.failures || result < 0;
+    (options.json ? print_json : print_summary)(&report);
+    free(report.slots);
+    if (fflush(stdout) != 0 || ferror(stdout)) errx(1, "the report could not be written");
+    return report.failures || traced < 0;
 }

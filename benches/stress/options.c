@@ -24,17 +24,19 @@ static _Noreturn void help(void) {
            "  --tasks N      tasks in each phase (default: %d)\n"
            "  --workers N    worker threads (default: one for each usable core)\n"
            "  --phase NAME   run only this phase; repeat it, or list names with commas\n"
-           "  --io MODE      auto: workers serve their own sockets, with epoll (default)\n"
-           "                 uring: each with a ring of its own\n"
+           "  --io MODE      auto: each worker serves its own sockets, on a ring (default)\n"
+           "                 uring: the same, but fail where io_uring is refused\n"
            "                 thread: the I/O thread serves them all\n"
            "                 epoll: epoll in place of io_uring\n"
            "  --json         print one JSON object in place of the tables\n"
-           "  --trace FILE   write each worker's last events as a trace that Perfetto opens\n"
+           "  --trace FILE   write each worker's last events as a trace that Perfetto opens;\n"
+           "                 it ends where the phases go over to the I/O thread\n"
            "  --help         print this\n"
            "\n"
            "Phases:\n",
            DEFAULT_TASKS);
-    for (int i = 0; i < PHASE_COUNT; i++) printf("  %-8s %s\n", phases[i].name, phases[i].summary);
+    for (int i = 0; i < PHASE_COUNT; i++)
+        printf("  %-10s  %s\n", phases[i].name, phases[i].summary);
     puts("\nThe exit status is 0 if every check passed, 1 if not, and 2 for a bad command line.");
     exit(0);
 }
@@ -89,7 +91,8 @@ static void choose_io(weft_config *config, const char *mode) {
         refuse("--io takes auto, uring, thread or epoll, not '%.64s'", mode);
     }
     config->io = thread ? WEFT_IO_THREAD : WEFT_IO_AUTO;
-    config->backend = epoll ? WEFT_BACKEND_EPOLL : uring ? WEFT_BACKEND_URING : WEFT_BACKEND_AUTO;
+    config->backend = uring ? WEFT_BACKEND_URING : WEFT_BACKEND_AUTO;
+    if (epoll) config->backend = WEFT_BACKEND_EPOLL;
 }
 
 struct options parse_options(int argc, char **argv) {

@@ -23,7 +23,30 @@ const struct phase phases[PHASE_COUNT] = {
      "round trip", run_tcp},
     {"cancel", "all are cancelled in eight kinds of wait, which must take nothing", "cancels",
      "cancel to wake", run_cancel},
+    {"tcp-thread", "tcp again, with all I/O on the I/O thread", "round trips", "round trip",
+     run_tcp, true},
+    {"file", "each task writes and reads back a block in $TMPDIR, on the I/O thread's ring",
+     "blocks", "write and read back", run_file, true},
 };
+
+struct completions completions_in(const struct run *run) {
+    weft_metrics now;
+    weft_metrics_get(weft_runtime_current(), &now);
+    return (struct completions){
+        .by_workers = now.io_completed - now.io_completed_by_io_thread - run->earlier.by_workers,
+        .by_io_thread = now.io_completed_by_io_thread - run->earlier.by_io_thread,
+        .by_pool = now.files.completed - run->earlier.by_pool,
+    };
+}
+
+int run_phase(void *arg) {
+    struct run *run = arg;
+    run->earlier = completions_in(run);
+    int result = run->phase->run(run);
+    run->completions = completions_in(run);
+    if (result < 0 || !run->phase->on_io_thread) return result;
+    return expect(run, "the count of completions by workers", run->completions.by_workers, 0);
+}
 
 int fail(struct run *run, const char *format, ...) {
     if (!atomic_exchange(&run->failed, true)) {
@@ -65,20 +88,20 @@ static int gather_crowd(struct run *run, weft_group *members) {
 
 /* The kernel would kill the process, or another, without a word. Stacks that the runtime holds from
  * an earlier phase are used again. */
-static int check_memory(struct run *run) {
+int check_memory(struct run *run, size_t tasks, size_t extra) {
     enum { MIB = 1024 * 1024, RECORD_AND_PAGE_TABLES = 1536 };
-    size_t needed = run->size * ((size_t)sysconf(_SC_PAGESIZE) + RECORD_AND_PAGE_TABLES);
+    size_t needed = tasks * ((size_t)sysconf(_SC_PAGESIZE) + RECORD_AND_PAGE_TABLES + extra);
     size_t available = available_bytes() + resident_bytes();
     if (needed <= available) return 0;
-    return fail(run, "stacks for %zu tasks need %zu MiB, and this host has %zu; lower --tasks",
-                run->size, needed / MIB, available / MIB);
+    return fail(run, "%zu tasks need %zu MiB, and this host has %zu; lower --tasks", tasks,
+                needed / MIB, available / MIB);
 }
 
 int run_crowd(struct run *run, const struct crowd *crowd) {
     run->size = crowd->size;
     run->samples = crowd->size * crowd->samples;
     run->member = crowd->member;
-    TRY(run, check_memory(run));
+    TRY(run, check_memory(run, crowd->size, 0));
 
     WEFT_GROUP(members, 0);
     if (gather_crowd(run, &members) < 0) {

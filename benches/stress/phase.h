@@ -15,9 +15,10 @@ struct phase {
     const char *operation; /* what is counted */
     const char *latency;   /* what is timed */
     int (*run)(struct run *run);
+    bool on_io_thread; /* It needs a runtime with WEFT_IO_THREAD. Such phases come last. */
 };
 
-enum { PHASE_COUNT = 7 };
+enum { PHASE_COUNT = 9 };
 extern const struct phase phases[PHASE_COUNT];
 
 /* The body of task number `id` of a crowd. */
@@ -29,6 +30,11 @@ struct crowd {
     size_t operations, samples; /* by each member */
     /* May be NULL. What the phase's own task does while the members work. */
     int (*direct)(struct run *run, weft_group *members);
+};
+
+/* Who completed I/O. The pool is that for file calls. */
+struct completions {
+    uint64_t by_workers, by_io_thread, by_pool;
 };
 
 /* One run of one phase. */
@@ -46,12 +52,23 @@ struct run {
     size_t alive; /* at the opening of the gate, by the runtime's count */
     int64_t began, duration;
     size_t operations;
-    size_t pairs; /* of sockets */
+    size_t pairs;                            /* of sockets */
+    bool uncached;                           /* its file */
+    struct completions earlier, completions; /* before the phase, and in it */
     char note[160];
 
     atomic_bool failed;
     char failure[256]; /* the first one */
 };
+
+/* The task that runs a phase. */
+int run_phase(void *run);
+
+/* The completions since the phase began. */
+struct completions completions_in(const struct run *run);
+
+/* Fails unless the host has memory for so many tasks, which each need `extra` beside a stack. */
+int check_memory(struct run *run, size_t tasks, size_t extra);
 
 /* Returns 0 once all members have returned 0. */
 int run_crowd(struct run *run, const struct crowd *crowd);
@@ -90,5 +107,6 @@ int run_queue(struct run *run);
 int run_mutex(struct run *run);
 int run_tcp(struct run *run);
 int run_cancel(struct run *run);
+int run_file(struct run *run);
 
 #endif

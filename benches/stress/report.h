@@ -6,10 +6,17 @@
 
 #include <sys/utsname.h>
 
+/* What a worker or spare did, in all runtimes together. */
+struct slot {
+    uint64_t started, stolen, turns;
+};
+
 struct report {
     size_t tasks;
-    weft_runtime *runtime;
-    weft_metrics metrics;
+    weft_metrics settings; /* of the first runtime, at its start */
+    struct slot *slots, total;
+    unsigned slot_count;
+    uint64_t io_completed, io_completed_by_io_thread;
     struct utsname host;
     struct run *runs[PHASE_COUNT];
     int run_count, failures;

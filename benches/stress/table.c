@@ -43,7 +43,7 @@ static struct text with_commas(uint64_t number) {
 static struct text scaled(double value, const char *const units[4]) {
     int unit = 0;
     for (; unit < 3 && value >= 999.5; unit++) value /= 1000;
-    int decimals = unit == 0 || value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2;
+    int decimals = unit == 0 ? 0 : (value < 99.95) + (value < 9.995);
     struct text text;
     snprintf(text.chars, sizeof text.chars, "%.*f %s", decimals, value, units[unit]);
     return text;
@@ -62,7 +62,7 @@ static const char *plural(uint64_t count) {
 }
 
 void print_heading(const struct report *report) {
-    const weft_metrics *metrics = &report->metrics;
+    const weft_metrics *metrics = &report->settings;
     printf("%sweft %s: %s task%s on %u worker%s%s\n", BOLD, weft_version_string(),
            with_commas(report->tasks).chars, plural(report->tasks), metrics->workers,
            plural(metrics->workers), PLAIN);
@@ -70,13 +70,13 @@ void print_heading(const struct report *report) {
            backend_name(metrics->socket_backend),
            metrics->io == WEFT_IO_THREAD ? " through the I/O thread" : "", report->host.release,
            report->host.machine);
-    printf("%s%-6s %-5s %9s %8s  %-20s %8s %8s %8s  %s%s\n", DIM, "phase", "check", "alive", "time",
-           "operations a second", "p50", "p99", "max", "of", PLAIN);
+    printf("%s%-10s %-5s %9s %8s  %-20s %8s %8s %8s  %s%s\n", DIM, "phase", "check", "alive",
+           "time", "operations a second", "p50", "p99", "max", "of", PLAIN);
     fflush(stdout);
 }
 
 void print_phase(struct run *run) {
-    printf("%s%-6s%s ", BOLD, run->phase->name, PLAIN);
+    printf("%s%-10s%s ", BOLD, run->phase->name, PLAIN);
     if (run->failed) {
         printf("%sFAILED%s\n", RED, PLAIN);
     } else {
@@ -105,25 +105,41 @@ static double share(uint64_t part, uint64_t whole) {
 }
 
 static void print_workers(const struct report *report) {
-    printf("\n%s%-9s %12s %12s %12s  %s%s\n", DIM, "worker", "tasks run", "stolen", "turns",
+    printf("\n%s%-10s %12s %12s %12s  %s%s\n", DIM, "worker", "tasks run", "stolen", "turns",
            "share of turns", PLAIN);
-    for (unsigned slot = 0; slot < report->metrics.slots; slot++) {
-        weft_worker_metrics worker;
-        weft_metrics_get_worker(report->runtime, slot, &worker);
-        double turns = share(worker.turns, report->metrics.total.turns);
-        printf("%-4u%5s %12s %12s %12s  %s %3.0f%%\n", slot,
-               slot < report->metrics.workers ? "" : "spare", with_commas(worker.started).chars,
+    for (unsigned slot = 0; slot < report->slot_count; slot++) {
+        struct slot worker = report->slots[slot];
+        double turns = share(worker.turns, report->total.turns);
+        printf("%-5u%5s %12s %12s %12s  %s %3.0f%%\n", slot,
+               slot < report->settings.workers ? "" : "spare", with_commas(worker.started).chars,
                with_commas(worker.stolen).chars, with_commas(worker.turns).chars,
                bar(turns, '.').chars, 100 * turns);
     }
 }
 
+static void print_completions(const struct report *report) {
+    bool has_heading = false;
+    for (int i = 0; i < report->run_count; i++) {
+        const struct run *run = report->runs[i];
+        struct completions done = run->completions;
+        if (done.by_workers + done.by_io_thread + done.by_pool == 0) continue;
+        if (!has_heading) {
+            printf("\n%s%-10s %12s %12s %12s  %s%s\n", DIM, "I/O of", "workers", "I/O thread",
+                   "file pool", "completed it", PLAIN);
+        }
+        has_heading = true;
+        printf("%-10s %12s %12s %12s%s\n", run->phase->name, with_commas(done.by_workers).chars,
+               with_commas(done.by_io_thread).chars, with_commas(done.by_pool).chars,
+               run->uncached ? "  uncached" : "");
+    }
+}
+
 void print_summary(const struct report *report) {
-    const weft_metrics *metrics = &report->metrics;
     print_workers(report);
+    print_completions(report);
     printf("\n%sI/O%s          %s completions, %s of them by the I/O thread\n", DIM, PLAIN,
-           with_commas(metrics->io_completed).chars,
-           with_commas(metrics->io_completed_by_io_thread).chars);
+           with_commas(report->io_completed).chars,
+           with_commas(report->io_completed_by_io_thread).chars);
     printf("%speak memory%s  %.1f MiB\n\n", DIM, PLAIN, (double)report->peak_memory / (1 << 20));
     if (report->failures) {
         printf("%s%sFAILED:%s %d of %d phase%s did not pass\n", BOLD, RED, PLAIN, report->failures,
@@ -139,8 +155,9 @@ void draw_progress(struct run *run) {
     if (!is_terminal(STDERR_FILENO)) return;
     size_t size = run->size, arrived = run->arrived;
     double done = share(histogram_count(&run->latencies), run->samples);
-    const char *stage = !size ? "setting up" : arrived < size ? "gathering" : "running";
-    fprintf(stderr, "\r%-6s [%s] %3.0f%%  %s, %s alive\033[K", run->phase->name,
+    const char *stage = arrived < size ? "gathering" : "running";
+    if (!size) stage = "setting up";
+    fprintf(stderr, "\r%-10s [%s] %3.0f%%  %s, %s alive\033[K", run->phase->name,
             bar(done, ' ').chars, 100 * done, stage, with_commas(arrived).chars);
 }
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <unistd.h>
 #include <weft/weft.h>
 
 #define STAND_IN(call) __typeof__(weft_##call) faulty_##call
@@ -16,6 +17,9 @@ STAND_IN(mutex_unlock);
 STAND_IN(read_exact);
 STAND_IN(close);
 STAND_IN(semaphore_acquire);
+STAND_IN(file_read);
+STAND_IN(file_write);
+STAND_IN(runtime_start);
 
 static bool always(const char *fault) {
     const char *chosen = getenv("FAULT");
@@ -66,4 +70,21 @@ int faulty_close(weft_stream *stream) {
 
 int faulty_semaphore_acquire(weft_semaphore *semaphore) {
     return once("false permit") ? 0 : weft_semaphore_acquire(semaphore);
+}
+
+ssize_t faulty_file_read(weft_file *file, void *buffer, size_t size, int64_t offset) {
+    ssize_t result = weft_file_read(file, buffer, size, offset);
+    if (once("wrong block")) ((unsigned char *)buffer)[size - 1] ^= 1;
+    return result;
+}
+
+ssize_t faulty_file_write(weft_file *file, const void *data, size_t size, int64_t offset) {
+    if (always("no request")) return pwrite(weft_file_fd(file), data, size, offset);
+    return once("lost write") ? (ssize_t)size : weft_file_write(file, data, size, offset);
+}
+
+int faulty_runtime_start(weft_runtime **out, const weft_config *config) {
+    weft_config changed = *config;
+    if (always("wrong thread")) changed.io = WEFT_IO_AUTO;
+    return weft_runtime_start(out, &changed);
 }

@@ -11,14 +11,15 @@ import unittest
 from pathlib import Path
 
 STRESS, FAULTY_STRESS = os.environ["STRESS"], os.environ["FAULTY_STRESS"]
-PHASES = ["spawn", "yield", "sleep", "queue", "mutex", "tcp", "cancel"]
+PHASES = ["spawn", "yield", "sleep", "queue", "mutex", "tcp", "cancel", "tcp-thread", "file"]
 
 
 def stress(*arguments: str, limit: tuple[int, int, int] | None = None,
-           fault: str = "") -> subprocess.CompletedProcess[str]:
+           fault: str = "", tmpdir: str = "") -> subprocess.CompletedProcess[str]:
     return subprocess.run(
         [FAULTY_STRESS if fault else STRESS, *arguments], capture_output=True, text=True,
-        env={**os.environ, "FAULT": fault}, timeout=120,
+        env={**os.environ, "FAULT": fault, "TMPDIR": tmpdir or tempfile.gettempdir()},
+        timeout=120,
         preexec_fn=(lambda: resource.setrlimit(limit[0], limit[1:])) if limit else None)
 
 
@@ -65,7 +66,22 @@ class Reports(unittest.TestCase):
         self.assertEqual(sum(not worker["spare"] for worker in workers), 3)
         self.assertEqual(sum(worker["stolen"] for worker in workers), report["steals"])
         children = report["phases"][0]["operations"]
-        self.assertEqual(sum(worker["tasks_run"] for worker in workers), 7 * (40 + 1) + children)
+        self.assertEqual(sum(worker["tasks_run"] for worker in workers),
+                         len(PHASES) * (40 + 1) + children)
+
+    def test_each_phase_says_who_completed_its_io(self) -> None:
+        report = json.loads(stress("--json", "--tasks=40", "--workers=1",
+                                   "--phase=mutex,tcp,tcp-thread,file").stdout)
+        mutex, tcp, tcp_thread, file = phases = report["phases"]
+        self.assertEqual((report["ok"], report["io"], mutex["io_completions"]), (True, "auto", 0))
+        self.assertGreater(tcp["io_completions"], 0)
+        self.assertEqual(tcp_thread["io_thread_completions"], tcp_thread["io_completions"])
+        self.assertGreater(tcp_thread["io_thread_completions"], 0)
+        completer = "io_thread" if report["backend"] == "io_uring" else "pool"
+        self.assertGreaterEqual(file[f"{completer}_completions"], file["operations"] // 2)
+        self.assertNotEqual("uncached" in file, "note" in file)
+        for key in ("io_completions", "io_thread_completions"):
+            self.assertGreaterEqual(report[key], sum(phase[key] for phase in phases))
 
     def test_tables_are_plain_away_from_a_terminal(self) -> None:
         done = stress("--tasks", "1", "--workers", "1")
@@ -74,6 +90,7 @@ class Reports(unittest.TestCase):
             self.assertRegex(done.stdout, rf"(?m)^{phase} +ok ")
         for words in ("1 task on 1 worker", "p99", "stolen", "peak memory", "by the I/O thread"):
             self.assertIn(words, done.stdout)
+        self.assertRegex(done.stdout, r"(?s)I/O of +workers +I/O thread.*\ntcp-thread +0 +[1-9]")
         self.assertNotIn("\033", done.stdout + done.stderr)
 
     def test_progress_goes_to_a_terminal_and_leaves_the_json_alone(self) -> None:
@@ -118,6 +135,10 @@ class Checks(unittest.TestCase):
             ("tcp", "wrong byte", "differs"),
             ("tcp", "leak", "open sockets"),
             ("cancel", "false permit", "not -ECANCELED"),
+            ("tcp-thread", "wrong byte", "differs"),
+            ("file", "wrong block", "differs"),
+            ("file", "lost write", "differs"),
+            ("file", "no request", "did not go through"),
         ]:
             with self.subTest(fault):
                 done = stress("--json", "--tasks=16", "--workers=1", "--phase", phase, fault=fault)
@@ -125,6 +146,11 @@ class Checks(unittest.TestCase):
                 self.assertEqual((done.returncode, report["ok"]), (1, False))
                 self.assertIn(message, report["phases"][0]["error"])
                 self.assertIn(message, done.stderr)
+
+    def test_io_by_workers_fails_a_phase_of_the_io_thread(self) -> None:
+        done = stress("--tasks=16", "--workers=1", "--phase=mutex,tcp-thread", fault="wrong thread")
+        self.assertEqual(done.returncode, 1)
+        self.assertIn("tcp-thread: the count of completions by workers", done.stderr)
 
     def test_the_table_shows_a_failure(self) -> None:
         done = stress("--tasks=4", "--phase=queue,mutex", fault="wrong item")
@@ -145,6 +171,14 @@ class Limits(unittest.TestCase):
         self.assertEqual(done.returncode, 0)
         self.assertTrue(20 <= pairs < 50)
         self.assertRegex(done.stderr, f"ran {pairs} pairs and not 100, .* descriptors is 100")
+
+    def test_the_file_is_made_in_tmpdir_and_nothing_is_left(self) -> None:
+        with tempfile.TemporaryDirectory() as directory:
+            self.assertEqual(stress("--tasks=4", "--phase=file", tmpdir=directory).returncode, 0)
+            self.assertEqual(os.listdir(directory), [])
+        done = stress("--tasks=4", "--phase=file", tmpdir=directory)
+        self.assertEqual(done.returncode, 1)
+        self.assertIn(f"in {directory}: No such file or directory; set TMPDIR", done.stderr)
 
     @unittest.skipIf(os.environ["SANITIZED"], "a sanitizer needs all the address space")
     def test_too_few_stacks_end_the_run_with_a_message(self) -> None:
