@@ -1,16 +1,11 @@
 /* Closed-loop echo client on loopback. Checks every byte and reports what the server spent.
- * Usage: echo-load PORT CONNECTIONS BYTES SECONDS SERVER_PID */
+ * Usage: echo-load PORT CONNECTIONS BYTES SECONDS SERVER_PID [WARM_UP_SECONDS] */
 #define _GNU_SOURCE
-#include <arpa/inet.h>
-#include <err.h>
+#include "client.h"
+
 #include <liburing.h>
-#include <netinet/tcp.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
-#include <time.h>
-#include <unistd.h>
 
 typedef struct {
     int fd;
@@ -23,12 +18,6 @@ enum { MAX_SAMPLES = 1 << 23 };
 
 static struct io_uring ring;
 static size_t bytes;
-
-static double clock_ns(clockid_t clock) {
-    struct timespec t;
-    if (clock_gettime(clock, &t)) err(1, "the server is gone");
-    return t.tv_sec * 1e9 + t.tv_nsec;
-}
 
 static struct io_uring_sqe *next_sqe(void) {
     struct io_uring_sqe *sqe;
@@ -54,10 +43,6 @@ static void ask(conn *c, double now) {
     expect_reply(c);
 }
 
-static int ascending(const void *a, const void *b) {
-    return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
-}
-
 static long resident_kib(const char *pid) {
     char path[64];
     long size, pages;
@@ -69,32 +54,25 @@ static long resident_kib(const char *pid) {
 }
 
 int main(int argc, char **argv) {
-    if (argc != 6) errx(2, "usage: echo-load PORT CONNECTIONS BYTES SECONDS SERVER_PID");
+    if (argc != 6 && argc != 7)
+        errx(2, "usage: echo-load PORT CONNECTIONS BYTES SECONDS SERVER_PID [WARM_UP_SECONDS]");
     int count = atoi(argv[2]);
     bytes = (size_t)atol(argv[3]);
     clockid_t server_clock;
     if (clock_getcpuclockid(atoi(argv[5]), &server_clock)) errx(1, "no process %s", argv[5]);
-    struct rlimit files;
-    getrlimit(RLIMIT_NOFILE, &files);
-    files.rlim_cur = files.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &files);
+    allow_all_descriptors();
     struct io_uring_params params = {.flags = IORING_SETUP_SINGLE_ISSUER |
                                               IORING_SETUP_DEFER_TASKRUN | IORING_SETUP_CQSIZE,
                                      .cq_entries = 32768};
     if (io_uring_queue_init_params(256, &ring, &params)) errx(1, "io_uring is not available");
 
-    struct sockaddr_in server = {AF_INET, htons(atoi(argv[1])), {htonl(INADDR_LOOPBACK)}, {0}};
     conn *conns = calloc(count, sizeof *conns);
-    for (conn *c = conns; c < conns + count; c++) {
-        *c = (conn){
-            .fd = socket(AF_INET, SOCK_STREAM, 0), .out = malloc(bytes), .in = malloc(bytes)};
-        if (connect(c->fd, (struct sockaddr *)&server, sizeof server)) err(1, "connect");
-        setsockopt(c->fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-        setsockopt(c->fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
-    }
+    for (conn *c = conns; c < conns + count; c++)
+        *c = (conn){.fd = connect_to(argv[1]), .out = malloc(bytes), .in = malloc(bytes)};
 
-    float *samples = malloc(MAX_SAMPLES * sizeof *samples);
-    double now = clock_ns(CLOCK_MONOTONIC), start = now + 5e8, end = start + atof(argv[4]) * 1e9;
+    double *samples = malloc(MAX_SAMPLES * sizeof *samples);
+    double now = clock_ns(CLOCK_MONOTONIC), start = now + (argc == 7 ? atof(argv[6]) : 0.5) * 1e9;
+    double end = start + atof(argv[4]) * 1e9;
     double cpu_at_start = -1;
     long replies = 0;
     for (int i = 0; i < count; i++) ask(&conns[i], now);
@@ -114,17 +92,22 @@ int main(int argc, char **argv) {
                 continue;
             }
             if (memcmp(c->in, c->out, bytes)) errx(1, "a reply differs from its request");
-            if (now >= start) samples[replies++ % MAX_SAMPLES] = (float)(now - c->sent_at);
+            if (now >= start) samples[replies++ % MAX_SAMPLES] = now - c->sent_at;
             ask(c, now);
         }
     }
     double cpu = clock_ns(server_clock) - cpu_at_start;
     int starved = 0;
-    for (int i = 0; i < count; i++) starved += conns[i].rounds < 2;
+    long requests = 0; /* with those of the warm-up */
+    for (int i = 0; i < count; i++) {
+        starved += conns[i].rounds < 2;
+        requests += conns[i].rounds;
+    }
     if (!replies) errx(1, "the server never replied");
     long kept = replies < MAX_SAMPLES ? replies : MAX_SAMPLES;
-    qsort(samples, kept, sizeof *samples, ascending);
-    printf("echo %.0f server-ns/req %.0f req/s %.0f p50-us %.0f p99-us %ld rss-KiB %d starved\n",
+    sort(samples, kept);
+    printf("echo %.0f server-ns/req %.0f req/s %.0f p50-us %.0f p99-us %ld rss-KiB %d starved"
+           " %ld requests\n",
            cpu / replies, replies / ((now - start) / 1e9), samples[kept / 2] / 1e3,
-           samples[kept * 99 / 100] / 1e3, resident_kib(argv[5]), starved);
+           samples[kept * 99 / 100] / 1e3, resident_kib(argv[5]), starved, requests);
 }

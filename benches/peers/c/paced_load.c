@@ -1,10 +1,9 @@
 /* Open-loop client for the `serve` shapes, on loopback. Requests leave at random times whether or
  * not earlier ones were answered, and latency counts from the time at which each was due.
- * Usage: paced-load PORT CONNECTIONS PER_SECOND SECONDS ROUNDS [LONG_ROUNDS ONE_IN]
  *
  * Prints the latency of the short requests; one that is unanswered at the end counts as its wait so
  * far. Then it prints how many cores' worth of work the server's computing tasks did meanwhile, and
- * how many it used itself. IDLE_CONNECTIONS in the environment adds that many silent clients. */
+ * how many it used itself. */
 #define _GNU_SOURCE
 #include "client.h"
 #include "work.h"
@@ -18,9 +17,15 @@ typedef struct {
     double due; /* 0 while it is free */
 } conn;
 
-/* The rounds that the computing tasks have done, or NAN if the server takes over 1 s to say. */
-static double progress(int fd) {
-    uint64_t message = ASK_PROGRESS;
+static const char usage[] =
+    "usage: paced-load [OPTION]... PORT CONNECTIONS PER_SECOND SECONDS ROUNDS [LONG_ROUNDS "
+    "ONE_IN]\n"
+    "  -i COUNT    also open so many connections that stay silent\n"
+    "  -w SECONDS  wait so long between connecting and the load (default: 0.3)\n"
+    "  -c          print the server's CPU per request, and not the cores (weft only)";
+
+/* Gives NAN if the server takes over 1 s to answer. */
+static double ask(int fd, uint64_t message) {
     setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){1, 0}, sizeof(struct timeval));
     if (write(fd, &message, 8) != 8) err(1, "write");
     return read(fd, &message, 8) == 8 ? (double)message : NAN;
@@ -38,9 +43,18 @@ static double ns_per_round(void) {
 }
 
 int main(int argc, char **argv) {
-    if (argc != 6 && argc != 8)
-        errx(2,
-             "usage: paced-load PORT CONNECTIONS PER_SECOND SECONDS ROUNDS [LONG_ROUNDS ONE_IN]");
+    int idle = 0;
+    double warm_up = 0.3;
+    uint64_t question = ASK_PROGRESS;
+    for (int option; (option = getopt(argc, argv, "i:w:c")) != -1;) {
+        if (option == 'i') idle = atoi(optarg);
+        if (option == 'w') warm_up = atof(optarg);
+        if (option == 'c') question = ASK_COST;
+        if (option == '?') errx(2, usage);
+    }
+    argc -= optind - 1;
+    argv += optind - 1;
+    if (argc != 6 && argc != 8) errx(2, usage);
     int count = atoi(argv[2]), one_in = argc == 8 ? atoi(argv[7]) : 0, set = epoll_create1(0);
     double rate = atof(argv[3]), seconds = atof(argv[4]);
     uint64_t rounds[2] = {atol(argv[5]), one_in ? atol(argv[6]) : 0};
@@ -48,16 +62,15 @@ int main(int argc, char **argv) {
     allow_all_descriptors();
 
     int asker = connect_to(argv[1]);
-    const char *idle = getenv("IDLE_CONNECTIONS");
-    for (int i = idle ? atoi(idle) : 0; i > 0; i--) connect_to(argv[1]);
+    for (int i = 0; i < idle; i++) connect_to(argv[1]);
     conn *conns = calloc(count, sizeof *conns);
     for (conn *c = conns; c < conns + count; c++) {
         c->fd = connect_to(argv[1]);
         epoll_ctl(set, EPOLL_CTL_ADD, c->fd, &(struct epoll_event){EPOLLIN, {c}});
     }
-    usleep(300000);
+    usleep(warm_up * 1e6);
     be_prompt();
-    double round_ns = ns_per_round(), done = progress(asker);
+    double round_ns = ns_per_round(), done = ask(asker, question);
     double start = now(), own_cpu = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
 
     long total = (long)(rate * seconds), sent = 0, answered = 0, kept = 0;
@@ -84,13 +97,19 @@ int main(int argc, char **argv) {
             c->due = 0;
         }
     }
-    done = progress(asker) - done;
+    if (!isnan(done)) done = ask(asker, question) - done;
     own_cpu = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - own_cpu;
     double elapsed = now() - start;
     for (conn *c = conns; c < conns + count; c++)
         if (c->due && !c->is_long) samples[kept++] = end - c->due;
     sort(samples, kept);
-    printf("paced %.0f p99-us %.0f p50-us %ld unanswered %.3f compute-cores %.3f client-cores\n",
-           samples[kept * 99 / 100] / 1e3, samples[kept / 2] / 1e3, total - answered,
-           done * round_ns / elapsed, own_cpu / elapsed);
+    printf("paced %.0f p99-us %.0f p50-us %ld unanswered %.3f ns/round",
+           samples[kept * 99 / 100] / 1e3, samples[kept / 2] / 1e3, total - answered, round_ns);
+    if (isnan(done))
+        putchar('\n');
+    else if (question == ASK_COST)
+        printf(" %.0f server-ns/req\n", done / answered);
+    else
+        printf(" %.3f compute-cores %.3f client-cores\n", done * round_ns / elapsed,
+               own_cpu / elapsed);
 }

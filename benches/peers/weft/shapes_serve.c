@@ -3,6 +3,7 @@
 
 #include <err.h>
 #include <stdatomic.h>
+#include <time.h>
 
 /* Progress is noted within a slice too, since a runtime may interrupt one. */
 enum { ROUNDS_PER_NOTE = 100000 };
@@ -16,6 +17,7 @@ static struct progress {
 static weft_event asked;
 static weft_queue *jobs;
 static bool fans_out;
+static _Atomic uint64_t cpu_of_long_requests;
 
 static void compute_slice(struct progress *own) {
     for (uint64_t left = (uint64_t)given.rounds; left > 0;) {
@@ -27,7 +29,21 @@ static void compute_slice(struct progress *own) {
     }
 }
 
+static uint64_t cpu_time(clockid_t clock) {
+    struct timespec time;
+    CHECK(clock_gettime(clock, &time) == 0);
+    return (uint64_t)(WEFT_SECONDS(time.tv_sec) + time.tv_nsec);
+}
+
+static uint64_t answer_long(uint64_t request) {
+    uint64_t start = cpu_time(CLOCK_THREAD_CPUTIME_ID), result = work(1, request);
+    CHECK(result != 0);
+    cpu_of_long_requests += cpu_time(CLOCK_THREAD_CPUTIME_ID) - start;
+    return result;
+}
+
 static uint64_t answer(uint64_t request) {
+    if (request == ASK_COST) return cpu_time(CLOCK_PROCESS_CPUTIME_ID) - cpu_of_long_requests;
     if (request == ASK_PROGRESS) {
         weft_event_set(&asked);
         uint64_t sum = 0;
@@ -35,7 +51,7 @@ static uint64_t answer(uint64_t request) {
         return sum;
     }
     if (fans_out) MUST(each(given.count, work_once, as_arg((long)request)));
-    return work(1, request);
+    return request >= LONG_REQUEST ? answer_long(request) : work(1, request);
 }
 
 static int handle(weft_stream *peer, void *arg) {

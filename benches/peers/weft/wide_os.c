@@ -1,5 +1,6 @@
 #include "wide.h"
 
+#include <time.h>
 #include <unistd.h>
 
 struct udp_server {
@@ -44,11 +45,12 @@ static double udp(void) {
     return share(10 * scale, 20000, ask_by_udp);
 }
 
-enum { PAGES = 4096, PAGE_WORDS = 512 };
+enum { PAGES = 4096, PAGE_WORDS = 512, UNCACHED_READS = 25600 };
 static weft_file *data;
 
 static void read_pages(long id, long reads) {
-    uint64_t random = (uint64_t)id + 1, page[PAGE_WORDS];
+    uint64_t random = (uint64_t)id + 1;
+    _Alignas(4096) uint64_t page[PAGE_WORDS];
     for (long i = 0; i < reads; i++) {
         random = xorshift(random);
         int64_t offset = (int64_t)(random % PAGES * sizeof page);
@@ -67,12 +69,16 @@ static void write_pages(long id, long writes) {
     }
 }
 
-static double use_pages(long total, void (*body)(long id, long operations)) {
+static int file_of_pages(void) {
     int fd = scratch_file();
     for (uint64_t page[PAGE_WORDS] = {0}; page[0] < PAGES; page[0]++) {
         CHECK(write(fd, page, sizeof page) == sizeof page);
     }
-    MUST(weft_file_from_fd(&data, fd));
+    return fd;
+}
+
+static double use_pages(long total, void (*body)(long id, long operations)) {
+    MUST(weft_file_from_fd(&data, file_of_pages()));
     double cost = share(16 * scale, total, body);
     MUST(weft_file_close(data));
     return cost;
@@ -84,6 +90,17 @@ static double file(void) {
 
 static double file_write(void) {
     return use_pages(32000, write_pages);
+}
+
+static double file_uncached(void) {
+    int fd = file_of_pages();
+    CHECK(fsync(fd) == 0 && fcntl(fd, F_SETFL, O_DIRECT) == 0);
+    MUST(weft_file_from_fd(&data, fd));
+    clock_t start = clock();
+    share(256 * scale, UNCACHED_READS, read_pages);
+    double cost = (double)(clock() - start) * 1e9 / CLOCKS_PER_SEC / UNCACHED_READS;
+    MUST(weft_file_close(data));
+    return cost;
 }
 
 static void stat_often(long id, long times) {
@@ -111,6 +128,11 @@ static double process(void) {
 }
 
 const struct workload os_workloads[] = {
-    {"udp", udp},         {"file", file},       {"file-write", file_write},
-    {"stat", stat_alone}, {"process", process}, {0},
+    {"udp", udp},
+    {"file", file},
+    {"file-write", file_write},
+    {"stat", stat_alone},
+    {"process", process},
+    {"file-uncached", file_uncached},
+    {0},
 };

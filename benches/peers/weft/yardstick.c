@@ -202,16 +202,21 @@ static double run_parked_stack(void) {
 }
 
 static weft_stream *clients[TASKS / 2];
+/* Each pair notes, halfway through, how many have begun and not ended. */
+static atomic_long under_way, under_way_sum;
 
 static int ask(void *arg) {
     weft_stream *stream = clients[number_of(arg)];
     char message[64], reply[64];
     memset(message, (int)number_of(arg), sizeof message);
+    under_way++;
     for (int i = 0; i < 50; i++) {
+        if (i == 25) under_way_sum += under_way;
         MUST(weft_write(stream, message, sizeof message));
         CHECK(weft_read_exact(stream, reply, sizeof reply) == sizeof reply);
         CHECK(memcmp(message, reply, sizeof reply) == 0);
     }
+    under_way--;
     MUST(weft_close(stream));
     return 50;
 }
@@ -256,7 +261,9 @@ static struct workload {
 
 static int run(void *arg) {
     struct workload *workload = arg;
-    printf("%s %.1f %s\n", workload->name, workload->run(), workload->unit);
+    printf("%s %.1f %s", workload->name, workload->run(), workload->unit);
+    if (under_way_sum) printf(" %ld under-way", under_way_sum / (TASKS / 2));
+    putchar('\n');
     return 0;
 }
 

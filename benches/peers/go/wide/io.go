@@ -186,15 +186,21 @@ func scratchFile() *os.File {
 
 const pages = 4096
 
-// usePages calls use with a buffer and the number of a random page of a cached file.
-func usePages(total int, use func(data *os.File, page []byte, number uint64)) float64 {
+func fileOfPages() *os.File {
 	data, page := scratchFile(), make([]byte, 4096)
 	for i := range uint64(pages) {
 		binary.NativeEndian.PutUint64(page, i)
 		must(data.Write(page))
 	}
-	return share(16*scale, total, func(id, uses int) {
-		random, page := uint64(id+1), make([]byte, 4096)
+	return data
+}
+
+// usePages calls use with a buffer and the number of a random page.
+func usePages(data *os.File, count, total int, use func(*os.File, []byte, uint64)) float64 {
+	return share(count*scale, total, func(id, uses int) {
+		// Uncached reads need an aligned buffer.
+		page := must(syscall.Mmap(-1, 0, 4096, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_PRIVATE|syscall.MAP_ANON))
+		random := uint64(id + 1)
 		for range uses {
 			random = xorshift(random)
 			use(data, page, random%pages)
@@ -202,15 +208,28 @@ func usePages(total int, use func(data *os.File, page []byte, number uint64)) fl
 	})
 }
 
+func readPage(data *os.File, page []byte, number uint64) {
+	must(data.ReadAt(page, int64(number*4096)))
+	check(binary.NativeEndian.Uint64(page) == number)
+}
+
 func file() float64 {
-	return usePages(48_000, func(data *os.File, page []byte, number uint64) {
-		must(data.ReadAt(page, int64(number*4096)))
-		check(binary.NativeEndian.Uint64(page) == number)
-	})
+	return usePages(fileOfPages(), 16, 48_000, readPage)
+}
+
+func fileUncached() float64 {
+	const reads = 25_600
+	data := fileOfPages()
+	check(data.Sync() == nil)
+	_, _, errno := syscall.Syscall(syscall.SYS_FCNTL, data.Fd(), syscall.F_SETFL, syscall.O_DIRECT)
+	check(errno == 0)
+	start := cpuTime()
+	usePages(data, 256, reads, readPage)
+	return float64(cpuTime()-start) / reads
 }
 
 func fileWrite() float64 {
-	return usePages(32_000, func(data *os.File, page []byte, number uint64) {
+	return usePages(fileOfPages(), 16, 32_000, func(data *os.File, page []byte, number uint64) {
 		binary.NativeEndian.PutUint64(page, number)
 		must(data.WriteAt(page, int64(number*4096)))
 	})

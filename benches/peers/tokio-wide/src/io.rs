@@ -1,5 +1,6 @@
-use crate::{share, xorshift};
+use crate::{share, tasks::cpu_time, xorshift};
 use openssl::ssl::{Ssl, SslAcceptor, SslConnector, SslFiletype, SslMethod};
+use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
 use std::{fs::File, future::Future, net::SocketAddr, os::unix::fs::FileExt, pin::Pin, sync::Arc};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
@@ -231,22 +232,35 @@ fn scratch_file() -> Arc<File> {
     Arc::new(file)
 }
 
-/// `tokio::fs` has no call at an offset. This is one trip to the pool, as each of its calls is.
-async fn use_pages(scale: usize, total: usize, call: fn(&File, &mut [u8], u64)) -> f64 {
-    const PAGES: u64 = 4096;
+const PAGES: u64 = 4096;
+
+#[repr(align(4096))]
+struct Page([u8; 4096]);
+
+fn file_of_pages() -> Arc<File> {
     let data = scratch_file();
     for number in 0..PAGES {
         write_page(&data, &mut [0; 4096], number);
     }
-    share(16 * scale, total, |id, uses| {
+    data
+}
+
+/// `tokio::fs` has no call at an offset. This is one trip to the pool, as each of its calls is.
+async fn use_pages(
+    data: Arc<File>,
+    count: usize,
+    total: usize,
+    call: fn(&File, &mut [u8], u64),
+) -> f64 {
+    share(count, total, |id, uses| {
         let data = data.clone();
         async move {
-            let (mut random, mut page) = (id as u64 + 1, vec![0; 4096]);
+            let (mut random, mut page) = (id as u64 + 1, Box::new(Page([0; 4096])));
             for _ in 0..uses {
                 random = xorshift(random);
                 let data = data.clone();
                 let job = move || {
-                    call(&data, &mut page, random % PAGES);
+                    call(&data, &mut page.0, random % PAGES);
                     page
                 };
                 page = spawn_blocking(job).await.unwrap();
@@ -267,11 +281,24 @@ fn write_page(data: &File, page: &mut [u8], number: u64) {
 }
 
 pub async fn file(scale: usize) -> f64 {
-    use_pages(scale, 48_000, read_page).await
+    use_pages(file_of_pages(), 16 * scale, 48_000, read_page).await
 }
 
 pub async fn file_write(scale: usize) -> f64 {
-    use_pages(scale, 32_000, write_page).await
+    use_pages(file_of_pages(), 16 * scale, 32_000, write_page).await
+}
+
+pub async fn file_uncached(scale: usize) -> f64 {
+    const READS: usize = 25_600;
+    let data = file_of_pages();
+    data.sync_all().unwrap();
+    assert_eq!(
+        unsafe { libc::fcntl(data.as_raw_fd(), libc::F_SETFL, libc::O_DIRECT) },
+        0
+    );
+    let start = cpu_time();
+    use_pages(data, 256 * scale, READS, read_page).await;
+    (cpu_time() - start) / READS as f64
 }
 
 pub async fn stat(scale: usize) -> f64 {

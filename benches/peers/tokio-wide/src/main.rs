@@ -66,6 +66,7 @@ async fn run(name: String, scale: usize) -> f64 {
         "frames" => io::frames(scale).await,
         "conversation" => io::conversation(scale).await,
         "file-write" => io::file_write(scale).await,
+        "file-uncached" => io::file_uncached(scale).await,
         "stat" => io::stat(scale).await,
         "udp" => io::udp(scale).await,
         "file" => io::file(scale).await,

@@ -72,7 +72,7 @@ pub async fn timeout_park(scale: usize) -> f64 {
     .await
 }
 
-fn cpu_time() -> f64 {
+pub fn cpu_time() -> f64 {
     let mut time = libc::timespec {
         tv_sec: 0,
         tv_nsec: 0,

@@ -2,7 +2,10 @@
 use std::{
     future::Future,
     pin::Pin,
-    sync::Arc,
+    sync::{
+        atomic::{AtomicU64, Ordering::Relaxed},
+        Arc,
+    },
     time::{Duration, Instant},
 };
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -72,7 +75,7 @@ async fn serve(listener: TcpListener) {
 }
 
 async fn run(workload: String, port: u16) {
-    let mut start = Instant::now();
+    let start = Instant::now();
     let operations = match workload.as_str() {
         "spawn" => {
             for _ in 0..100 {
@@ -194,21 +197,33 @@ async fn run(workload: String, port: u16) {
                 streams.push(TcpStream::connect(address).await.unwrap());
             }
             let streams = std::sync::Mutex::new(streams);
-            start = Instant::now();
-            sum_of(TASKS / 2, |i| {
+            static UNDER_WAY: AtomicU64 = AtomicU64::new(0);
+            static UNDER_WAY_SUM: AtomicU64 = AtomicU64::new(0);
+            let start = Instant::now();
+            let trips = sum_of(TASKS / 2, |i| {
                 let mut stream = streams.lock().unwrap().pop().unwrap();
                 async move {
                     stream.set_nodelay(true).unwrap();
                     let (message, mut reply) = ([i as u8; 64], [0u8; 64]);
-                    for _ in 0..50 {
+                    UNDER_WAY.fetch_add(1, Relaxed);
+                    for round in 0..50 {
+                        if round == 25 {
+                            UNDER_WAY_SUM.fetch_add(UNDER_WAY.load(Relaxed), Relaxed);
+                        }
                         stream.write_all(&message).await.unwrap();
                         stream.read_exact(&mut reply).await.unwrap();
                         assert_eq!(message, reply);
                     }
+                    UNDER_WAY.fetch_sub(1, Relaxed);
                     50
                 }
             })
-            .await
+            .await;
+            return println!(
+                "sockets {:.1} ns/op {} under-way",
+                start.elapsed().as_nanos() as f64 / trips as f64,
+                UNDER_WAY_SUM.load(Relaxed) / (TASKS / 2)
+            );
         }
         "echo" => return serve(listen(port)).await,
         other => panic!("no workload named {other}"),
