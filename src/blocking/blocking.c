@@ -312,6 +312,10 @@ int weft_blocking(weft_fn *fn, void *arg) {
     return weft__blocking(WEFT__LANE_USER, __func__, fn, arg);
 }
 
+int weft_blocking_brief(weft_fn *fn, void *arg) {
+    return weft__blocking(WEFT__LANE_FILES, __func__, fn, arg);
+}
+
 int weft__blocking_shielded(enum weft__lane lane, const char *call, weft_fn *fn, void *arg) {
     WEFT_SHIELD();
     struct job job = {.fn = fn, .arg = arg};

@@ -9,22 +9,47 @@
 #include <stdlib.h>
 #include <string.h>
 #include <weft/address.h>
+#include <weft/net.h>
 
 #include "tls.h"
 
+/* The arguments and the outcome of an SSL_write_ex. */
+struct write {
+    const void *data;
+    size_t size, count;
+    bool was_made_inside, succeeded;
+};
+
 struct session {
     SSL *ssl;
-    weft_tls *tls;
-    weft_layer *layer; /* during a call */
-    int beneath;       /* what stopped that call's reading or writing, or 0 */
-    bool owes_ticket, has_failed;
-    char *alpn, *server_name;
+    struct weft__settings *settings;
+    weft_layer *layer;   /* during a call */
+    int beneath;         /* what stopped that call's reading or writing, or 0 */
+    struct write *write; /* during tls_write */
+    BIO *buffer;         /* what OpenSSL puts before our BIO while it is in a handshake message */
+    bool is_open, is_resumed, owes_ticket, has_failed;
+    char *alpn, *server_name, *peer_name;
+    char *ticket_key; /* a client's: its server's host and port */
     weft_tls_error *_Atomic failure;
 };
 
+/* A ticket or a key update may span records. While only a part of one has been read, OpenSSL begins
+ * each write by reading the rest, and a layer's write cannot wait for that. But it does not start
+ * reading again from inside that read, so the write is made from there. The protocol has no
+ * objection: the two directions are independent once the handshake is done. */
+static int write_inside_read(struct session *session) {
+    struct write *write = session->write;
+    if (write->was_made_inside) return -EAGAIN;
+    write->was_made_inside = true;
+    write->succeeded = SSL_write_ex(session->ssl, write->data, write->size, &write->count) &&
+                       (!session->buffer || BIO_flush(session->buffer) == 1);
+    return session->beneath ? session->beneath : -EAGAIN;
+}
+
 static int read_beneath(BIO *bio, char *buffer, size_t size, size_t *count) {
     struct session *session = BIO_get_data(bio);
-    ssize_t result = weft_layer_read(session->layer, buffer, size);
+    ssize_t result =
+        session->write ? write_inside_read(session) : weft_layer_read(session->layer, buffer, size);
     BIO_clear_retry_flags(bio);
     if (result == -EAGAIN) BIO_set_retry_read(bio);
     /* OpenSSL reads no further than the closing alert, so an end that it sees is too early. */
@@ -43,7 +68,10 @@ static int write_beneath(BIO *bio, const char *data, size_t size, size_t *count)
 }
 
 static long control_beneath(BIO *bio, int command, long number, void *pointer) {
-    (void)bio, (void)number, (void)pointer;
+    (void)number;
+    struct session *session = BIO_get_data(bio);
+    if (command == BIO_CTRL_PUSH) session->buffer = pointer;
+    if (command == BIO_CTRL_POP) session->buffer = NULL;
     return command == BIO_CTRL_FLUSH;
 }
 
@@ -89,10 +117,15 @@ static int fail(struct session *session) {
 
 /* Keeps the names where any thread can read them, NUL and all. */
 static int note_outcome(struct session *session) {
+    session->is_resumed = SSL_session_reused(session->ssl);
+    int error = weft__tls_verified_name(session->ssl, &session->peer_name);
+    if (error) return error;
+
     const unsigned char *alpn;
     unsigned size;
     SSL_get0_alpn_selected(session->ssl, &alpn, &size);
-    if (size && !(session->alpn = strndup((const char *)alpn, size))) return -ENOMEM;
+    session->alpn = size ? strndup((const char *)alpn, size) : NULL;
+    if (size && !session->alpn) return -ENOMEM;
 
     const char *name = SSL_get_servername(session->ssl, TLSEXT_NAMETYPE_host_name);
     if (!name) return 0;
@@ -101,7 +134,18 @@ static int note_outcome(struct session *session) {
     snprintf(address, sizeof address, "%s:0", name);
     if (weft_address_split(address, host, sizeof host) < 0 || strlen(host) != strlen(name))
         return 0;
-    return (session->server_name = strdup(host)) ? 0 : -ENOMEM;
+    session->server_name = strdup(host);
+    return session->server_name ? 0 : -ENOMEM;
+}
+
+static void keep_ticket(const struct session *session, const SSL_SESSION *ticket) {
+    if (session->ticket_key && SSL_SESSION_is_resumable(ticket))
+        weft__tickets_put(session->settings->tickets, session->ticket_key, ticket);
+}
+
+int weft__tls_keep_ticket(SSL *ssl, SSL_SESSION *ticket) {
+    keep_ticket(BIO_get_data(SSL_get_rbio(ssl)), ticket);
+    return 0; /* the ticket remains OpenSSL's */
 }
 
 static int tls_open(void *state, weft_layer *layer) {
@@ -109,11 +153,16 @@ static int tls_open(void *state, weft_layer *layer) {
     int result = SSL_do_handshake(session->ssl);
     if (result != 1)
         return SSL_get_error(session->ssl, result) == SSL_ERROR_WANT_READ ? -EAGAIN : fail(session);
-    ERR_clear_error(); /* a stale ticket, or a chain that nobody asked to check, leaves entries */
-    session->owes_ticket = session->tls->is_server && SSL_version(session->ssl) >= TLS1_3_VERSION &&
+    session->is_open = true;
+    bool is_tls_1_3 = SSL_version(session->ssl) >= TLS1_3_VERSION;
+    session->owes_ticket = session->settings->is_server && is_tls_1_3 &&
                            SSL_get_num_tickets(session->ssl) == 0 &&
                            !(SSL_get_options(session->ssl) & SSL_OP_NO_TICKET);
-    return note_outcome(session);
+    result = note_outcome(session);
+    /* In TLS 1.2 a resumed session brings no new ticket, and the old one serves again. */
+    if (session->is_resumed && !is_tls_1_3) keep_ticket(session, SSL_get0_session(session->ssl));
+    ERR_clear_error(); /* a stale ticket, or a chain that nobody asked to check, leaves entries */
+    return result;
 }
 
 static ssize_t tls_read(void *state, weft_layer *layer, void *buffer, size_t size) {
@@ -134,25 +183,33 @@ static ssize_t tls_write(void *state, weft_layer *layer, const void *data, size_
     struct session *session = enter(state, layer);
     /* The ticket goes with the first data. Sent sooner, it would lie unread at a client that only
      * writes, whose close would then reset the connection and drop the end of what it wrote. */
-    if (session->owes_ticket) SSL_new_session_ticket(session->ssl);
-    session->owes_ticket = false;
+    if (session->owes_ticket) session->owes_ticket = !SSL_new_session_ticket(session->ssl);
+    struct write write = {.data = data, .size = size};
+    session->write = &write;
     size_t count;
-    return SSL_write_ex(session->ssl, data, size, &count) ? (ssize_t)count : fail(session);
+    bool succeeded = SSL_write_ex(session->ssl, data, size, &count);
+    session->write = NULL;
+    if (write.was_made_inside) return write.succeeded ? (ssize_t)write.count : fail(session);
+    return succeeded ? (ssize_t)count : fail(session);
 }
 
 static int tls_shutdown(void *state, weft_layer *layer) {
     struct session *session = enter(state, layer);
     /* OpenSSL forbids a shutdown after any failure, and in the middle of a handshake. */
-    if (session->has_failed || SSL_in_init(session->ssl)) return 0;
+    if (session->has_failed || !session->is_open) return 0;
+    /* It also refuses one while only a part of a ticket has been read, but the rest may be here. */
+    if (SSL_in_init(session->ssl)) SSL_do_handshake(session->ssl);
     return SSL_shutdown(session->ssl) < 0 ? fail(session) : 0;
 }
 
 static void release(void *state) {
     struct session *session = state;
     SSL_free(session->ssl);
-    weft_tls_free(session->tls);
+    weft__settings_release(session->settings);
     free(session->alpn);
     free(session->server_name);
+    free(session->peer_name);
+    free(session->ticket_key);
     free(session->failure);
     free(session);
 }
@@ -174,27 +231,45 @@ static bool expect_host(SSL *ssl, const char *host) {
     return SSL_set_tlsext_host_name(ssl, name) && SSL_set1_host(ssl, name);
 }
 
-static bool prepare(struct session *session, const char *host) {
-    session->ssl = SSL_new(session->tls->context);
-    BIO *bio = session->ssl ? BIO_new(session->tls->beneath) : NULL;
+/* The port keeps apart the services of one host, which have keys of their own. */
+static bool offer_ticket(struct session *session, weft_stream *stream, const char *host) {
+    if (!(SSL_CTX_get_session_cache_mode(session->settings->context) & SSL_SESS_CACHE_CLIENT))
+        return true;
+    char address[WEFT_ADDRESS_SIZE];
+    bool has_address = weft_stream_peer_address(stream, address, sizeof address) >= 0;
+    const char *port = has_address ? strrchr(address, ':') : NULL;
+    char key[WEFT_HOST_SIZE + WEFT_ADDRESS_SIZE];
+    snprintf(key, sizeof key, "%s %s", host, port ? port : "");
+    session->ticket_key = strdup(key);
+    if (!session->ticket_key) return false;
+    SSL_SESSION *ticket = weft__tickets_take(session->settings->tickets, key);
+    bool offered = !ticket || SSL_set_session(session->ssl, ticket);
+    SSL_SESSION_free(ticket);
+    return offered;
+}
+
+static bool prepare(struct session *session, weft_stream *stream, const char *host) {
+    session->ssl = SSL_new(session->settings->context);
+    BIO *bio = session->ssl ? BIO_new(session->settings->beneath) : NULL;
     if (!bio) return false;
     BIO_set_data(bio, session);
     BIO_set_init(bio, 1);
     SSL_set_bio(session->ssl, bio, bio);
     (host ? SSL_set_connect_state : SSL_set_accept_state)(session->ssl);
-    return !host || expect_host(session->ssl, host);
+    return !host || (expect_host(session->ssl, host) && offer_ticket(session, stream, host));
 }
 
 /* As the client if there is a `host`. */
 static int push(weft_stream *stream, weft_tls *tls, const char *host, weft_tls_error *error) {
-    if (!tls || tls->is_server != !host)
-        return weft__tls_fail(error, -EINVAL, "these are not a %s's settings",
-                              host ? "client" : "server");
     struct session *session = malloc(sizeof *session);
     if (!session) return -ENOMEM;
-    *session = (struct session){.tls = tls};
-    tls->users++;
-    if (!prepare(session, host)) {
+    *session = (struct session){.settings = tls ? weft__tls_acquire(tls) : NULL};
+    if (!tls || session->settings->is_server != !host) {
+        release(session);
+        return weft__tls_fail(error, -EINVAL, "these are not a %s's settings",
+                              host ? "client" : "server");
+    }
+    if (!prepare(session, stream, host)) {
         release(session);
         return weft__tls_fail_openssl(error, -ENOMEM, "cannot begin a session", NULL);
     }
@@ -268,6 +343,16 @@ const char *weft_tls_alpn(weft_stream *stream) {
 const char *weft_tls_server_name(weft_stream *stream) {
     const struct session *session = weft_stream_layer(stream, &calls);
     return session ? session->server_name : NULL;
+}
+
+const char *weft_tls_peer_name(weft_stream *stream) {
+    const struct session *session = weft_stream_layer(stream, &calls);
+    return session ? session->peer_name : NULL;
+}
+
+bool weft_tls_is_resumed(weft_stream *stream) {
+    const struct session *session = weft_stream_layer(stream, &calls);
+    return session && session->is_resumed;
 }
 
 const char *weft_tls_failure(weft_stream *stream) {

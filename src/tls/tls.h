@@ -6,36 +6,97 @@
 #include <stdatomic.h>
 #include <weft/tls.h>
 
+/* A certificate with its key, and the files that a reload reads them from again. */
 struct weft__identity {
     X509 *certificate;
     STACK_OF(X509) * chain;
     EVP_PKEY *key;
+    char *certificate_path, *key_path;
+    struct weft__identity *earlier; /* NULL for that of the options */
 };
 
-/* Only `users` changes once handshakes have begun. */
-struct weft_tls {
+/* What one reading of the options gave. A weft_tls has one at a time, and each stream keeps the one
+ * that its handshake began with. Only `users`, `identities` and the cache change after that. */
+struct weft__settings {
     SSL_CTX *context;
     BIO_METHOD *beneath;
     bool is_server;
-    struct weft__identity *identities; /* the first is that of the options */
-    size_t identity_count;
-    unsigned char alpn[256]; /* each name after a byte of length, as on the wire */
+    struct weft__identity *_Atomic identities; /* the latest; the list only grows */
+    unsigned char alpn[256];                   /* each name after a byte of length */
     unsigned alpn_size;
-    atomic_size_t users; /* the owner and the streams */
+    /* For a server: settings that agree in this would accept the same clients. */
+    unsigned char client_policy[SHA256_DIGEST_LENGTH];
+    struct weft__ticket_cache *tickets; /* a client's */
+    atomic_size_t users;                /* the weft_tls, and the streams */
 };
 
-/* The settings that NULL stands for. They are made once and never freed. */
+/* tls.c */
+
+/* The settings in force, with a reference for the caller. */
+struct weft__settings *weft__tls_acquire(weft_tls *tls);
+/* The client that NULL stands for. It is made once and never freed. */
 int weft__tls_default_client(weft_tls **out, weft_tls_error *error);
+
+/* settings.c */
+
+/* Reads the options' files, and those that were added to `previous` unless that is NULL. It
+ * blocks. */
+int weft__settings_new(struct weft__settings **out, const weft_tls_options *options, bool is_server,
+                       const struct weft__settings *previous, weft_tls_error *error);
+/* NULL is ignored. */
+void weft__settings_release(struct weft__settings *settings);
+
+/* pem.c */
+
+/* Reads the file that the option named `option` gives, and checks that OpenSSL would skip none of
+ * its blocks. `*out` is a memory BIO that wipes its bytes when freed. It blocks. */
+int weft__pem_read(BIO **out, const char *option, const char *path, weft_tls_error *error);
+/* A passphrase callback that sets the bool at `asked`. Without one, OpenSSL asks on the terminal.
+ */
+int weft__pem_refuse_passphrase(char *buffer, int size, int writing, void *asked);
+
+/* trust.c */
+
+/* Trusts the certificates of `options->trusted`, and sets `client_policy`. It blocks. */
+int weft__tls_load_trust(struct weft__settings *settings, const weft_tls_options *options,
+                         weft_tls_error *error);
+/* The name in the peer's certificate if that was verified, for free(); or NULL. 0 or -ENOMEM. */
+int weft__tls_verified_name(const SSL *ssl, char **out);
+
+/* identity.c. The calls that add an identity block, and must not overlap on the same settings. */
+
+/* Adds the identity in these files, unless it was added already. `key` may be NULL. */
+int weft__tls_load_identity(struct weft__settings *settings, const char *certificate,
+                            const char *key, weft_tls_error *error);
+/* Reads the files of all identities of `previous` but that of its options again, in their order. */
+int weft__tls_reload_identities(struct weft__settings *settings,
+                                const struct weft__settings *previous, weft_tls_error *error);
+void weft__tls_free_identities(struct weft__settings *settings);
+/* OpenSSL's certificate callback for a server. */
+int weft__tls_choose_identity(SSL *ssl, void *settings);
+
+/* tickets.c. A `peer` is a server's host and port as text. */
+
+/* NULL without memory. */
+struct weft__ticket_cache *weft__tickets_new(void);
+/* NULL is ignored. */
+void weft__tickets_free(struct weft__ticket_cache *cache);
+/* Keeps a copy of `session`, if there is memory for it. */
+void weft__tickets_put(struct weft__ticket_cache *cache, const char *peer,
+                       const SSL_SESSION *session);
+/* Removes the newest session for `peer` and gives it to the caller. NULL if there is none. */
+SSL_SESSION *weft__tickets_take(struct weft__ticket_cache *cache, const char *peer);
+/* Sets a server up to resume sessions, also those of `previous` unless that is NULL. */
+bool weft__tickets_accept(struct weft__settings *settings, const struct weft__settings *previous);
+
+/* session.c */
 
 /* A kind of BIO that moves a session's bytes through its stream. NULL without memory. */
 BIO_METHOD *weft__tls_new_beneath(void);
+/* OpenSSL's callback for a client that has received a ticket. */
+int weft__tls_keep_ticket(SSL *ssl, SSL_SESSION *ticket);
 
-/* Adds the identity in these files to `tls`. It blocks. */
-int weft__tls_load_identity(weft_tls *tls, const char *certificate, const char *key,
-                            weft_tls_error *error);
-void weft__tls_free_identities(weft_tls *tls);
-/* OpenSSL's certificate callback, for a server with several identities. */
-int weft__tls_choose_identity(SSL *ssl, void *tls);
+/* error.c */
 
 /* Writes the text, unless `error` is NULL, and returns `code`. */
 __attribute__((format(printf, 3, 4))) int weft__tls_fail(weft_tls_error *error, int code,

@@ -97,7 +97,8 @@ int use_tls_settings(void *unused) {
     OWNED(tls) client = NULL;
     OWNED(tls) server = NULL;
     TRY(make_settings(&client, &server));
-    return weft_tls_add_certificate(server, "server.pem", NULL, NULL);
+    TRY(weft_tls_add_certificate(server, "server.pem", NULL, NULL));
+    return weft_tls_reload(server, &(weft_tls_options){"server.pem", .trusted = "root.pem"}, NULL);
 }
 
 /* Settings cost more than the transfer, so those of the first call serve all later ones. */

@@ -23,6 +23,8 @@ void make_certificate(const char *file, const char *names, const char *issuer, i
     X509_gmtime_adj(X509_getm_notAfter(certificate), days * 86400L);
     X509_NAME_add_entry_by_txt(X509_get_subject_name(certificate), "O", MBSTRING_ASC,
                                (const unsigned char *)file, -1, -1, 0);
+    X509_NAME_add_entry_by_txt(X509_get_subject_name(certificate), "CN", MBSTRING_ASC,
+                               (const unsigned char *)file, -1, -1, 0);
     X509_set_issuer_name(certificate, X509_get_subject_name(issuer ? signer : certificate));
     X509_EXTENSION *extension =
         names ? X509V3_EXT_conf_nid(NULL, NULL, NID_subject_alt_name, names)

@@ -37,14 +37,19 @@ weft_tls *new_client(weft_tls_options options) {
     return tls;
 }
 
-struct link open_link(void) {
+struct link open_link_to(weft_listener *listener) {
     struct link link = {0};
-    weft_listener *listener;
     char address[WEFT_ADDRESS_SIZE];
-    CHECK_OK(weft_listen(&listener, "127.0.0.1:0"));
     weft_listener_address(listener, address, sizeof address);
     CHECK_OK(weft_connect(&link.client.stream, address));
     CHECK_OK(weft_accept(listener, &link.server.stream));
+    return link;
+}
+
+struct link open_link(void) {
+    weft_listener *listener;
+    CHECK_OK(weft_listen(&listener, "127.0.0.1:0"));
+    struct link link = open_link_to(listener);
     weft_listener_close(listener);
     return link;
 }

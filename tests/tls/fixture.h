@@ -29,6 +29,7 @@ struct link {
 
 /* A plain TCP connection. */
 struct link open_link(void);
+struct link open_link_to(weft_listener *listener);
 /* Runs both handshakes to their ends. */
 void shake_hands(struct link *link, weft_tls *client, weft_tls *server, const char *host);
 /* A working connection with the default settings, which have been given up already. */

@@ -178,6 +178,45 @@ TASK_TEST(handshake, a_server_can_demand_a_certificate) {
     weft_tls_free(server);
 }
 
+TASK_TEST(handshake, a_server_names_its_authorities_and_learns_who_a_client_is) {
+    static const char *const cases[][3] = {
+        {"dns.pem", "IP:10.0.0.1,DNS:member,DNS:alias", "member"},
+        {"uri.pem", "URI:spiffe://a.test/b", "spiffe://a.test/b"},
+        {"mail.pem", "email:a@b.test", "a@b.test"},
+        {"common.pem", "IP:10.0.0.1", "common.pem"},
+        {"con\ttrol.pem", "IP:10.0.0.1", "none"},
+        {NULL, NULL, "none"}};
+    weft_tls *server =
+        new_server((weft_tls_options){.trusted = "root.pem", .certificate_optional = true});
+    for (size_t i = 0; i < WEFT__COUNT_OF(cases); i++) {
+        if (cases[i][0]) make_certificate(cases[i][0], cases[i][1], "root.pem", 1);
+        weft_tls *client =
+            new_client((weft_tls_options){.certificate = cases[i][0], .insecure = true});
+        struct link link = open_link();
+        shake_hands(&link, client, server, "localhost");
+        check_talks(&link);
+        const char *name = weft_tls_peer_name(link.server.stream);
+        CHECK_STR(name ? name : "none", cases[i][2]);
+        CHECK(!weft_tls_peer_name(link.client.stream));
+        const STACK_OF(X509_NAME) *named =
+            SSL_get0_peer_CA_list(weft_tls_stream_openssl(link.client.stream));
+        CHECK_EQ(sk_X509_NAME_num(named), 1);
+        CHECK_CONTAINS(X509_NAME_oneline(sk_X509_NAME_value(named, 0), (char[64]){0}, 64), "root");
+        close_link(&link);
+        weft_tls_free(client);
+    }
+
+    make_certificate("stranger.pem", "DNS:member", NULL, 1);
+    weft_tls *stranger = new_client((weft_tls_options){.certificate = "stranger.pem"});
+    struct link link = open_link();
+    shake_hands(&link, stranger, server, "localhost");
+    CHECK_EQ(link.server.result, -EKEYREJECTED);
+    CHECK(!weft_tls_peer_name(link.server.stream));
+    close_link(&link);
+    weft_tls_free(stranger);
+    weft_tls_free(server);
+}
+
 TASK_TEST(handshake, tls_1_2_is_the_oldest) {
     weft_tls *server = new_server(DEFAULTS);
     SSL_CTX_set_security_level(weft_tls_openssl(server), 0);
@@ -264,6 +303,8 @@ Test(handshake, bad_settings_are_named) {
         {{"server.pem", .alpn = "h2,,x"}, -EINVAL, "alpn"},
         {{"server.pem", .alpn = "h2 x"}, -EINVAL, "alpn"},
         {{"server.pem", .insecure = true}, -EINVAL, "for clients"},
+        {{"server.pem", .certificate_optional = true}, -EINVAL, "with `trusted`"},
+        {{"."}, -EISDIR, "Is a directory"},
         {{"server.pem", .reserved_ = {1}}, -EINVAL, "reserved"},
     };
     weft_tls *tls;
