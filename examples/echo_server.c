@@ -2,7 +2,7 @@
  *
  *     echo_server 127.0.0.1:7000
  *
- * On SIGTERM or SIGINT it stops accepting, and gives its clients a second to finish. */
+ * On SIGTERM or SIGINT it stops accepting, and lets each client go once that falls silent. */
 #include "server.h"
 
 static int echo(void *client, int error) {
@@ -11,12 +11,12 @@ static int echo(void *client, int error) {
     ssize_t size = weft_try_read(client, buffer, sizeof buffer);
     if (size > 0) size = weft_write(client, buffer, (size_t)size);
     if (size <= 0 && size != -EAGAIN) return (int)size;
-    return weft_then(weft_op_readable(client), echo, client);
+    return weft_then(weft_op_request(client), echo, client);
 }
 
 static int serve_client(weft_stream *client, void *unused) {
     (void)unused;
-    return weft_then(weft_op_readable(client), echo, client);
+    return weft_then(weft_op_request(client), echo, client);
 }
 
 int main(int argc, char **argv) {
@@ -24,5 +24,5 @@ int main(int argc, char **argv) {
         fputs("usage: echo_server ADDRESS\n", stderr);
         return 2;
     }
-    return serve_until_signal(argv[1], serve_client, NULL, WEFT_SECONDS(1));
+    return serve_until_signal((struct server){argv[1], serve_client, NULL, WEFT_SECONDS(5)});
 }

@@ -3,7 +3,10 @@
  *     proxy 127.0.0.1:8080 127.0.0.1:80 [IDLE_SECONDS]
  *
  * The end of one direction is passed on as an end, and the other direction goes on. Whatever else
- * ends a connection resets both peers, so that neither takes a part for the whole. */
+ * ends a connection resets both peers, so that neither takes a part for the whole.
+ *
+ * It cannot tell a client that is idle from one that awaits an answer, so a drain gives each
+ * connection the whole grace. */
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -82,7 +85,7 @@ static int connect_upstream(weft_stream **server, const char *upstream) {
 }
 
 static int serve_client(weft_stream *client, void *arg) {
-    const struct settings *settings = ((const struct server *)arg)->state;
+    const struct settings *settings = arg;
     weft_stream *server;
     if (connect_upstream(&server, settings->upstream) < 0) {
         weft_abort(client);
@@ -110,5 +113,6 @@ int main(int argc, char **argv) {
         return 2;
     }
     struct settings settings = {argv[2], WEFT_SECONDS(idle)};
-    return serve_until_signal(argv[1], serve_client, &settings, GRACE);
+    return serve_until_signal(
+        (struct server){argv[1], serve_client, &settings, GRACE, .further_descriptors = 1});
 }

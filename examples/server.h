@@ -7,13 +7,12 @@
 #include <sys/resource.h>
 #include <weft/weft.h>
 
-/* Each handler gets this as its argument. */
 struct server {
     const char *address;
     weft_handler *handler;
-    void *state; /* the program's own */
+    void *arg; /* the handler's */
     int64_t grace;
-    weft_listener *listener;
+    unsigned further_descriptors; /* that a handler opens, besides its client's */
 };
 
 /* Words for an error of weft_listen or weft_connect. */
@@ -22,51 +21,55 @@ static inline const char *address_trouble(int error) {
     return error == -ENXIO ? "no host has that name" : strerror(-error);
 }
 
-static inline int accept_clients(void *arg) {
-    struct server *server = arg;
-    return weft_serve(server->listener, server->handler, server, server->grace);
+/* Raises the limit on descriptors, whose usual 1,024 is soon reached. Clients past the count that
+ * this returns wait in the backlog, so that each one that is accepted can be served. */
+static inline unsigned most_clients(const struct server *server) {
+    enum { RESERVE = 32, RESERVE_PER_WORKER = 4 }; /* for the runtime and for look-ups */
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) != 0) return 0;
+    if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max}) == 0)
+        files.rlim_cur = files.rlim_max;
+    weft_metrics metrics;
+    weft_metrics_get(weft_runtime_current(), &metrics);
+    rlim_t reserve = RESERVE + RESERVE_PER_WORKER * (rlim_t)metrics.workers;
+    rlim_t each = 1 + server->further_descriptors;
+    return files.rlim_cur < reserve + each ? 1 : (unsigned)((files.rlim_cur - reserve) / each);
 }
 
-static inline int accept_until_signal(struct server *server, weft_signals *signals) {
+static inline int serve_with_signals(const struct server *server, weft_listener *listener) {
+    weft_signals *signals;
+    int error = weft_signals_open(&signals, (const int[]){SIGTERM, SIGINT}, 2);
+    if (error) return error;
     char address[WEFT_ADDRESS_SIZE];
-    weft_listener_address(server->listener, address, sizeof address);
+    weft_listener_address(listener, address, sizeof address);
     printf("listening on %s\n", address);
     fflush(stdout);
-
-    weft_task *accepting = weft_spawn(accept_clients, server);
-    weft_op ops[] = {weft_op_signal(signals), weft_op_done(accepting)};
-    if (weft_select(ops, 2) != 1) weft_cancel(accepting); /* it drains */
-    return weft_join(accepting);
-}
-
-/* Returns 1 once it has told why it cannot listen. */
-static inline int run_server(void *arg) {
-    struct server *server = arg;
-    int error = weft_listen(&server->listener, server->address);
-    if (error) {
-        fprintf(stderr, "cannot listen on %s: %s\n", server->address, address_trouble(error));
-        return 1;
-    }
-    weft_signals *signals;
-    error = weft_signals_open(&signals, (const int[]){SIGTERM, SIGINT}, 2);
-    if (!error) error = accept_until_signal(server, signals);
-    weft_listener_close(server->listener);
+    error = weft_serve_until(listener, weft_op_signal(signals), server->handler, server->arg,
+                             server->grace);
     weft_signals_close(signals);
     return error;
 }
 
-/* Runs a runtime that serves `address` until SIGTERM or SIGINT, and then gives the handlers `grace`
- * to finish. Returns the program's exit status. */
-static inline int serve_until_signal(const char *address, weft_handler *handler, void *state,
-                                     int64_t grace) {
-    /* Each client takes a descriptor, and the usual soft limit is 1,024. */
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+/* Returns 1 once it has told why it cannot listen. */
+static inline int run_server(void *arg) {
+    const struct server *server = arg;
+    weft_listener *listener;
+    weft_listen_options options = {.max_connections = most_clients(server)};
+    int error = weft_listen_with(&listener, server->address, &options);
+    if (error) {
+        fprintf(stderr, "cannot listen on %s: %s\n", server->address, address_trouble(error));
+        return 1;
+    }
+    error = serve_with_signals(server, listener);
+    weft_listener_close(listener);
+    return error;
+}
 
-    struct server server = {address, handler, state, grace, NULL};
+/* Runs a runtime that serves until SIGTERM or SIGINT, and then gives the handlers their grace.
+ * Returns the program's exit status. */
+static inline int serve_until_signal(struct server server) {
     int result = weft_run(run_server, &server);
-    if (result < 0) fprintf(stderr, "cannot serve %s: %s\n", address, strerror(-result));
+    if (result < 0) fprintf(stderr, "cannot serve %s: %s\n", server.address, strerror(-result));
     return result != 0;
 }
 

@@ -9,8 +9,6 @@
 #include <strings.h>
 #include <time.h>
 
-#include "../server.h"
-
 #define LINGER WEFT_SECONDS(2)
 
 enum phase { FRESH, IDLE, IN_HEAD, IN_BODY };
@@ -28,12 +26,12 @@ struct outbox {
 
 struct connection {
     weft_stream *stream;
-    const struct server *server;
+    const struct settings *settings;
     http_parser parser;
     enum phase phase;
     int64_t deadline; /* of this phase; 0 until it first waits */
     int error;        /* of a write */
-    bool draining, done;
+    bool done;
     struct outbox *outbox; /* only while the task has a stack */
 
     struct snippet target, field;
@@ -42,12 +40,7 @@ struct connection {
 
     time_t dated;
     char date[sizeof "Thu, 01 Jan 1970 00:00:00 GMT"];
-    weft_op ops[2];
 };
-
-static const struct settings *settings_of(const struct connection *connection) {
-    return connection->server->state;
-}
 
 static void enter(struct connection *connection, enum phase phase) {
     connection->phase = phase;
@@ -105,7 +98,7 @@ static void send_now(struct connection *connection, const char *bytes, size_t si
     if (sent == parts[0].iov_len && size == 0) return;
 
     parts[0] = (struct iovec){outbox->bytes + sent, parts[0].iov_len - sent};
-    WEFT_TIMEOUT(settings_of(connection)->idle_timeout);
+    WEFT_TIMEOUT(connection->settings->idle_timeout);
     result = weft_writev(connection->stream, parts, 2);
     if (result >= 0) return;
     connection->error = (int)result;
@@ -209,7 +202,7 @@ static int on_body(http_parser *parser, const char *piece, size_t size) {
 static int on_request(http_parser *parser) {
     struct connection *connection = parser->data;
     enter(connection, IDLE);
-    connection->done |= connection->draining || !http_should_keep_alive(parser);
+    connection->done |= weft_is_draining(connection->stream) || !http_should_keep_alive(parser);
     enum http_method method = parser->method == HTTP_HEAD ? HTTP_GET : parser->method;
     struct request request = {http_method_str(method), path_of(&connection->target),
                               connection->body_size};
@@ -245,7 +238,7 @@ static int finish(struct connection *connection, int result) {
 static int finish_politely(struct connection *connection) {
     int error = connection->error;
     if (!error) {
-        WEFT_TIMEOUT(settings_of(connection)->idle_timeout);
+        WEFT_TIMEOUT(connection->settings->idle_timeout);
         error = weft_shutdown(connection->stream);
     }
     WEFT_TIMEOUT(LINGER);
@@ -254,16 +247,19 @@ static int finish_politely(struct connection *connection) {
     return finish(connection, error);
 }
 
-static int on_ready(void *arg, int ready);
+static int on_ready(void *arg, int error);
 
 static int wait_for_bytes(struct connection *connection) {
-    const struct settings *settings = settings_of(connection);
+    const struct settings *settings = connection->settings;
     bool for_head = connection->phase == FRESH || connection->phase == IN_HEAD;
     if (!connection->deadline)
         connection->deadline =
             weft_now() + (for_head ? settings->header_timeout : settings->idle_timeout);
     WEFT_DEADLINE(connection->deadline);
-    return weft_then_select(connection->ops, connection->draining ? 1 : 2, on_ready, connection);
+    weft_stream *stream = connection->stream;
+    bool is_between_requests = connection->phase <= IDLE;
+    return weft_then(is_between_requests ? weft_op_request(stream) : weft_op_readable(stream),
+                     on_ready, connection);
 }
 
 /* With no bytes, it tells the client that it was too slow. */
@@ -279,14 +275,13 @@ static void answer(struct connection *connection, const char *bytes, size_t size
     connection->outbox = NULL;
 }
 
-static int on_ready(void *arg, int ready) {
+static int on_ready(void *arg, int error) {
     struct connection *connection = arg;
-    if (ready == -ETIMEDOUT && connection->phase >= IN_HEAD) {
+    if (error == -ETIMEDOUT && connection->phase >= IN_HEAD) {
         answer(connection, NULL, 0);
         return finish_politely(connection);
     }
-    if (ready < 0) return finish(connection, ready);
-    connection->draining |= ready == 1;
+    if (error) return finish(connection, error);
 
     char bytes[16 * 1024];
     ssize_t size = weft_try_read(connection->stream, bytes, sizeof bytes);
@@ -294,7 +289,6 @@ static int on_ready(void *arg, int ready) {
     /* Whatever a client does to its own connection is no failure of the server's. */
     if (size <= 0 && size != -EAGAIN) return finish(connection, 0);
     if (connection->done) return finish_politely(connection);
-    if (connection->draining && connection->phase <= IDLE) return finish(connection, 0);
     return wait_for_bytes(connection);
 }
 
@@ -303,15 +297,13 @@ static bool shake_hands(weft_stream *stream, const struct settings *settings) {
     return weft_tls_accept(stream, settings->tls, NULL) == 0;
 }
 
-int serve_http(weft_stream *stream, void *server) {
+int serve_http(weft_stream *stream, void *arg) {
     struct connection *connection = malloc(sizeof *connection);
     if (!connection) return -ENOMEM;
-    *connection = (struct connection){.stream = stream, .server = server};
-    const struct settings *settings = settings_of(connection);
+    *connection = (struct connection){.stream = stream, .settings = arg};
+    const struct settings *settings = arg;
     if (settings->tls && !shake_hands(stream, settings)) return finish(connection, 0);
 
-    connection->ops[0] = weft_op_readable(stream);
-    connection->ops[1] = weft_op_draining(connection->server->listener);
     http_parser_init(&connection->parser, HTTP_REQUEST);
     connection->parser.data = connection;
     return wait_for_bytes(connection);

@@ -33,7 +33,7 @@ struct reply route(const struct request *request);
 
 struct reply plain_reply(const char *status, const char *text);
 
-/* A weft_handler for serve_until_signal, whose state is the settings. */
-int serve_http(weft_stream *stream, void *server);
+/* A weft_handler. */
+int serve_http(weft_stream *stream, void *settings);
 
 #endif

@@ -98,7 +98,8 @@ int main(int argc, char **argv) {
     }
 
     http_parser_set_max_header_size(LARGEST_HEAD);
-    int status = serve_until_signal(argv[optind], serve_http, &settings, WEFT_SECONDS(30));
+    int status =
+        serve_until_signal((struct server){argv[optind], serve_http, &settings, WEFT_SECONDS(30)});
     weft_tls_free(settings.tls);
     return status;
 }

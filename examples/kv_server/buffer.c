@@ -3,11 +3,20 @@
 #include <stdlib.h>
 #include <string.h>
 
+static _Atomic size_t heap_bytes;
+
+static size_t heap_size(const struct buffer *buffer) {
+    return buffer->is_on_heap ? buffer->capacity : 0;
+}
+
 bool buffer_reserve(struct buffer *buffer, size_t extra) {
     if (extra <= buffer->capacity - buffer->size) return true;
     size_t capacity = buffer->size + (extra > buffer->size ? extra : buffer->size);
-    char *data = realloc(buffer->is_on_heap ? buffer->data : NULL, capacity);
+    size_t growth = capacity - heap_size(buffer);
+    bool is_allowed = (heap_bytes += growth) <= BUFFERS_MOST_BYTES;
+    char *data = is_allowed ? realloc(buffer->is_on_heap ? buffer->data : NULL, capacity) : NULL;
     if (!data) {
+        heap_bytes -= growth;
         buffer->has_failed = true;
         return false;
     }
@@ -19,7 +28,9 @@ bool buffer_reserve(struct buffer *buffer, size_t extra) {
 }
 
 void buffer_free(struct buffer *buffer) {
-    if (buffer->is_on_heap) free(buffer->data);
+    if (!buffer->is_on_heap) return;
+    heap_bytes -= buffer->capacity;
+    free(buffer->data);
 }
 
 struct text format_integer(char *end, int64_t value) {
@@ -59,7 +70,7 @@ void reply_integer(struct buffer *buffer, int64_t value) {
 
 void reply_string(struct buffer *buffer, struct text text) {
     reply_number(buffer, '$', (int64_t)text.size);
-    buffer_reserve(buffer, text.size + 2);
+    if (!buffer_reserve(buffer, text.size + 2)) return;
     reply_raw(buffer, text);
     reply_raw(buffer, TEXT("\r\n"));
 }

@@ -4,6 +4,10 @@
 
 #include "resp.h"
 
+/* On the heap, for all buffers together. */
+enum { BUFFERS_MOST_BYTES = 256 * 1024 * 1024 };
+#define BUFFERS_ARE_FULL "OOM large requests and replies under way may take 256 MiB; try again"
+
 struct buffer {
     char *data;
     size_t size, capacity;

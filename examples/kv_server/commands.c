@@ -158,7 +158,13 @@ static int dispatch(const struct call *call, struct text name) {
 
 int run_command(struct session *session, const struct request *request, struct buffer *reply) {
     struct call call = {session, request->words + 1, request->count - 1, reply};
+    size_t start = reply->size;
     int error = dispatch(&call, request->words[0]);
+    if (reply->has_failed && session->subscriber.count == 0) {
+        reply->has_failed = false;
+        reply->size = start;
+        return refuse(&call, BUFFERS_ARE_FULL);
+    }
     switch (error) {
     case -EDOM:
         return refuse(&call, "ERR value is not an integer or out of range");

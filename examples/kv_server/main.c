@@ -6,8 +6,10 @@
  * Commands: GET, SET [EX | PX], DEL, INCR, PUBLISH, SUBSCRIBE, UNSUBSCRIBE, PING, ECHO and QUIT.
  *
  * Limits: a request has up to 1,024 words and 16 MiB, or 64 KiB as a line; the store holds 1 GiB; a
- * subscriber may fall 8 MiB behind. A client may be silent for ever between requests, and then
- * holds no stack and no buffer. One that stalls for 30 s in a request or a reply is dropped. */
+ * subscriber may fall 8 MiB behind; the large requests and replies of all clients together may
+ * take 256 MiB, and one past that is refused. A client may be silent for ever between requests, and
+ * then holds no stack and no buffer. One that stalls for 30 s in a request or a reply is dropped.
+ */
 #include <stdlib.h>
 
 #include "../server.h"
@@ -25,7 +27,7 @@ struct database {
 };
 
 /* What an idle client waits for. Only one that has subscribed has the last. */
-enum { REQUEST, DRAINING, MESSAGE, EVENTS };
+enum { REQUEST, MESSAGE, EVENTS };
 
 struct client {
     weft_stream *stream;
@@ -51,9 +53,10 @@ static int send_replies(struct client *client, struct buffer *replies) {
 }
 
 /* A close with input unread would reset the client, which might then never see the reason. */
-static int refuse(struct client *client, struct buffer *replies, const char *why) {
+static int refuse(struct client *client, struct buffer *replies, const char *kind,
+                  const char *why) {
     char text[4096];
-    snprintf(text, sizeof text, "ERR Protocol error: %s", why);
+    snprintf(text, sizeof text, "%s%s", kind, why);
     reply_error(replies, text);
     client->session.is_over = true;
     int error = send_replies(client, replies);
@@ -69,7 +72,7 @@ static int answer_requests(struct client *client, struct buffer *input, struct b
     size_t used = 0;
     while (!client->session.is_over) {
         ssize_t length = resp_parse(&request, input->data + used, input->size - used);
-        if (length < 0) return refuse(client, replies, request.error);
+        if (length < 0) return refuse(client, replies, "ERR Protocol error: ", request.error);
         if (length == 0) break;
         used += (size_t)length;
         int error = request.count > 0 ? run_command(&client->session, &request, replies) : 0;
@@ -90,7 +93,8 @@ static int serve_requests(struct client *client, struct buffer *replies) {
     while (count > 0) {
         input.size += (size_t)count;
         error = answer_requests(client, &input, replies);
-        if (!error && !buffer_reserve(&input, BATCH_SIZE / 2)) error = -ENOMEM;
+        if (!error && !buffer_reserve(&input, BATCH_SIZE / 2))
+            error = refuse(client, replies, "", BUFFERS_ARE_FULL);
         if (error || input.size == 0 || client->session.is_over) break;
         WEFT_TIMEOUT(STALL_TIMEOUT);
         count = weft_read(client->stream, input.data + input.size, input.capacity - input.size);
@@ -120,10 +124,6 @@ static int handle(struct client *client, int event) {
     struct buffer replies = {.data = lent, .capacity = sizeof lent};
     int error = event == MESSAGE ? send_messages(client, client->message, &replies)
                                  : serve_requests(client, &replies);
-    if (!error && event == DRAINING && !client->session.is_over) {
-        error = send_messages(client, NULL, &replies);
-        client->session.is_over = true;
-    }
     buffer_free(&replies);
     return error;
 }
@@ -138,7 +138,8 @@ static int wait_for_event(struct client *client) {
 
 static int on_event(void *arg, int event) {
     struct client *client = arg;
-    int error = event < 0 ? event : handle(client, event);
+    int error = event < 0 ? event : client->events[event].result;
+    if (!error) error = handle(client, event);
     if (!error && !client->session.is_over) return wait_for_event(client);
     channels_leave(client->session.channels, &client->session.subscriber);
     free(client);
@@ -146,14 +147,13 @@ static int on_event(void *arg, int event) {
 }
 
 static int serve_client(weft_stream *stream, void *arg) {
-    const struct server *server = arg;
-    struct database *database = server->state;
+    struct database *database = arg;
     struct client *client = malloc(sizeof *client);
     if (!client) return -ENOMEM;
     *client = (struct client){
         .stream = stream,
         .session = {database->store, &database->channels, {.stream = stream}},
-        .events = {weft_op_readable(stream), weft_op_draining(server->listener)},
+        .events = {weft_op_request(stream)},
     };
     return wait_for_event(client);
 }
@@ -168,7 +168,7 @@ int main(int argc, char **argv) {
         perror("cannot make the store");
         return 1;
     }
-    int status = serve_until_signal(argv[1], serve_client, &database, GRACE);
+    int status = serve_until_signal((struct server){argv[1], serve_client, &database, GRACE});
     store_free(database.store);
     return status;
 }

@@ -29,7 +29,8 @@ typedef struct weft_protocol {
     int (*end)(weft_transport *transport, void *arg);
     /** The last call, made exactly once after `made`, even if that failed. `error` is 0 after a
      * clean close; `-ECONNABORTED` after weft_transport_abort(); `-ETIMEDOUT`; `-ECANCELED` if the
-     * task was cancelled; a callback's error; or the stream's. */
+     * task was cancelled; an error of weft_transport_write(); a callback's; or the stream's. It
+     * runs under a shield, so its waits succeed in a task that was cancelled. */
     void (*lost)(weft_transport *transport, int error, void *arg);
     /** More than the high mark waits to be sent. It is called inside weft_transport_write() if a
      * callback made that call, and soon after it otherwise. Without it, a connection whose `data`
@@ -38,7 +39,11 @@ typedef struct weft_protocol {
     void (*pause_writing)(weft_transport *transport, void *arg);
     /** After `pause_writing`: no more than the low mark is left. */
     void (*resume_writing)(weft_transport *transport, void *arg);
-    void *reserved_[4]; /**< Must be NULL. */
+    /** weft_serve() drains, and the connection has been idle for a second, as in weft_op_request().
+     * This is the time for a farewell and weft_transport_close(). It is called at most once.
+     * Without it, the connection goes on until the grace is over. */
+    int (*dismiss)(weft_transport *transport, void *arg);
+    void *reserved_[3]; /**< Must be NULL. */
 } weft_protocol;
 
 /** Results of a protocol's `end`. */
@@ -63,8 +68,9 @@ WEFT_API WEFT_MUST_USE weft_task *weft_protocol_spawn(weft_stream *stream,
 
 /** Sends `bytes` after all earlier ones, and keeps a copy of what cannot go at once.
  * **Any thread.**
- * @return 0; `-EPIPE` once the writing half is ending or the connection has failed; or `-ENOMEM`,
- * which also aborts the connection. */
+ * @return 0; `-EPIPE` once the writing half is ending or the connection has failed; or `-ENOMEM` or
+ * `-ENOBUFS`, which also abort the connection. The last is for a write from outside the callbacks
+ * of a protocol with no `pause_writing`, when more than 64 MiB and the high mark wait already. */
 WEFT_API int weft_transport_write(weft_transport *transport, const void *bytes, size_t size);
 
 /** How many bytes wait to be sent. **Any thread.** */

@@ -23,7 +23,8 @@ typedef struct weft_udp_options {
 
 /** One datagram. To receive, set `data` and `capacity`; to send, `data`, `size` and `peer`. Leave
  * the rest zero. One that was received can be sent as the reply, with new `data` and `size`: it
- * then leaves from the address at which it arrived, as a connected peer demands. */
+ * then leaves from the address at which it arrived, as a connected peer demands. Through another
+ * socket, or to another host, it leaves as a new one would. */
 typedef struct weft_datagram {
     void *data;           /**< The bytes. */
     size_t capacity;      /**< The room at `data`. */
@@ -50,8 +51,8 @@ WEFT_API WEFT_MUST_USE int weft_udp_bind_with(weft_udp **out, const char *addres
 WEFT_API WEFT_MUST_USE int weft_udp_connect(weft_udp **out, const char *address);
 
 /** Takes over a datagram socket of any family, and leaves its flags alone. **Any thread.**
- * @return 0; or `-EBADF`, `-ENOTSOCK`, `-EPROTOTYPE` or `-ENOMEM`, and then it is still the
- * caller's. */
+ * @return 0; or `-EBADF`, `-ENOTSOCK`, `-EPROTOTYPE`, `-EMFILE` or `-ENOMEM`, and then it is still
+ * the caller's. */
 WEFT_API WEFT_MUST_USE int weft_udp_from_fd(weft_udp **out, int fd);
 
 /** The descriptor, which remains the socket's: for `setsockopt(2)`, as to broadcast or to join a

@@ -110,12 +110,17 @@ static bool has_unix_prefix(const char *text) {
     return true;
 }
 
+size_t weft__address_trim(const char **text) {
+    *text += strspn(*text, SPACES);
+    size_t size = strlen(*text);
+    while (size && strchr(SPACES, (*text)[size - 1])) size--;
+    return size;
+}
+
 int weft__address_parse(const char *text, struct weft__endpoint *out) {
     memset(out, 0, sizeof *out);
     if (!text) return -EINVAL;
-    text += strspn(text, SPACES);
-    size_t size = strlen(text);
-    while (size && strchr(SPACES, text[size - 1])) size--;
+    size_t size = weft__address_trim(&text);
 
     char clean[WEFT_HOST_SIZE + sizeof ":65535"] = "";
     if (size >= sizeof clean) return -EINVAL;
@@ -141,6 +146,11 @@ int weft_address_split(const char *text, char *host, size_t size) {
     return (size_t)snprintf(host, size, "%s", endpoint.host) < size ? endpoint.port : -ENOSPC;
 }
 
+int weft__address_port(const weft_address *address) {
+    if (address->any.sa_family == AF_INET) return ntohs(address->v4.sin_port);
+    return address->any.sa_family == AF_INET6 ? ntohs(address->v6.sin6_port) : -EAFNOSUPPORT;
+}
+
 void weft__address_unmap(weft_address *address) {
     if (address->any.sa_family != AF_INET6 || !IN6_IS_ADDR_V4MAPPED(&address->v6.sin6_addr)) return;
     struct sockaddr_in v4 = {.sin_family = AF_INET, .sin_port = address->v6.sin6_port};
@@ -161,7 +171,9 @@ static int format_path(const weft_address *address, char *text, size_t size) {
     char path[sizeof address->local.sun_path + 1] = "";
     for (size_t i = 0, count = path_size(address); i < count; i++) {
         unsigned char c = (unsigned char)address->local.sun_path[i];
-        path[i] = (char)(c == 0 ? '@' : c < ' ' || c == 0x7f ? '?' : c);
+        bool is_control = c < ' ' || c == 0x7f;
+        path[i] = (char)(is_control ? '?' : c);
+        if (c == 0) path[i] = '@';
     }
     return snprintf(text, size, UNIX_PREFIX "%s", path);
 }

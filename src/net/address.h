@@ -16,6 +16,9 @@ struct weft__endpoint {
     uint16_t port;
 };
 
+/* Any thread. Moves `*text` past white space, and gives its length without that at the end. */
+size_t weft__address_trim(const char **text);
+
 /* Any thread. 0, -EINVAL, or -ENODEV for an unknown zone. Only a named zone costs a system call. */
 int weft__address_parse(const char *text, struct weft__endpoint *out);
 
@@ -27,6 +30,9 @@ int weft__address_resolve(const char *text, bool passive, struct weft__addresses
  * as "localhost" then meet. The IPv6 wildcard serves both families and stays in front; with
  * `ipv6_only`, nothing follows it. */
 void weft__addresses_prefer_ipv4(struct weft__addresses *list, bool ipv6_only);
+
+/* The port of an IP address, or -EAFNOSUPPORT. */
+int weft__address_port(const weft_address *address);
 
 /* Turns ::ffff:a.b.c.d into a.b.c.d, and leaves other addresses alone. */
 void weft__address_unmap(weft_address *address);

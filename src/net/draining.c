@@ -8,13 +8,13 @@
 void weft__listener_set_draining(weft_listener *listener) {
     struct weft__tasks woken = {0};
     weft__store(&listener->is_draining, true, seq_cst);
-    for (size_t i = 0; i < WEFT__DRAIN_POSTS; i++)
-        weft__latch_set_into(&listener->posts[i].draining, &woken);
+    for (size_t i = 0; i < WEFT__NET_SHARDS; i++)
+        weft__latch_set_into(&listener->shards[i].draining, &woken);
     weft__wake_all(&woken);
 }
 
 void weft__listener_clear_draining(weft_listener *listener) {
-    for (size_t i = 0; i < WEFT__DRAIN_POSTS; i++) weft__latch_clear(&listener->posts[i].draining);
+    for (size_t i = 0; i < WEFT__NET_SHARDS; i++) weft__latch_clear(&listener->shards[i].draining);
     weft__store(&listener->is_draining, false, seq_cst);
 }
 
@@ -27,15 +27,20 @@ static bool try_draining(struct weft__op *op) {
 static void hold(struct weft__op *op, bool held) {
     weft_listener *listener = op->data;
     if (held)
-        op->object = &listener->posts[weft__this_worker()->index % WEFT__DRAIN_POSTS].draining;
-    struct weft__drain_post *post =
-        WEFT__CONTAINER_OF(op->object, struct weft__drain_post, draining);
-    if (held && weft__fetch_add(&post->waits, 1) == 0) weft__listener_keep(listener);
-    if (!held && weft__fetch_sub(&post->waits, 1) == 1) weft__listener_let_go(listener);
+        op->object =
+            &listener->shards[weft__worker_index(weft__this_worker()) % WEFT__NET_SHARDS].draining;
+    struct weft__drain_shard *shard =
+        WEFT__CONTAINER_OF(op->object, struct weft__drain_shard, draining);
+    if (held && weft__fetch_add(&shard->waits, 1) == 0) weft__listener_retain(listener);
+    if (!held && weft__fetch_sub(&shard->waits, 1) == 1) weft__listener_release(listener);
 }
 
 weft_op weft_op_draining(weft_listener *listener) {
     static const struct weft__op_type draining = {
         "weft_op_draining", try_draining, weft__latch_enlist, weft__latch_withdraw, .hold = hold};
     return weft__op_new(&draining, NULL, listener);
+}
+
+bool weft_listener_is_draining(const weft_listener *listener) {
+    return weft__load(&listener->is_draining, seq_cst);
 }

@@ -1,87 +1,84 @@
+/* A listener's life: opening or adopting its socket, and closing it. */
 #include "net/listener.h"
 
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/filter.h>
 #include <netinet/tcp.h>
+#include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "net/address.h"
+#include "net/inherited.h"
 #include "net/socket.h"
-#include "stream/stream.h"
+#include "os/launches.h"
+#include "wait/wait.h"
 
 static const weft_listen_options defaults;
+static _Atomic unsigned forks;
+
+static void count_fork(void) {
+    weft__fetch_add(&forks, 1);
+}
+
+static void start_counting_forks(void) {
+    pthread_atfork(count_fork, NULL, NULL);
+}
+
+bool weft__listener_is_shared(const weft_listener *listener) {
+    return weft__load(&listener->is_given_out, seq_cst) ||
+           listener->forks != weft__load(&forks, seq_cst);
+}
 
 static bool is_valid(const weft_listen_options *options) {
-    return memcmp(options->reserved_, defaults.reserved_, sizeof defaults.reserved_) == 0;
+    return options->file_mode <= ACCESSPERMS &&
+           memcmp(options->reserved_, defaults.reserved_, sizeof defaults.reserved_) == 0;
 }
 
 static int wrap(weft_listener **out, int fd, const weft_listen_options *options) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_counting_forks);
     weft_listener *listener = *out = aligned_alloc(_Alignof(weft_listener), sizeof *listener);
     if (!listener) return -ENOMEM;
     memset(listener, 0, sizeof *listener);
     weft__source_init(&listener->source, fd);
-    weft__poke(&listener->keepers, 1);
+    weft__poke(&listener->references, 1);
     listener->max_connections = options->max_connections;
-    listener->is_tcp = weft__socket_get(fd, SO_PROTOCOL) == IPPROTO_TCP;
+    listener->reuses_port = options->reuse_port;
+    listener->forks = weft__load(&forks, seq_cst);
+    int protocol = weft__socket_get(fd, SO_PROTOCOL);
+    listener->is_tcp = protocol == IPPROTO_TCP || protocol == IPPROTO_MPTCP;
     /* Its clients inherit it. */
     if (listener->is_tcp) weft__socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
     return 0;
-}
-
-static bool has_file(const weft_address *address) {
-    return address->any.sa_family == AF_UNIX && address->local.sun_path[0];
-}
-
-/* What a server leaves behind when it is killed. */
-static bool is_stale(const weft_address *address) {
-    struct stat status;
-    if (lstat(address->local.sun_path, &status) != 0 || !S_ISSOCK(status.st_mode)) return false;
-    /* A socket of the wrong type tells the two apart, and a live server sees nothing of it. */
-    int probe = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (probe < 0) return false;
-    bool refused = connect(probe, &address->any, address->size) != 0 && errno == ECONNREFUSED;
-    close(probe);
-    return refused;
 }
 
 static int bind_to(int fd, const weft_address *address, const weft_listen_options *options) {
     bool is_local = address->any.sa_family == AF_UNIX;
     int error = is_local ? 0 : weft__socket_set(fd, SOL_SOCKET, SO_REUSEADDR, 1);
     if (!error) error = weft__socket_bind(fd, address, options->reuse_port, options->ipv6_only);
-    if (error != -EADDRINUSE || !has_file(address) || !is_stale(address)) return error;
-    unlink(address->local.sun_path);
+    if (error != -EADDRINUSE || !weft__address_has_file(address)) return error;
+    if (!weft__socket_file_remove_stale(address)) return error;
     return weft__socket_bind(fd, address, false, false);
-}
-
-static void note_file(weft_listener *listener, const char *path) {
-    struct stat status;
-    if (lstat(path, &status) != 0) return;
-    listener->path = realpath(path, NULL); /* the working directory may change */
-    listener->device = status.st_dev;
-    listener->inode = status.st_ino;
-}
-
-/* Not one that a successor has put in its place. */
-static void remove_file(const weft_listener *listener) {
-    struct stat status;
-    if (listener->path && lstat(listener->path, &status) == 0 &&
-        status.st_dev == listener->device && status.st_ino == listener->inode)
-        unlink(listener->path);
 }
 
 static int listen_on(weft_listener **out, const weft_address *address,
                      const weft_listen_options *options) {
-    int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0) return -errno;
+    int fd = weft__socket_open(address->any.sa_family, SOCK_STREAM);
+    if (fd < 0) return fd;
     int backlog = options->backlog && options->backlog < INT_MAX ? (int)options->backlog : INT_MAX;
     int error = bind_to(fd, address, options);
-    bool made_file = !error && has_file(address);
+    bool made_file = !error && weft__address_has_file(address);
+    /* Nobody can connect before the listen, so the mode holds for every client. */
+    if (made_file && options->file_mode && chmod(address->local.sun_path, options->file_mode) != 0)
+        error = -errno;
     if (!error) error = wrap(out, fd, options);
     if (!error && listen(fd, backlog) != 0) error = -errno;
     if (!error) {
-        if (made_file) note_file(*out, address->local.sun_path);
+        if (made_file) weft__socket_file_note(&(*out)->file, address);
         return 0;
     }
     if (made_file) unlink(address->local.sun_path);
@@ -91,17 +88,51 @@ static int listen_on(weft_listener **out, const weft_address *address,
     return error;
 }
 
-int weft_listen_with(weft_listener **out, const char *address, const weft_listen_options *options) {
+static int listen_anew(weft_listener **out, const char *address,
+                       const weft_listen_options *options) {
     struct weft__addresses addresses;
-    *out = NULL;
-    if (!options) options = &defaults;
-    int error = is_valid(options) ? weft__address_resolve(address, true, &addresses) : -EINVAL;
+    int error = weft__address_resolve(address, true, &addresses);
     if (error) return error;
     weft__addresses_prefer_ipv4(&addresses, options->ipv6_only);
     for (size_t i = 0; i < addresses.count; i++) {
         error = listen_on(out, &addresses.at[i], options);
         if (!weft__address_is_lacking(error)) break;
     }
+    return error;
+}
+
+static int inherit_or_listen(weft_listener **out, const char *address,
+                             const weft_listen_options *options) {
+    enum weft__inherited_role role;
+    int fd = weft__inherited_take(address, &role);
+    if (fd == -ENOENT && !weft__address_is_systemd(address))
+        return listen_anew(out, address, options);
+    if (fd < 0) return fd;
+    int error = weft_listener_from_fd(out, fd, options);
+    if (error) {
+        close(fd);
+        return error;
+    }
+    struct weft__endpoint endpoint;
+    if (role == WEFT__INHERITED_WITH_FILE && weft__address_parse(address, &endpoint) == 0) {
+        weft__socket_file_note(&(*out)->file, &endpoint.address);
+        (*out)->file.is_inherited = true;
+    }
+    return 0;
+}
+
+int weft_listen_with(weft_listener **out, const char *address, const weft_listen_options *options) {
+    *out = NULL;
+    if (!options) options = &defaults;
+    if (!address || !is_valid(options)) return -EINVAL;
+    size_t size = weft__address_trim(&address);
+    char *trimmed = strndup(address, size);
+    if (!trimmed) return -ENOMEM;
+    int error = inherit_or_listen(out, trimmed, options);
+    if (*out)
+        (*out)->address = trimmed;
+    else
+        free(trimmed);
     return error;
 }
 
@@ -118,71 +149,80 @@ int weft_listener_from_fd(weft_listener **out, int fd, const weft_listen_options
         return -EINVAL;
     if (fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK) || fcntl(fd, F_SETFD, FD_CLOEXEC))
         return -errno;
-    return wrap(out, fd, options);
+    int error = wrap(out, fd, options);
+    if (!error) weft__poke(&(*out)->is_given_out, true);
+    return error;
 }
 
 int weft_listener_fd(const weft_listener *listener) {
+    weft__store(&((weft_listener *)listener)->is_given_out, true, seq_cst);
     return listener->source.fd;
 }
 
-/* accept(2) reports the troubles of a client that is gone as if they were the listener's. */
-static bool is_clients_fault(int error) {
-    static const int faults[] = {EINTR,     ECONNABORTED, EPROTO,      ENETDOWN, ENOPROTOOPT, EPERM,
-                                 EHOSTDOWN, EHOSTUNREACH, ENETUNREACH, ENONET,   ETIMEDOUT};
-    for (size_t i = 0; i < WEFT__COUNT_OF(faults); i++)
-        if (faults[i] == error) return true;
+void weft_listener_leave_file(weft_listener *listener) {
+    weft__store(&listener->file.is_left, true, seq_cst);
+}
+
+void weft__listener_retain(weft_listener *listener) {
+    weft__fetch_add(&listener->references, 1);
+}
+
+void weft__listener_release(weft_listener *listener) {
+    if (weft__fetch_sub(&listener->references, 1) != 1) return;
+    free(listener->address);
+    free(listener->file.path);
+    free(listener);
+}
+
+/* Until it is closed, a socket that shares its port gets its part of the new clients, and the close
+ * resets them. A client whose SYN is dropped sends it again, and then reaches another listener. */
+static void drop_new_handshakes(int fd) {
+    enum { FLAGS_AT = 13 /* in the TCP header */ };
+    struct sock_filter steps[] = {
+        BPF_STMT(BPF_LD | BPF_B | BPF_ABS, FLAGS_AT),
+        BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, TH_SYN, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, 0),
+        BPF_STMT(BPF_RET | BPF_K, UINT32_MAX),
+    };
+    struct sock_fprog filter = {WEFT__COUNT_OF(steps), steps};
+    setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof filter);
+}
+
+bool weft__listener_hold(weft_listener *listener) {
+    weft__source_hold(&listener->source);
+    weft__fence_after_lock(); /* pairs with the source's lock in weft__listener_end_close */
+    if (!weft__latch_is_set(&listener->closing)) return true;
+    weft__source_release(&listener->source);
     return false;
 }
 
-static int attempt_accept(struct weft__source *source, void *data) {
-    enum { MOST_TRIES = 64 /* a filter that refuses the call would never run out */ };
-    weft_listener *listener = WEFT__CONTAINER_OF(source, weft_listener, source);
-    weft_stream *stream = weft__stream_new(-1, listener->is_tcp ? WEFT__TCP : WEFT__LOCAL);
-    if (!stream) return -ENOMEM;
-    int error = 0;
-    for (unsigned tries = 0; tries < MOST_TRIES && (!error || is_clients_fault(error)); tries++) {
-        weft__io_excuse_stall(true);
-        stream->source.fd = accept4(source->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-        weft__io_excuse_stall(false);
-        if (stream->source.fd >= 0) {
-            *(weft_stream **)data = stream;
-            return 0;
-        }
-        error = errno;
+void weft__listener_begin_close(weft_listener *listener) {
+    if (!weft__listener_hold(listener)) return;
+    weft__socket_file_remove(&listener->file);
+    if (listener->is_tcp && listener->reuses_port && !weft__listener_is_shared(listener))
+        drop_new_handshakes(listener->source.fd);
+    weft__latch_set(&listener->closing);
+    weft__listener_set_draining(listener);
+    weft__source_release(&listener->source);
+}
+
+void weft__listener_end_close(weft_listener *listener, const char *call) {
+    static const struct weft__op_type closing = WEFT__LATCH_OP("weft_listener_close");
+    if (weft__swap(&listener->is_socket_taken, true)) {
+        weft__wait_shielded(&closing, &listener->closed, NULL);
+        return;
     }
-    free(stream);
-    return is_clients_fault(error) ? -ECONNABORTED : -error;
-}
-
-static const struct weft__source_op accepting =
-    WEFT__SOURCE_OP("weft_accept", WEFT__IN, attempt_accept);
-
-int weft_accept(weft_listener *listener, weft_stream **out) {
-    *out = NULL;
-    return weft__source_wait(&accepting, &listener->source, out);
-}
-
-weft_op weft_op_accept(weft_listener *listener, weft_stream **out) {
-    return weft__op_new(&accepting.type, &listener->source, out);
-}
-
-void weft__listener_keep(weft_listener *listener) {
-    weft__fetch_add(&listener->keepers, 1);
-}
-
-void weft__listener_let_go(weft_listener *listener) {
-    if (weft__fetch_sub(&listener->keepers, 1) != 1) return;
-    free(listener->path);
-    free(listener);
+    weft__source_close(&listener->source);
+    close(listener->source.fd);
+    listener->source.fd = -1;
+    weft__launches_await(call);
+    weft__latch_set(&listener->closed);
 }
 
 int weft_listener_close(weft_listener *listener) {
     if (!listener) return 0;
-    remove_file(listener);
-    weft__latch_set(&listener->closing);
-    weft__listener_set_draining(listener);
-    weft__source_close(&listener->source);
-    close(listener->source.fd);
-    weft__listener_let_go(listener);
+    weft__listener_begin_close(listener);
+    weft__listener_end_close(listener, __func__);
+    weft__listener_release(listener);
     return 0;
 }

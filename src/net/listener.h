@@ -4,33 +4,55 @@
 #include <weft/net.h>
 
 #include "io/source.h"
+#include "net/socket_file.h"
 
-enum { WEFT__DRAIN_POSTS = 64 };
+/* What each connection touches is split this many ways, by worker. */
+enum { WEFT__NET_SHARDS = 64 };
 
 /* Where the tasks of one worker wait for the drain. */
-struct WEFT__OWN_LINE weft__drain_post {
+struct WEFT__OWN_LINE weft__drain_shard {
     struct weft__latch draining;
     _Atomic unsigned waits;
 };
 
 struct weft_listener {
     struct weft__source source;
-    _Atomic unsigned keepers;  /* of the record: its owner, each weft_serve, each post in use */
-    _Atomic unsigned handlers; /* that are running, or about to, in all of those */
+    _Atomic unsigned references; /* its owner, each weft_serve, and each shard that has waits */
+    _Atomic unsigned handlers;   /* that are running, or about to, in every weft_serve */
+    _Atomic unsigned streak;     /* waits to accept that have succeeded without parking, in a row */
     unsigned max_connections;
-    bool is_tcp;
-    struct weft__latch closing;
+    bool is_tcp, reuses_port;
+    _Atomic bool is_given_out;    /* its descriptor came from the user, or went to them */
+    unsigned forks;               /* how often the process had forked when it was opened */
+    _Atomic bool is_socket_taken; /* by whoever closes it */
+    struct weft__latch closing, closed;
     struct weft__latch has_room; /* a handler has ended since this was cleared */
-    char *path;                  /* of a socket file that it made, and that file's identity */
-    dev_t device;
-    ino_t inode;
-    WEFT__OWN_LINE _Atomic bool is_draining; /* comes first, so no task sees the posts differ */
-    struct weft__drain_post posts[WEFT__DRAIN_POSTS];
+    char *address;               /* as weft_listen got it, which is how a successor asks for it */
+    struct weft__socket_file file;
+    WEFT__OWN_LINE _Atomic bool is_draining; /* set first, so that no task sees the shards differ */
+    struct weft__drain_shard shards[WEFT__NET_SHARDS];
 };
 
-/* Any thread. */
-void weft__listener_keep(weft_listener *listener);
-void weft__listener_let_go(weft_listener *listener);
+/* All of these: any thread. */
+
+void weft__listener_retain(weft_listener *listener);
+void weft__listener_release(weft_listener *listener);
+
+/* Holds the source, so that the descriptor stays open, unless the close has begun. */
+bool weft__listener_hold(weft_listener *listener);
+
+/* The two steps of closing the socket, which leave the record. Any number of callers may make each.
+ * The second waits until nobody holds the source, and each weft_serve first empties the backlog. */
+void weft__listener_begin_close(weft_listener *listener);
+void weft__listener_end_close(weft_listener *listener, const char *call);
+
+/* Whether another descriptor, here or in another process, may lead to the same socket. */
+bool weft__listener_is_shared(const weft_listener *listener);
+
+/* Accepts without waiting or locking, for a caller that holds the source. It works during a close.
+ * Gives 0, -EAGAIN or an error of weft_accept. */
+int weft__listener_try_accept(weft_listener *listener, weft_stream **out);
+
 void weft__listener_set_draining(weft_listener *listener);
 void weft__listener_clear_draining(weft_listener *listener);
 

@@ -4,25 +4,23 @@
  * Other threads touch only `shared`, under the lock, and set `changed` before they let go of it.
  * The task clears `changed` before it looks at `shared`, so it misses nothing. Bytes pass from
  * `queued` to `sending`, which is the task's alone, so that it sends with no lock held. */
+#include <limits.h>
 #include <pthread.h>
 #include <stdlib.h>
-#include <string.h>
 #include <weft/event.h>
+#include <weft/net.h>
 #include <weft/protocol.h>
 #include <weft/select.h>
 #include <weft/task.h>
 #include <weft/time.h>
 
+#include "stream/bytes.h"
 #include "task/spawn.h"
 #include "wait/wait.h"
 
 enum { READ_SIZE = 16 * 1024, LOW_MARK = 16 * 1024, HIGH_MARK = 64 * 1024 };
+#define MOST_UNCHECKED ((size_t)64 * 1024 * 1024)
 #define CLOSING_PATIENCE WEFT_SECONDS(30)
-
-struct bytes {
-    char *data;
-    size_t start, end, capacity;
-};
 
 struct shared {
     size_t buffered; /* in `queued` and `sending` */
@@ -39,32 +37,18 @@ struct weft_transport {
 
     pthread_mutex_t lock;
     struct shared shared;
-    struct bytes queued;
+    struct weft__bytes *queued;
     weft_event changed;
 
     /* The rest is the task's. */
     void *arg;
-    struct bytes sending;
+    struct weft__bytes *sending;
     int64_t moved_at;
     bool moved; /* since moved_at was set */
-    bool owns_stream, in_data, peer_ended, ended;
+    bool owns_stream, in_data, peer_ended, ended, dismissed;
     bool writing_paused; /* with no pause_writing, it holds reading back */
     weft_op ops[3];
 };
-
-static bool append(struct bytes *bytes, const void *data, size_t size) {
-    if (size > bytes->capacity - bytes->end) {
-        if (size > SIZE_MAX / 2 - bytes->end) return false;
-        size_t capacity = WEFT__MAX(bytes->end + size, 2 * bytes->capacity);
-        char *grown = realloc(bytes->data, capacity);
-        if (!grown) return false;
-        bytes->data = grown;
-        bytes->capacity = capacity;
-    }
-    memcpy(bytes->data + bytes->end, data, size);
-    bytes->end += size;
-    return true;
-}
 
 static struct shared *lock(weft_transport *transport) {
     pthread_mutex_lock(&transport->lock);
@@ -118,28 +102,35 @@ static size_t send_some(weft_transport *transport, const char *data, size_t size
 }
 
 static void send_buffered(weft_transport *transport) {
-    struct bytes *sending = &transport->sending;
-    if (!sending->data) {
+    struct weft__bytes **sending = &transport->sending;
+    if (!*sending) {
         lock(transport);
         *sending = transport->queued;
-        transport->queued = (struct bytes){0};
+        transport->queued = NULL;
         unlock(transport);
-        if (!sending->data) return;
+        if (!*sending) return;
     }
-    size_t sent =
-        send_some(transport, sending->data + sending->start, sending->end - sending->start);
-    sending->start += sent;
-    if (sending->start == sending->end) {
-        free(sending->data);
-        *sending = (struct bytes){0};
-    }
+    size_t sent = send_some(transport, weft__bytes_front(*sending), weft__bytes_size(*sending));
+    weft__bytes_drop(sending, sent);
     lock(transport)->buffered -= sent;
     unlock(transport);
 }
 
+/* With the lock held. Keeps a copy, or gives the error that ends the connection. */
+static int keep(weft_transport *transport, struct weft__bytes **into, const void *bytes,
+                size_t size) {
+    struct shared *shared = &transport->shared;
+    /* Nothing else holds back a writer that is neither a callback nor told to pause. */
+    bool is_unchecked = weft_self() != transport->task && !transport->protocol->pause_writing;
+    if (is_unchecked && shared->buffered > WEFT__MAX(shared->high, MOST_UNCHECKED)) return -ENOBUFS;
+    if (size > SSIZE_MAX / 2 || !weft__bytes_add(into, bytes, size)) return -ENOMEM;
+    shared->buffered += size;
+    return 0;
+}
+
 int weft_transport_write(weft_transport *transport, const void *bytes, size_t size) {
     bool own = weft_self() == transport->task;
-    struct bytes *into = &transport->queued;
+    struct weft__bytes **into = &transport->queued;
     struct shared *shared = lock(transport);
     bool open = !shared->error && !shared->ending;
     if (open && size && own && !shared->buffered) {
@@ -153,12 +144,7 @@ int weft_transport_write(weft_transport *transport, const void *bytes, size_t si
         open = !lock(transport)->error;
     }
     int result = open ? 0 : -EPIPE;
-    if (open && size) {
-        if (append(into, bytes, size))
-            shared->buffered += size;
-        else
-            result = shared->error = -ENOMEM;
-    }
+    if (open && size) result = shared->error = keep(transport, into, bytes, size);
     unlock_changed(transport);
     if (own && !transport->writing_paused) mind_marks(transport);
     return result;
@@ -193,12 +179,15 @@ static int finish(weft_transport *transport, int error) {
     note(transport, error ? error : -EPIPE);
     /* A plain close would pass a stream that was cut short off as complete. */
     if (error) weft_abort(transport->stream);
-    if (transport->protocol->lost) transport->protocol->lost(transport, error, transport->arg);
+    if (transport->protocol->lost) {
+        WEFT_SHIELD(); /* it must take the transport back, whatever locks that needs */
+        transport->protocol->lost(transport, error, transport->arg);
+    }
     if (transport->owns_stream) weft_close(transport->stream);
     snapshot(transport); /* lets the thread whose call ended the connection leave the lock */
     pthread_mutex_destroy(&transport->lock);
-    free(transport->queued.data);
-    free(transport->sending.data);
+    weft__bytes_clear(&transport->queued);
+    weft__bytes_clear(&transport->sending);
     free(transport);
     return error;
 }
@@ -212,6 +201,11 @@ static int64_t deadline_of(weft_transport *transport, const struct shared *share
     int64_t deadline;
     int64_t from = WEFT__MAX(transport->moved_at, shared->idle_from);
     return __builtin_add_overflow(from, idle, &deadline) ? WEFT_FOREVER : deadline;
+}
+
+static weft_op input_op(const weft_transport *transport) {
+    bool may_dismiss = transport->protocol->dismiss && !transport->dismissed;
+    return may_dismiss ? weft_op_request(transport->stream) : weft_op_readable(transport->stream);
 }
 
 static int run_round(void *arg, int ready);
@@ -229,15 +223,19 @@ static int wait_for_work(weft_transport *transport) {
 
     size_t count = 0;
     transport->ops[count++] = weft_op_event(&transport->changed);
-    if (wants_input(transport, &shared))
-        transport->ops[count++] = weft_op_readable(transport->stream);
+    if (wants_input(transport, &shared)) transport->ops[count++] = input_op(transport);
     if (shared.buffered) transport->ops[count++] = weft_op_writable(transport->stream);
     return weft_then_select(transport->ops, count, run_round, transport);
 }
 
 static int run_round(void *arg, int ready) {
     weft_transport *transport = arg;
-    note(transport, ready < 0 ? ready : transport->ops[ready].result);
+    int result = ready < 0 ? ready : transport->ops[ready].result;
+    if (result == -ESHUTDOWN) {
+        transport->dismissed = true;
+        result = transport->protocol->dismiss(transport, transport->arg);
+    }
+    note(transport, result);
     weft_event_clear(&transport->changed);
     struct shared shared = snapshot(transport);
     if (!shared.error && (shared.buffered || transport->writing_paused)) {

@@ -1,79 +1,41 @@
-/* weft_serve: a loop that accepts, and a group of handlers.
+/* weft_serve: a loop that accepts, the helpers that join it under a flood, and its drain.
  *
  * A handler's place under the cap is taken before its client is accepted. To wait for a place, or
- * for a descriptor, the loop clears `has_room`, looks again, and waits for a handler to set it. */
+ * for a descriptor, the loop clears `has_room`, looks again, and waits for a handler to set it.
+ *
+ * A task that accepts a long streak of clients without emptying the backlog starts a helper, up to
+ * one for each other worker. A helper never waits: it ends at the first accept that fails. */
 #include <weft/time.h>
 
 #include "base/clock.h"
-#include "net/listener.h"
-#include "stream/stream.h"
+#include "net/handlers.h"
 #include "task/spawn.h"
+#include "wait/wait.h"
 
-#define LAST_WORDS WEFT_SECONDS(30)
+#define CALL "weft_serve"
 #define SHORTEST_PAUSE WEFT_MS(5)
 #define LONGEST_PAUSE WEFT_MS(250)
 #define QUIET_AFTER_WARNING WEFT_SECONDS(60)
 
-enum { STOPPING = 1 /* the runtime is, which is no failure */ };
-
-struct server {
-    weft_listener *listener;
-    weft_handler *handler;
-    void *arg;
-    weft_group group;
-    struct weft__latch *stopping;
-    int64_t pause, quiet_until;
-    uint64_t turn;
-    size_t allowance;
+enum {
+    STOPPING = 1,     /* the runtime is, which is no failure */
+    LONG_STREAK = 64, /* some hundred microseconds of accepting, which is worth a wake */
+    LONGEST_BACKLOG = 65536
 };
 
-static int run_handler(void *arg) {
-    weft_stream *stream = arg;
-    struct server *server = stream->server;
-    return server->handler(stream, server->arg);
-}
-
-/* What any server sees all day. */
-static bool is_routine(int error) {
-    static const int routine[] = {ECANCELED, ETIMEDOUT, ECONNRESET,   ECONNABORTED, EPIPE,
-                                  ENOTCONN,  ENODATA,   EHOSTUNREACH, ENETUNREACH};
-    for (size_t i = 0; i < WEFT__COUNT_OF(routine); i++)
-        if (error == -routine[i]) return true;
-    return false;
-}
-
-static void give_place(weft_listener *listener) {
-    weft__fetch_sub(&listener->handlers, 1);
-    weft__fence_after_lock(); /* pairs with the fence in wait_for_place */
-    if (!weft__latch_is_set(&listener->has_room)) weft__latch_set(&listener->has_room);
-}
-
-static void end_handler(void *arg, int result, bool ran) {
-    weft_stream *stream = arg;
-    struct server *server = stream->server;
-    if (ran && result < 0 && !is_routine(result))
-        weft__log(WEFT_LOG_ERROR, "weft_serve: a handler failed: %s", weft__error_text(result));
-    stream->server = NULL;
-    if (ran) {
-        WEFT_TIMEOUT(LAST_WORDS);
-        weft_close(stream);
-    } else {
-        weft_close(stream);
-    }
-    give_place(server->listener);
-}
-
-static bool take_place(weft_listener *listener) {
-    unsigned most = listener->max_connections;
-    unsigned count = weft__load(&listener->handlers, seq_cst);
-    do
-        if (most && count >= most) return false;
-    while (!weft__cas(&listener->handlers, &count, count + 1));
-    return true;
-}
+struct server {
+    struct weft__handlers handlers;
+    weft_listener *listener;
+    struct weft__latch *stopping;
+    int64_t pause, quiet_until;
+    weft_op *until;  /* NULL in weft_serve, which leaves the socket open */
+    bool has_waited; /* for `until` */
+    weft_group helpers;
+    _Atomic unsigned vacancies; /* how many more helpers there may be */
+};
 
 static weft_op latch_op(struct weft__latch *latch) {
-    static const struct weft__op_type serving = WEFT__LATCH_OP("weft_serve");
+    static const struct weft__op_type serving = WEFT__LATCH_OP(CALL);
     return weft__op_new(&serving, latch, NULL);
 }
 
@@ -82,17 +44,18 @@ static int wait_for(struct server *server, weft_op ops[], size_t count) {
     if (weft__latch_is_set(server->stopping)) return STOPPING;
     ops[0] = latch_op(server->stopping);
     ops[1] = latch_op(&server->listener->closing);
-    int index = weft__wait_any(ops, count, "weft_serve");
+    int index = weft__wait_any(ops, count, CALL);
     if (index < 0) return index;
-    return index == 0 ? STOPPING : index == 1 ? -EBADF : ops[index].result;
+    if (index == 0) return STOPPING;
+    return index == 1 ? -EBADF : ops[index].result;
 }
 
 static int wait_for_place(struct server *server) {
     weft_listener *listener = server->listener;
-    while (!take_place(listener)) {
+    while (!weft__handlers_take_place(listener)) {
         weft__latch_clear(&listener->has_room);
-        weft__fence(); /* pairs with the one in give_place */
-        if (take_place(listener)) break;
+        weft__fence(); /* pairs with the one in weft__handlers_give_place */
+        if (weft__handlers_take_place(listener)) break;
         weft_op ops[] = {[2] = latch_op(&listener->has_room)};
         int result = wait_for(server, ops, WEFT__COUNT_OF(ops));
         if (result) return result;
@@ -113,70 +76,124 @@ static int sit_out_shortage(struct server *server, int error) {
     return wait_for(server, ops, WEFT__COUNT_OF(ops));
 }
 
-static int start_handler(struct server *server, weft_stream *stream) {
-    struct weft__spawn spawn = {run_handler, stream, .at_end = end_handler, .at_end_arg = stream};
-    stream->server = server;
-    int error = weft__group_spawn(&server->group, &spawn, NULL);
-    if (!error) return 0;
-    stream->server = NULL;
-    weft_close(stream);
-    return -ENOMEM;
+/* Starts a handler for a client, if one is in the backlog and there is room for it. */
+static bool serve_waiting_client(struct server *server) {
+    if (weft__wait_begin(CALL, WEFT__SYSTEM_CALL_COST)) return false;
+    if (!weft__handlers_take_place(server->listener)) return false;
+    weft_stream *stream;
+    int error = weft__listener_try_accept(server->listener, &stream);
+    if (!error) error = weft__handlers_start(&server->handlers, stream);
+    if (error) weft__handlers_give_place(server->listener);
+    return !error;
 }
 
-static int serve_one(struct server *server) {
+static bool take_vacancy(struct server *server) {
+    unsigned count = weft__peek(&server->vacancies);
+    while (count && !weft__cas(&server->vacancies, &count, count - 1)) continue;
+    return count;
+}
+
+static void give_vacancy(void *server, int result, bool ran) {
+    (void)result, (void)ran;
+    weft__fetch_add(&((struct server *)server)->vacancies, 1);
+}
+
+static int help(void *arg);
+
+static void recruit_after(struct server *server, unsigned streak) {
+    if (!streak || streak % LONG_STREAK || !take_vacancy(server)) return;
+    struct weft__spawn spawn = {help, server, .at_end = give_vacancy, .at_end_arg = server};
+    if (weft__group_spawn(&server->helpers, &spawn, NULL)) give_vacancy(server, 0, false);
+}
+
+static int help(void *server) {
+    for (unsigned streak = 1; serve_waiting_client(server); streak++) recruit_after(server, streak);
+    return 0;
+}
+
+static int serve_next_client(struct server *server) {
     int result = wait_for_place(server);
     if (result) return result;
     weft_stream *stream = NULL;
     weft_op ops[] = {[2] = weft_op_accept(server->listener, &stream)};
     result = wait_for(server, ops, WEFT__COUNT_OF(ops));
-    if (!result) result = start_handler(server, stream);
+    if (!result) result = weft__handlers_start(&server->handlers, stream);
     if (!result) {
         server->pause = 0;
+        recruit_after(server, weft__peek(&server->listener->streak));
         return 0;
     }
-    give_place(server->listener);
+    weft__handlers_give_place(server->listener);
     bool is_shortage = result == -EMFILE || result == -ENFILE || result == -ENOBUFS ||
                        result == -ENOMEM || result == -ENOSPC || result == -ECONNABORTED;
     return is_shortage ? sit_out_shortage(server, result) : result;
 }
 
-/* A turn's budget is a few dozen clients, and with thousands of tasks ready, turns are too rare for
- * that to empty the backlog. So the loop may also take one client for each task that is ready. */
-static void extend_turn(struct server *server) {
-    struct weft__worker *worker = weft__this_worker();
-    uint64_t turn = weft__peek(&worker->switches);
-    if (turn != server->turn) server->allowance = weft__deque_size(&worker->deque);
-    server->turn = turn;
-    /* The monitor ends a turn that has lasted too long by zeroing the budget. */
-    if (!server->allowance || weft__peek(&worker->budget) <= 0) return;
-    server->allowance--;
-    weft__poke(&worker->budget, WEFT__BUDGET);
+static int await_until(void *arg) {
+    struct server *server = arg;
+    server->has_waited = weft__wait_any(server->until, 1, "weft_serve_until") == 0;
+    if (server->has_waited) weft__listener_begin_close(server->listener);
+    return 0;
+}
+
+static int accept_clients(struct server *server) {
+    struct weft__spawn spawn = {await_until, server, .must_run = true};
+    int result = server->until ? weft__group_spawn(&server->helpers, &spawn, NULL) : 0;
+    while (!result) result = serve_next_client(server);
+    return result;
+}
+
+/* Those in the backlog have connected and may have asked, and a close would reset them. */
+static void stop_accepting(struct server *server) {
+    weft_listener *listener = server->listener;
+    if (server->until) weft__listener_begin_close(listener);
+    for (unsigned i = 0; i < LONGEST_BACKLOG && serve_waiting_client(server); i++) continue;
+    weft__source_release(&listener->source);
+    if (server->until) weft__listener_end_close(listener, CALL);
 }
 
 static void drain(struct server *server, int64_t grace) {
+    weft__store(&server->handlers.is_draining, true, seq_cst);
     weft__listener_set_draining(server->listener);
     WEFT_SHIELD();
+    weft_group_cancel(&server->helpers);
+    weft_group_join(&server->helpers);
     {
         WEFT_TIMEOUT(grace);
-        weft__group_wait_empty(&server->group);
+        stop_accepting(server);
+        weft__handlers_drain(&server->handlers);
     }
-    weft_group_cancel(&server->group);
-    weft_group_join(&server->group);
+    weft_group_cancel(&server->handlers.group);
+    weft_group_join(&server->handlers.group);
+}
+
+static int serve(weft_listener *listener, weft_op *until, weft_handler *handler, void *arg,
+                 int64_t grace) {
+    weft_runtime *runtime = weft__worker_runtime(weft__task_worker(CALL));
+    struct server server = {.handlers = {listener, handler, arg},
+                            .listener = listener,
+                            .stopping = &runtime->draining,
+                            .until = until,
+                            .vacancies = runtime->config.workers - 1};
+    if (!weft__listener_hold(listener)) return -EBADF;
+    weft__listener_retain(listener);
+    /* Left from an earlier weft_serve, unless that is still draining. */
+    if (!weft__load(&listener->handlers, seq_cst)) weft__listener_clear_draining(listener);
+    weft_group_open(&server.handlers.group, WEFT_KEEP_GOING);
+    weft_group_open(&server.helpers, WEFT_KEEP_GOING);
+
+    int result = accept_clients(&server);
+    drain(&server, grace);
+    weft__listener_release(listener);
+    if (until && server.has_waited) return WEFT__MIN(until->result, 0);
+    return result == STOPPING || result == -ECANCELED ? 0 : result;
 }
 
 int weft_serve(weft_listener *listener, weft_handler *handler, void *arg, int64_t grace) {
-    struct server server = {listener, handler, arg};
-    server.stopping = &weft__task_worker(__func__)->runtime->draining;
-    weft__listener_keep(listener);
-    weft__source_hold(&listener->source);
-    /* Left from an earlier weft_serve, unless that is still draining. */
-    if (!weft__load(&listener->handlers, seq_cst)) weft__listener_clear_draining(listener);
-    weft_group_open(&server.group, WEFT_KEEP_GOING);
+    return serve(listener, NULL, handler, arg, grace);
+}
 
-    int result;
-    while (!(result = serve_one(&server))) extend_turn(&server);
-    weft__source_release(&listener->source);
-    drain(&server, grace);
-    weft__listener_let_go(listener);
-    return result == STOPPING || result == -ECANCELED ? 0 : result;
+int weft_serve_until(weft_listener *listener, weft_op until, weft_handler *handler, void *arg,
+                     int64_t grace) {
+    return serve(listener, &until, handler, arg, grace);
 }

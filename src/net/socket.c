@@ -4,7 +4,14 @@
 #include <netinet/tcp.h>
 #include <weft/time.h>
 
+#include "base/fd.h"
+#include "net/address.h"
 #include "net/listener.h"
+#include "stream/stream.h"
+
+int weft__socket_open(int family, int type) {
+    return weft__fd_new(socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+}
 
 int weft__socket_set(int fd, int level, int name, int value) {
     return setsockopt(fd, level, name, &value, sizeof value) ? -errno : 0;
@@ -29,6 +36,15 @@ int weft__socket_describe(int fd, bool peer, char *text, size_t size) {
     return error ? error : weft_address_format(&address, text, size);
 }
 
+/* Only the kernel knows which host `to` came to mean: 0.0.0.0 is loopback, for one. */
+bool weft__socket_reached_itself(int fd, const weft_address *to) {
+    weft_address own;
+    weft_address peer;
+    if (weft__socket_address(fd, false, &own)) return false;
+    if (weft__address_port(&own) != weft__address_port(to)) return false;
+    return weft__socket_address(fd, true, &peer) == 0 && weft_address_equal(&own, &peer);
+}
+
 int weft__socket_bind(int fd, const weft_address *address, bool reuse_port, bool ipv6_only) {
     int family = address->any.sa_family;
     int error = 0;
@@ -42,9 +58,7 @@ int weft__socket_bind(int fd, const weft_address *address, bool reuse_port, bool
 int weft_listener_port(const weft_listener *listener) {
     weft_address address;
     int error = weft__socket_address(listener->source.fd, false, &address);
-    if (error) return error;
-    if (address.any.sa_family == AF_INET) return ntohs(address.v4.sin_port);
-    return address.any.sa_family == AF_INET6 ? ntohs(address.v6.sin6_port) : -EAFNOSUPPORT;
+    return error ? error : weft__address_port(&address);
 }
 
 int weft_listener_address(const weft_listener *listener, char *text, size_t size) {
@@ -52,20 +66,32 @@ int weft_listener_address(const weft_listener *listener, char *text, size_t size
 }
 
 int weft_stream_local_address(const weft_stream *stream, char *text, size_t size) {
-    return weft__socket_describe(weft_stream_fd(stream), false, text, size);
+    return weft__socket_describe(stream->source.fd, false, text, size);
 }
 
 int weft_stream_peer_address(const weft_stream *stream, char *text, size_t size) {
-    return weft__socket_describe(weft_stream_fd(stream), true, text, size);
+    return weft__socket_describe(stream->source.fd, true, text, size);
+}
+
+int weft_stream_peer_credentials(const weft_stream *stream, weft_credentials *out) {
+    int fd = stream->source.fd;
+    /* For other families the kernel reports success, with a user that does not exist. */
+    int family = weft__socket_get(fd, SO_DOMAIN);
+    if (family != AF_UNIX) return family < 0 ? family : -EAFNOSUPPORT;
+    struct ucred peer;
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer})) return -errno;
+    if (peer.uid == (uid_t)-1) return -ENOTCONN;
+    *out = (weft_credentials){.pid = peer.pid, .uid = peer.uid, .gid = peer.gid};
+    return 0;
 }
 
 int weft_stream_set_option(weft_stream *stream, int level, int name, int value) {
-    return weft__socket_set(weft_stream_fd(stream), level, name, value);
+    return weft__socket_set(stream->source.fd, level, name, value);
 }
 
 int weft_stream_get_option(const weft_stream *stream, int level, int name, int *value) {
     socklen_t size = sizeof *value;
-    return getsockopt(weft_stream_fd(stream), level, name, value, &size) ? -errno : 0;
+    return getsockopt(stream->source.fd, level, name, value, &size) ? -errno : 0;
 }
 
 int weft_stream_set_keepalive(weft_stream *stream, int64_t idle) {

@@ -2,24 +2,42 @@
  * makes itself, so a failed wait never took one. */
 #include <stdlib.h>
 #include <string.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
+#include <weft/time.h>
 #include <weft/udp.h>
 
+#include "base/clock.h"
+#include "base/fd.h"
 #include "io/source.h"
 #include "net/address.h"
 #include "net/socket.h"
+#include "os/launches.h"
 #include "wait/wait.h"
 
 enum { LARGEST_BATCH = 64 };
 
+#define SHORTEST_PAUSE WEFT_US(50)
+#define LONGEST_PAUSE WEFT_MS(50)
+
+/* A Unix socket that sends to a full receiver, and is not connected to it, polls as writable all
+ * the same, and no event tells of new room. So such sends wait for a timer instead. */
+struct pacer {
+    struct weft__source timer;
+    int64_t pause; /* doubles while no send succeeds */
+};
+
 struct weft_udp {
     struct weft__source source;
+    struct pacer pacer; /* its descriptor is -1 unless this is a Unix socket */
+    uint32_t id;
 };
 
 /* The real layout of weft_datagram.private_: the local address at which it arrived. The kernel
  * would give a reply from a wildcard socket whichever address its routes prefer. */
 struct arrival {
-    int family; /* AF_UNSPEC: the kernel chooses */
+    int family;            /* AF_UNSPEC: the kernel chooses */
+    uint32_t conversation; /* a send in any other is no reply, and the kernel chooses for it */
     union {
         struct in_pktinfo v4;
         struct in6_pktinfo v6;
@@ -38,6 +56,21 @@ struct batch {
     weft_datagram *datagrams;
     unsigned count;
 };
+
+static weft_udp *udp_of(struct weft__source *source) {
+    return WEFT__CONTAINER_OF(source, weft_udp, source);
+}
+
+/* A hash of the socket and of the peer's host. For one socket and IPv4 it has no collisions. */
+static uint32_t conversation_of(const weft_udp *udp, const weft_address *peer) {
+    const uint32_t golden_ratio = 0x9e3779b9;
+    uint32_t words[4] = {0};
+    if (peer->any.sa_family == AF_INET) words[0] = peer->v4.sin_addr.s_addr;
+    if (peer->any.sa_family == AF_INET6) memcpy(words, &peer->v6.sin6_addr, sizeof words);
+    uint32_t hash = udp->id;
+    for (size_t i = 0; i < WEFT__COUNT_OF(words); i++) hash = hash * golden_ratio + words[i];
+    return hash;
+}
 
 static struct msghdr header_to_receive(weft_datagram *datagram, struct envelope *envelope) {
     envelope->bytes = (struct iovec){datagram->data, datagram->capacity};
@@ -78,12 +111,14 @@ static struct arrival read_notes(struct msghdr *header) {
     return arrival;
 }
 
-static int received(weft_datagram *datagram, struct msghdr *header, size_t whole) {
+static int received(const weft_udp *udp, weft_datagram *datagram, struct msghdr *header,
+                    size_t whole) {
     datagram->size = WEFT__MIN(whole, datagram->capacity);
     datagram->cut = whole - datagram->size;
     datagram->peer.size = WEFT__MIN(header->msg_namelen, sizeof datagram->peer.local);
     if (datagram->peer.size) weft__address_unmap(&datagram->peer);
     struct arrival arrival = read_notes(header);
+    arrival.conversation = conversation_of(udp, &datagram->peer);
     memcpy(datagram->private_, &arrival, sizeof arrival);
     return (int)datagram->size;
 }
@@ -97,7 +132,8 @@ static void attach(struct msghdr *header, struct envelope *envelope, int level, 
     memcpy(envelope->control + CMSG_LEN(0), data, size);
 }
 
-static struct msghdr header_to_send(weft_datagram *datagram, struct envelope *envelope) {
+static struct msghdr header_to_send(const weft_udp *udp, weft_datagram *datagram,
+                                    struct envelope *envelope) {
     envelope->bytes = (struct iovec){datagram->data, datagram->size};
     struct msghdr header = {.msg_name = datagram->peer.size ? &datagram->peer.local : NULL,
                             .msg_namelen = datagram->peer.size,
@@ -105,6 +141,7 @@ static struct msghdr header_to_send(weft_datagram *datagram, struct envelope *en
                             .msg_iovlen = 1};
     struct arrival arrival;
     memcpy(&arrival, datagram->private_, sizeof arrival);
+    if (arrival.conversation != conversation_of(udp, &datagram->peer)) return header;
     if (arrival.family == AF_INET)
         attach(&header, envelope, IPPROTO_IP, IP_PKTINFO, &arrival.v4, sizeof arrival.v4);
     else if (arrival.family == AF_INET6)
@@ -122,7 +159,7 @@ static int receive_one(struct weft__source *source, void *datagram) {
     struct envelope envelope;
     struct msghdr header = header_to_receive(datagram, &envelope);
     ssize_t whole = recvmsg(source->fd, &header, RECEIVE_FLAGS);
-    return whole < 0 ? -errno : received(datagram, &header, (size_t)whole);
+    return whole < 0 ? -errno : received(udp_of(source), datagram, &header, (size_t)whole);
 }
 
 static int receive_batch(struct weft__source *source, void *data) {
@@ -134,13 +171,13 @@ static int receive_batch(struct weft__source *source, void *data) {
     int count = recvmmsg(source->fd, headers, batch->count, RECEIVE_FLAGS, NULL);
     if (count < 0) return -errno;
     for (unsigned i = 0; i < batch->count && i < (unsigned)count; i++)
-        received(&batch->datagrams[i], &headers[i].msg_hdr, headers[i].msg_len);
+        received(udp_of(source), &batch->datagrams[i], &headers[i].msg_hdr, headers[i].msg_len);
     return count;
 }
 
 static int send_one(struct weft__source *source, void *datagram) {
     struct envelope envelope;
-    struct msghdr header = header_to_send(datagram, &envelope);
+    struct msghdr header = header_to_send(udp_of(source), datagram, &envelope);
     ssize_t sent = sendmsg(source->fd, &header, SEND_FLAGS);
     return sent < 0 ? -errno : (int)sent;
 }
@@ -150,18 +187,63 @@ static int send_batch(struct weft__source *source, void *data) {
     struct envelope envelopes[LARGEST_BATCH];
     struct mmsghdr headers[LARGEST_BATCH];
     for (unsigned i = 0; i < batch->count; i++)
-        headers[i].msg_hdr = header_to_send(&batch->datagrams[i], &envelopes[i]);
+        headers[i].msg_hdr = header_to_send(udp_of(source), &batch->datagrams[i], &envelopes[i]);
     int count = sendmmsg(source->fd, headers, batch->count, SEND_FLAGS);
     return count < 0 ? -errno : count;
+}
+
+/* Makes one attempt at `send`, and sees to it that the timer is running if that must wait. */
+static int send_paced(int (*send)(struct weft__source *, void *), struct weft__source *timer,
+                      void *data) {
+    weft_udp *udp = WEFT__CONTAINER_OF(timer, weft_udp, pacer.timer);
+    struct pacer *pacer = &udp->pacer;
+    int result = send(&udp->source, data);
+    if (result != -EAGAIN) {
+        pacer->pause = 0;
+        return result;
+    }
+    struct itimerspec next;
+    if (timerfd_gettime(timer->fd, &next) != 0) return -errno;
+    if (next.it_value.tv_sec || next.it_value.tv_nsec) return -EAGAIN;
+    pacer->pause = WEFT__MIN(WEFT__MAX(2 * pacer->pause, SHORTEST_PAUSE), LONGEST_PAUSE);
+    next.it_value = weft__timespec(pacer->pause);
+    return timerfd_settime(timer->fd, 0, &next, NULL) == 0 ? -EAGAIN : -errno;
+}
+
+static int send_one_paced(struct weft__source *timer, void *datagram) {
+    return send_paced(send_one, timer, datagram);
+}
+
+static int send_batch_paced(struct weft__source *timer, void *batch) {
+    return send_paced(send_batch, timer, batch);
+}
+
+/* Each sender may wait for another receiver, so all try again. */
+static void on_pause_over(struct weft__source *timer, const struct weft__event *event,
+                          struct weft__tasks *woken) {
+    (void)event;
+    weft__source_stir(timer, WEFT__IN, woken);
 }
 
 static const struct weft__source_op receiving =
     WEFT__SOURCE_OP("weft_udp_receive", WEFT__IN, receive_one);
 static const struct weft__source_op receiving_many =
     WEFT__SOURCE_OP("weft_udp_receive_many", WEFT__IN, receive_batch);
-static const struct weft__source_op sending = WEFT__SOURCE_OP("weft_udp_send", WEFT__OUT, send_one);
-static const struct weft__source_op sending_many =
-    WEFT__SOURCE_OP("weft_udp_send_many", WEFT__OUT, send_batch);
+
+/* One call's two ways to wait: for the socket, and for its pacer. */
+struct sending {
+    struct weft__source_op plain, paced;
+};
+
+static const struct sending sending = {WEFT__SOURCE_OP("weft_udp_send", WEFT__OUT, send_one),
+                                       WEFT__SOURCE_OP("weft_udp_send", WEFT__IN, send_one_paced)};
+static const struct sending sending_many = {
+    WEFT__SOURCE_OP("weft_udp_send_many", WEFT__OUT, send_batch),
+    WEFT__SOURCE_OP("weft_udp_send_many", WEFT__IN, send_batch_paced)};
+
+static bool is_paced(const weft_udp *udp, const weft_datagram *first) {
+    return udp->pacer.timer.fd >= 0 && first->peer.size;
+}
 
 int weft_udp_receive(weft_udp *udp, weft_datagram *datagram) {
     return weft__source_wait(&receiving, &udp->source, datagram);
@@ -174,7 +256,10 @@ int weft_udp_receive_many(weft_udp *udp, weft_datagram datagrams[], size_t count
 
 /* A send seldom waits, so it is first tried without the source's lock: senders on many workers
  * then share a socket without taking turns. */
-static int send_with(const struct weft__source_op *op, weft_udp *udp, void *data) {
+static int send_with(const struct sending *ways, weft_udp *udp, const weft_datagram *first,
+                     void *data) {
+    if (is_paced(udp, first)) return weft__source_wait(&ways->paced, &udp->pacer.timer, data);
+    const struct weft__source_op *op = &ways->plain;
     weft__task_worker(op->type.call);
     weft__source_hold(&udp->source);
     int result = weft__wait_begin(op->type.call, WEFT__SYSTEM_CALL_COST);
@@ -185,18 +270,18 @@ static int send_with(const struct weft__source_op *op, weft_udp *udp, void *data
 }
 
 int weft_udp_send(weft_udp *udp, const weft_datagram *datagram) {
-    return send_with(&sending, udp, (void *)datagram);
+    return send_with(&sending, udp, datagram, (void *)datagram);
 }
 
 int weft_udp_send_to(weft_udp *udp, const void *data, size_t size, const weft_address *to) {
     weft_datagram datagram = {.data = (void *)data, .size = size};
     if (to) datagram.peer = *to;
-    return send_with(&sending, udp, &datagram);
+    return weft_udp_send(udp, &datagram);
 }
 
 int weft_udp_send_many(weft_udp *udp, const weft_datagram datagrams[], size_t count) {
     struct batch batch = {(weft_datagram *)datagrams, (unsigned)WEFT__MIN(count, LARGEST_BATCH)};
-    return count ? send_with(&sending_many, udp, &batch) : -EINVAL;
+    return count ? send_with(&sending_many, udp, datagrams, &batch) : -EINVAL;
 }
 
 weft_op weft_op_udp_receive(weft_udp *udp, weft_datagram *datagram) {
@@ -204,7 +289,12 @@ weft_op weft_op_udp_receive(weft_udp *udp, weft_datagram *datagram) {
 }
 
 weft_op weft_op_udp_send(weft_udp *udp, const weft_datagram *datagram) {
-    return weft__op_new(&sending.type, &udp->source, (void *)datagram);
+    /* The datagram may get its peer later, which it needs unless the socket has one. */
+    bool lacks_peer =
+        udp->pacer.timer.fd >= 0 && weft__socket_address(udp->source.fd, true, &(weft_address){0});
+    if (lacks_peer || is_paced(udp, datagram))
+        return weft__op_new(&sending.paced.type, &udp->pacer.timer, (void *)datagram);
+    return weft__op_new(&sending.plain.type, &udp->source, (void *)datagram);
 }
 
 /* Must come before bind: the kernel notes the local address as a datagram is queued. */
@@ -221,23 +311,45 @@ static int bind_to(int fd, const weft_address *address, const weft_udp_options *
 }
 
 static int connect_to(int fd, const weft_address *address) {
-    return connect(fd, &address->any, address->size) < 0 ? -errno : 0;
+    if (connect(fd, &address->any, address->size) < 0) return -errno;
+    return weft__socket_reached_itself(fd, address) ? -ECONNREFUSED : 0;
 }
 
-static int adopt(weft_udp **out, int fd) {
-    *out = malloc(sizeof **out);
-    if (!*out) return -ENOMEM;
-    weft__source_init(&(*out)->source, fd);
+static int adopt(weft_udp **out, int fd, const weft_address *address) {
+    static _Atomic uint32_t last_id;
+    weft_udp *udp = calloc(1, sizeof *udp);
+    if (!udp) return -ENOMEM;
+    bool is_local = address->any.sa_family == AF_UNIX;
+    int timer = is_local ? weft__fd_new(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) : -1;
+    if (is_local && timer < 0) {
+        free(udp);
+        return timer;
+    }
+    weft__source_init(&udp->source, fd);
+    weft__source_init(&udp->pacer.timer, timer);
+    udp->pacer.timer.on_event = on_pause_over;
+    udp->id = weft__fetch_add(&last_id, 1);
+    *out = udp;
     return 0;
 }
 
 /* Binds with `options`, and connects without. */
 static int open_at(weft_udp **out, const weft_address *address, const weft_udp_options *options) {
-    int fd = socket(address->any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0) return -errno;
+    int fd = weft__socket_open(address->any.sa_family, SOCK_DGRAM);
+    if (fd < 0) return fd;
     int error = options ? bind_to(fd, address, options) : connect_to(fd, address);
-    if (!error) error = adopt(out, fd);
+    if (!error) error = adopt(out, fd, address);
     if (error) close(fd);
+    return error;
+}
+
+/* A socket that was given the very port that it sends to would hear only itself. */
+static int open_apart(weft_udp **out, const weft_address *address,
+                      const weft_udp_options *options) {
+    enum { MOST_TRIES = 8 /* each draws another port */ };
+    int error = -ECONNREFUSED;
+    for (int i = 0; i < MOST_TRIES && error == -ECONNREFUSED; i++)
+        error = open_at(out, address, options);
     return error;
 }
 
@@ -248,7 +360,7 @@ static int open_first(weft_udp **out, const char *text, const weft_udp_options *
     if (found.at[0].any.sa_family == AF_UNIX) return -EAFNOSUPPORT;
     weft__addresses_prefer_ipv4(&found, options && options->ipv6_only);
     for (size_t i = 0; i < found.count; i++) {
-        error = open_at(out, &found.at[i], options);
+        error = open_apart(out, &found.at[i], options);
         if (!weft__address_is_lacking(error)) break;
     }
     return error;
@@ -279,7 +391,7 @@ int weft_udp_from_fd(weft_udp **out, int fd) {
     weft_address own;
     int error = weft__socket_address(fd, false, &own);
     if (!error) error = note_arrivals(fd, &own);
-    return error ? error : adopt(out, fd);
+    return error ? error : adopt(out, fd, &own);
 }
 
 int weft_udp_fd(const weft_udp *udp) {
@@ -290,10 +402,15 @@ int weft_udp_address(const weft_udp *udp, char *text, size_t size) {
     return weft__socket_describe(udp->source.fd, false, text, size);
 }
 
+static void close_source(struct weft__source *source) {
+    weft__source_close(source);
+    close(source->fd);
+}
+
 void weft_udp_close(weft_udp *udp) {
     if (!udp) return;
-    int fd = udp->source.fd;
-    weft__source_close(&udp->source);
-    close(fd);
+    if (udp->pacer.timer.fd >= 0) close_source(&udp->pacer.timer);
+    close_source(&udp->source);
+    weft__launches_await(__func__);
     free(udp);
 }

@@ -142,11 +142,13 @@ class Case(unittest.TestCase):
         self.addCleanup(process.kill)
         return process
 
-    def serve(self, *arguments: Argument, address: str = "127.0.0.1:0") -> Server:
+    def serve(self, *arguments: Argument, address: str = "127.0.0.1:0",
+              launcher: tuple[Argument, ...] = ()) -> Server:
         """Starts the example. After the test it must drain on SIGTERM and exit with 0."""
         errors = tempfile.TemporaryFile()
         self.addCleanup(errors.close)
-        server = Server(self.start(program(), address, *arguments, errors=errors), errors)
+        process = self.start(*launcher, program(), address, *arguments, errors=errors)
+        server = Server(process, errors)
         self.addCleanup(server.stop)
         return server
 

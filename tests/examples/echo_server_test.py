@@ -17,7 +17,7 @@ class Echo(Case):
             peer.shutdown(socket.SHUT_WR)
             self.assertTrue(received.result() == sent)
 
-    def test_sigterm_drops_an_idle_client_after_the_grace(self) -> None:
+    def test_sigterm_lets_an_idle_client_go(self) -> None:
         server = self.serve()
         peer = self.connect(server.port)
         peer.sendall(b"x")

@@ -131,6 +131,19 @@ class Http(Case):
         busy.close()
         server.wait()
 
+    def test_sigterm_answers_requests_that_are_on_their_way(self) -> None:
+        server = self.serve()
+        server.process.send_signal(signal.SIGSTOP)
+        peers = [self.connect(server.port) for _ in range(50)]
+        for peer in peers:
+            peer.sendall(GET)
+        server.terminate()
+        server.process.send_signal(signal.SIGCONT)
+        for peer in peers:
+            self.assertEqual(read_reply(peer), HELLO)
+            peer.close()
+        server.wait()
+
     def test_promtool_accepts_the_metrics(self) -> None:
         text = run("curl", "-sSf", f"http://{self.serve().address}/metrics").output
         self.assertRegex(text, rb"(?m)^weft_\w+ \d")

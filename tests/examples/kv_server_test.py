@@ -137,6 +137,18 @@ class Protocol(KvCase):
         self.assertEqual(self.replies(array(b"DEL", *[b"k"] * 1023)), b":1\r\n")
         self.assertEqual(self.replies(b"PING".ljust(65535) + b"\n"), b"+PONG\r\n")
 
+    def test_clients_that_never_read_cannot_fill_the_memory(self) -> None:
+        value = bytes(15 * MIB)
+        self.assertEqual(self.replies(array(b"SET", b"k", value)), b"+OK\r\n")
+        hogs = [self.client() for _ in range(20)]
+        for hog in hogs:
+            hog.sendall(b"GET k\n")
+        starts = [hog.recv(4) for hog in hogs]
+        self.assertEqual(starts.count(b"$157"), 256 // 15)
+        self.assertEqual(starts.count(b"-OOM"), len(hogs) - 256 // 15)
+        self.assertIn(b"-OOM", self.replies(array(b"SET", b"k", value)))
+        self.assertEqual(self.cli("PING"), "PONG")
+
     def test_a_bad_request_is_refused_without_waiting_for_the_rest(self) -> None:
         for request, reason in [
             (b"*1025\r\n", b"1024 words"),

@@ -103,6 +103,20 @@ class BetweenSockets(Case):
                 self.connect(proxy.port).recv(1)
         self.assertIn("Connection refused", proxy.errors())
 
+    def test_clients_wait_when_descriptors_are_short(self) -> None:
+        self.upstream = socket.create_server(("127.0.0.1", 0), backlog=400)
+        self.addCleanup(self.upstream.close)
+        self.upstream.settimeout(PATIENCE)
+        proxy = self.serve(f"127.0.0.1:{self.upstream.getsockname()[1]}",
+                           launcher=("prlimit", "--nofile=256", "env", "WEFT_WORKERS=2"))
+        clients = [self.connect(proxy.port) for _ in range(400)]
+        for client in clients:
+            client.shutdown(socket.SHUT_WR)
+        for _ in clients:
+            with self.upstream.accept()[0] as server:
+                server.sendall(b"served")
+        self.assertEqual([read_to_end(client) for client in clients], [b"served"] * 400)
+
     def test_only_silence_in_both_directions_times_out(self) -> None:
         idle = 0.3
         self.start_proxy(idle)

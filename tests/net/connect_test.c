@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <net/if.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -201,4 +202,85 @@ VIRTUAL_TEST(connect, a_full_unix_backlog_is_waited_out) {
     CHECK_OK(weft_join(task));
     close(filler);
     close(listener);
+}
+
+static int free_port(void) {
+    weft_listener *listener;
+    CHECK_OK(weft_listen(&listener, ":0"));
+    int port = weft_listener_port(listener);
+    CHECK_OK(weft_listener_close(listener));
+    return port;
+}
+
+/* The source stands in for the kernel's unlucky choice of a port. */
+TASK_TEST(connect, a_socket_that_reaches_itself_is_refused_and_leaves_the_port_free) {
+    for (const char **host = (const char *[]){"0.0.0.0", "127.0.0.1", NULL}; *host; host++) {
+        char text[32];
+        snprintf(text, sizeof text, "%s:%d", *host, free_port());
+        weft_stream *stream;
+        CHECK_EQ(weft_connect_with(&stream, text, &(weft_connect_options){.source = text}),
+                 -ECONNREFUSED);
+        weft_address address;
+        CHECK_EQ(weft_resolve(text, &address, 1), 1);
+        int fd = socket(AF_INET, SOCK_STREAM, 0);
+        CHECK_OK(bind(fd, &address.any, address.size));
+        close(fd);
+    }
+}
+
+static int set_hops(int fd, void *hops) {
+    return setsockopt(fd, IPPROTO_IP, IP_TTL, hops, sizeof(int)) ? -errno : 0;
+}
+
+static void check_option(const weft_stream *stream, int level, int name, int expected) {
+    int value;
+    CHECK_OK(weft_stream_get_option(stream, level, name, &value));
+    CHECK_EQ(value, expected);
+}
+
+TASK_TEST(connect, options_hold_for_every_attempt) {
+    struct hosts hosts = open_hosts();
+    resolver_answer("::1 127.0.0.3 127.0.0.1");
+    for (const char **source = (const char *[]){"127.0.0.9", " 127.0.0.9:0\r\n", NULL}; *source;
+         source++) {
+        weft_connect_options options = {*source, "lo", 20000, 30000, set_hops, &(int){7}};
+        weft_stream *stream;
+        char own[WEFT_ADDRESS_SIZE];
+        CHECK_OK(weft_connect_with(&stream, hosts.name, &options));
+        CHECK_GE(weft_stream_local_address(stream, own, sizeof own), 1);
+        CHECK_CONTAINS(own, "127.0.0.9:");
+        check_option(stream, SOL_SOCKET, SO_BINDTOIFINDEX, (int)if_nametoindex("lo"));
+        /* The kernel doubles them, to allow for its own records. */
+        check_option(stream, SOL_SOCKET, SO_SNDBUF, 40000);
+        check_option(stream, SOL_SOCKET, SO_RCVBUF, 60000);
+        check_option(stream, IPPROTO_IP, IP_TTL, 7);
+        weft_close(stream);
+    }
+    close_hosts(&hosts);
+}
+
+TASK_TEST(connect, bad_options_get_an_error_and_leak_nothing) {
+    struct hosts hosts = open_hosts();
+    const struct {
+        weft_connect_options options;
+        int error;
+    } cases[] = {
+        {{.source = ""}, -EINVAL},
+        {{.source = "127.1"}, -EINVAL},
+        {{.source = "::1"}, -EAFNOSUPPORT},
+        {{.source = "[::1]"}, -EAFNOSUPPORT},
+        {{.source = hosts.live_address}, -EADDRINUSE},
+        {{.device = ""}, -ENODEV},
+        {{.device = "weft-none"}, -ENODEV},
+        {{.prepare = set_hops, .arg = &(int){1000}}, -EINVAL},
+        {{.reserved_ = {1}}, -EINVAL},
+    };
+    int before = count_sockets();
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        check_context("case %zu", i);
+        weft_stream *stream;
+        CHECK_EQ(weft_connect_with(&stream, hosts.live_address, &cases[i].options), cases[i].error);
+    }
+    CHECK_EQ(count_sockets(), before);
+    close_hosts(&hosts);
 }

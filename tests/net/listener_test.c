@@ -1,6 +1,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 
 #include "support/census.h"
@@ -193,4 +194,78 @@ Test(listener, accepts_that_time_out_lose_no_client_and_no_descriptor) {
     run_on(1, accept_under_tiny_timeouts, NULL);
     run_on(4, accept_under_tiny_timeouts, NULL);
     CHECK_EQ(count_descriptors(), before);
+}
+
+TASK_TEST(listener, an_accept_never_blocks_whatever_another_holder_does_to_the_flags) {
+    weft_listener *listeners[2] = {listen_on_loopback()};
+    int other = dup(weft_listener_fd(listeners[0]));
+    CHECK_OK(weft_listener_from_fd(&listeners[1], dup(other), NULL));
+    for (int i = 0; i < 2; i++) {
+        CHECK_OK(fcntl(other, F_SETFL, 0));
+        CHECK_EQ(accept_in_vain(listeners[i]), -ETIMEDOUT);
+        weft_close(connect_to(listeners[i]));
+        CHECK_OK(accept_one(listeners[i]));
+        CHECK_OK(fcntl(other, F_SETFL, 0));
+        WEFT_TIMEOUT(WEFT_MS(1));
+        CHECK_EQ(weft_serve(listeners[i], echo_handler, NULL, WEFT_FOREVER), -ETIMEDOUT);
+    }
+    for (int i = 0; i < 2; i++) weft_listener_close(listeners[i]);
+    close(other);
+}
+
+TASK_TEST(listener, clients_of_a_multipath_listener_are_treated_as_tcp) {
+    int fd = socket(AF_INET, SOCK_STREAM, IPPROTO_MPTCP);
+    if (fd < 0) return; /* the host has it switched off */
+    struct sockaddr_in address = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
+    CHECK_OK(bind(fd, (struct sockaddr *)&address, sizeof address) || listen(fd, 2));
+    CHECK_OK(getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof address}));
+    weft_listener *listener;
+    CHECK_OK(weft_listener_from_fd(&listener, fd, NULL));
+    for (int *protocol = (int[]){IPPROTO_TCP, IPPROTO_MPTCP, 0}; *protocol; protocol++) {
+        check_context("protocol %d", *protocol);
+        int client = socket(AF_INET, SOCK_STREAM, *protocol);
+        CHECK_OK(connect(client, (struct sockaddr *)&address, sizeof address));
+        struct link link = {stream_of(client)};
+        CHECK_OK(weft_accept(listener, &link.far));
+        CHECK_EQ(option_of(link.far, IPPROTO_TCP, TCP_NODELAY), 1);
+        say(link.near, "hello");
+        hear(link.far, "hello");
+        weft_abort(link.far);
+        weft_close(link.far);
+        CHECK_EQ(weft_read(link.near, (char[1]){0}, 1), -ECONNRESET);
+        weft_close(link.near);
+    }
+    weft_listener_close(listener);
+}
+
+TASK_TEST(listener, a_unix_socket_has_its_mode_and_knows_its_peer_and_can_be_left) {
+    char directory[] = "/tmp/weft-test-XXXXXX";
+    char address[64];
+    CHECK(mkdtemp(directory));
+    snprintf(address, sizeof address, "unix:%s/socket", directory);
+    const char *path = address + strlen("unix:");
+    weft_listener *listener;
+    CHECK_EQ(weft_listen_with(&listener, address, &(weft_listen_options){.file_mode = 660}),
+             -EINVAL);
+    CHECK_OK(weft_listen_with(&listener, address, &(weft_listen_options){.file_mode = 0662}));
+    struct stat status;
+    CHECK_OK(stat(path, &status));
+    CHECK_EQ(status.st_mode & ALLPERMS, 0662);
+
+    weft_listener *successor;
+    CHECK_OK(weft_listener_from_fd(&successor, dup(weft_listener_fd(listener)), NULL));
+    weft_listener_leave_file(listener);
+    CHECK_OK(weft_listener_close(listener));
+    struct link link = {connect_to(successor)};
+    CHECK_OK(weft_accept(successor, &link.far));
+    weft_credentials peer;
+    CHECK_OK(weft_stream_peer_credentials(link.far, &peer));
+    CHECK(peer.pid == getpid() && peer.uid == geteuid() && peer.gid == getegid());
+    link_close(link);
+    CHECK_OK(weft_listener_close(successor));
+    CHECK_OK(unlink(path) || rmdir(directory));
+
+    link = link_open(LINK_TCP);
+    CHECK_EQ(weft_stream_peer_credentials(link.far, &peer), -EAFNOSUPPORT);
+    link_close(link);
 }

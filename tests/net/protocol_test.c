@@ -321,3 +321,33 @@ TASK_TEST(protocol, a_handler_can_be_a_protocol) {
     check_ends(&probe, 0, "mdl");
     weft_listener_close(service.listener);
 }
+
+static void wait_in_lost(weft_transport *transport, int error, void *arg) {
+    CHECK_OK(weft_sleep(WEFT_SECONDS(100)));
+    on_lost(transport, error, arg);
+}
+
+VIRTUAL_TEST(protocol, lost_can_wait_after_a_cancel_and_after_a_timeout) {
+    static const weft_protocol patient = {.made = on_made, .lost = wait_in_lost};
+    struct probe cancelled = {0};
+    start(&cancelled, &patient);
+    weft_cancel(cancelled.task);
+    check_ends(&cancelled, -ECANCELED, "ml");
+
+    struct probe idle = {0};
+    start(&idle, &patient);
+    weft_transport_set_timeout(idle.transport, WEFT_SECONDS(1));
+    check_ends(&idle, -ETIMEDOUT, "ml");
+}
+
+VIRTUAL_TEST(protocol, writes_that_nothing_holds_back_cannot_fill_the_memory) {
+    enum { MIB = 1 << 20 };
+    struct probe probe = {0};
+    start(&probe, &echoing);
+    char *zeros = calloc(1, 64 * MIB);
+    CHECK_OK(weft_transport_write(probe.transport, zeros, 64 * MIB));
+    CHECK_OK(weft_transport_write(probe.transport, zeros, 1));
+    CHECK_EQ(weft_transport_write(probe.transport, zeros, 1), -ENOBUFS);
+    check_ends(&probe, -ENOBUFS, "ml");
+    free(zeros);
+}

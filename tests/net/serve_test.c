@@ -4,38 +4,10 @@
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 
+#include "net/serving.h"
 #include "sched/task.h"
 #include "support/child.h"
 #include "support/logs.h"
-#include "support/streams.h"
-
-struct service {
-    weft_listener *listener;
-    weft_handler *handler;
-    int64_t grace;
-    atomic_int began, ended, most;
-};
-
-static int serve(void *arg) {
-    struct service *service = arg;
-    return weft_serve(service->listener, service->handler, service, service->grace);
-}
-
-static void stop(weft_task *server, struct service *service) {
-    weft_cancel(server);
-    CHECK_OK(weft_join(server));
-    CHECK_OK(weft_listener_close(service->listener));
-}
-
-/* Under virtual time a Unix socket is as prompt as a queue. */
-static weft_listener *listen_locally(unsigned max_connections) {
-    char address[64];
-    weft_listener *listener;
-    snprintf(address, sizeof address, "unix:@weft-serve-test-%d", (int)getpid());
-    CHECK_OK(weft_listen_with(&listener, address,
-                              &(weft_listen_options){.max_connections = max_connections}));
-    return listener;
-}
 
 static int finish_later(void *stream, int error) {
     CHECK_OK(error);

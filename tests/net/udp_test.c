@@ -222,3 +222,120 @@ TASK_TEST(udp, descriptors_that_a_peer_attaches_do_not_pile_up) {
     CHECK_EQ(count_sockets(), before);
     close_pair(&pair);
 }
+
+static void check_comes_from(weft_udp *udp, const char *host) {
+    char text[WEFT_ADDRESS_SIZE];
+    weft_datagram datagram = {0};
+    CHECK_OK(weft_udp_receive(udp, &datagram));
+    CHECK_GE(weft_address_format(&datagram.peer, text, sizeof text), 1);
+    CHECK_CONTAINS(text, host);
+}
+
+static weft_address address_of(const weft_udp *udp) {
+    char text[WEFT_ADDRESS_SIZE];
+    weft_address address;
+    CHECK_GE(weft_udp_address(udp, text, sizeof text), 1);
+    CHECK_EQ(weft_resolve(text, &address, 1), 1);
+    return address;
+}
+
+TASK_TEST(udp, a_datagram_that_is_passed_on_leaves_as_a_new_one_would) {
+    struct pair pair = open_pair("0.0.0.0:0", "127.0.0.2");
+    weft_udp *relay;
+    weft_udp *neighbour;
+    weft_udp *stranger;
+    CHECK_OK(weft_udp_bind(&relay, "127.0.0.3:0"));
+    CHECK_OK(weft_udp_bind(&neighbour, "127.0.0.1:0"));
+    CHECK_OK(weft_udp_bind(&stranger, "127.0.0.4:0"));
+    weft_datagram datagram = {0};
+    CHECK_OK(weft_udp_send(pair.client, &datagram));
+    CHECK_OK(weft_udp_receive(pair.server, &datagram));
+
+    datagram.peer = address_of(neighbour);
+    CHECK_OK(weft_udp_send(relay, &datagram));
+    check_comes_from(neighbour, "127.0.0.3:");
+    CHECK_EQ(weft_udp_send_many(relay, &datagram, 1), 1);
+    check_comes_from(neighbour, "127.0.0.3:");
+    CHECK_OK(weft_udp_send(pair.server, &datagram));
+    check_comes_from(neighbour, "127.0.0.2:");
+    datagram.peer = address_of(stranger);
+    CHECK_OK(weft_udp_send(pair.server, &datagram));
+    check_comes_from(stranger, "127.0.0.1:");
+    close_pair(&(struct pair){neighbour, stranger});
+    weft_udp_close(relay);
+    close_pair(&pair);
+}
+
+static weft_udp *open_local(bool is_named) {
+    int fd = socket(AF_UNIX, SOCK_DGRAM, 0);
+    /* The kernel makes a name up. */
+    if (is_named) CHECK_OK(bind(fd, &(struct sockaddr){AF_UNIX}, sizeof(sa_family_t)));
+    weft_udp *udp;
+    CHECK_OK(weft_udp_from_fd(&udp, fd));
+    return udp;
+}
+
+struct errand {
+    weft_udp *udp;
+    weft_datagram datagram;
+    int way;
+};
+
+static int run_errand(void *arg) {
+    struct errand *errand = arg;
+    if (errand->way == 0) return weft_udp_send(errand->udp, &errand->datagram);
+    if (errand->way == 1) {
+        int count = weft_udp_send_many(errand->udp, &errand->datagram, 1);
+        return count == 1 ? 0 : count;
+    }
+    weft_op op = weft_op_udp_send(errand->udp, &errand->datagram);
+    int error = weft_select(&op, 1);
+    return error ? error : op.result;
+}
+
+/* Another socket sends, so that the buffer of the one under test has room. */
+static struct errand fill_receiver(weft_udp *sender, const weft_udp *receiver, int way) {
+    weft_address to = address_of(receiver);
+    for (bool has_sent = true; has_sent;) {
+        int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0);
+        for (has_sent = false; sendto(fd, "", 0, 0, &to.any, to.size) == 0;) has_sent = true;
+        close(fd);
+    }
+    return (struct errand){sender, {.peer = to}, way};
+}
+
+/* A spin would keep the virtual clock from ever moving. */
+VIRTUAL_TEST(udp, a_send_to_a_full_unix_receiver_sleeps) {
+    struct pair pair = {open_local(true), open_local(false)};
+    for (int way = 0; way < 3; way++) {
+        struct errand errand = fill_receiver(pair.client, pair.server, way);
+        WEFT_TIMEOUT(WEFT_SECONDS(100));
+        CHECK_EQ(run_errand(&errand), -ETIMEDOUT);
+    }
+    struct errand errand = fill_receiver(pair.client, pair.server, 0);
+    weft_task *sender = weft_spawn(run_errand, &errand);
+    settle();
+    weft_udp_close(pair.client);
+    CHECK_EQ(weft_join(sender), -EBADF);
+    weft_udp_close(pair.server);
+}
+
+TASK_TEST(udp, a_full_unix_receiver_holds_up_only_its_own_senders) {
+    for (int way = 0; way < 3; way++) {
+        struct pair pair = {open_local(true), open_local(false)};
+        weft_udp *deaf = open_local(true);
+        struct errand hopeless = fill_receiver(pair.client, deaf, way);
+        struct errand delayed = fill_receiver(pair.client, pair.server, way);
+        weft_task *first = weft_spawn(run_errand, &hopeless);
+        CHECK_OK(weft_sleep(WEFT_MS(1)));
+        weft_task *second = weft_spawn(run_errand, &delayed);
+        CHECK_OK(weft_sleep(WEFT_MS(1)));
+        CHECK(!weft_task_done(second));
+        CHECK_OK(weft_udp_receive(pair.server, &(weft_datagram){0}));
+        CHECK_OK(weft_join(second));
+        weft_cancel(first);
+        CHECK_EQ(weft_join(first), -ECANCELED);
+        close_pair(&pair);
+        weft_udp_close(deaf);
+    }
+}

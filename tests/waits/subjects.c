@@ -156,6 +156,11 @@ static weft_op readable_op(struct props *props) {
     return weft_op_readable(props->stream);
 }
 
+static weft_op request_op(struct props *props) {
+    readable_op(props);
+    return weft_op_request(props->stream);
+}
+
 static void check_readable(struct props *props, bool took_effect) {
     (void)took_effect;
     CHECK_EQ(weft_read(props->stream, bytes, sizeof bytes), 1);
@@ -289,6 +294,7 @@ const struct subject subjects[] = {
     {"acquire", 0, acquire_op, add_permit, NULL, check_acquire},
     {"future", FUTURE_RESULT, future_op, resolve, NULL, check_future},
     {"readable", 0, readable_op, send_byte, NULL, check_readable},
+    {"request", 0, request_op, send_byte, NULL, check_readable},
     {"writable", 0, writable_op, drain, NULL, check_writable},
     {"udp_receive", 1, receive_op, send_byte, NULL, check_receive},
     {"udp_send", 1, send_op, drain, NULL, check_send},
