@@ -56,6 +56,12 @@ WEFT_API int weft_group_spawn(weft_group *group, weft_fn *fn, void *arg);
 WEFT_API int weft_group_spawn_with(weft_group *group, const weft_task_options *options, weft_fn *fn,
                                    void *arg, weft_task **retained);
 
+/** Lets at most `limit` children have started and not ended; 0, as at first, is no limit. The rest
+ * wait in order, with no stack, and spawning still never parks. A lower limit stops no child that
+ * was let in. Cancelled children still run in their turn. A child that waits for a later sibling
+ * keeps its place meanwhile, so `limit` of those wait for ever. **Any thread.** */
+WEFT_API void weft_group_set_limit(weft_group *group, size_t limit);
+
 /** Cancels the children, but not the owner. This is not a failure. **Any thread.** */
 WEFT_API void weft_group_cancel(weft_group *group);
 

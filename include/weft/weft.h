@@ -19,6 +19,7 @@
 #include <weft/metrics.h>
 #include <weft/mutex.h>
 #include <weft/net.h>
+#include <weft/parallel.h>
 #include <weft/process.h>
 #include <weft/protocol.h>
 #include <weft/queue.h>

@@ -1,6 +1,9 @@
 /* A child stays in its group's list, and keeps its own reference, until after its result is out. So
  * whoever holds the group's lock may cancel any child in the list, and when the list is empty no
- * child touches the group or its owner again. */
+ * child touches the group or its owner again.
+ *
+ * A child over the group's limit is in that list too, but is held back from the scheduler until an
+ * earlier one ends. */
 #include "task/group.h"
 
 #include <weft/time.h>
@@ -34,6 +37,17 @@ static uint32_t cancel_children(struct weft__group *group, uint32_t state,
     return state | CANCELLED;
 }
 
+/* Unlocks the group as `state`, and launches the held children that its limit now has room for. */
+static void unlock_and_launch(struct weft__group *group, uint32_t state) {
+    struct weft__tasks admitted = {0};
+    while (group->held.count && (!group->limit || group->launched < group->limit)) {
+        weft__tasks_push(&admitted, weft__tasks_pop(&group->held));
+        group->launched++;
+    }
+    weft__spin_unlock_as(&group->word, state);
+    while (admitted.count) weft__task_launch(weft__tasks_pop(&admitted), false);
+}
+
 void weft__group_child_ended(weft_task *child, uint32_t life, struct weft__tasks *woken) {
     struct weft__extras *extras = child->extras;
     struct weft__group *group = extras->parent;
@@ -50,7 +64,8 @@ void weft__group_child_ended(weft_task *child, uint32_t life, struct weft__tasks
         weft__task_interrupt(group->owner, WEFT__GROUP_FAILED, group->scope.level, woken);
     }
     if (!group->children) weft__waiters_finish_all(&group->waiters, 0, woken);
-    weft__spin_unlock_as(&group->word, state);
+    group->launched--;
+    unlock_and_launch(group, state);
 
     if (failed && !first && life & WEFT__DETACHED && !extras->at_end) weft__task_log_failure(child);
 }
@@ -109,19 +124,25 @@ int weft__group_spawn(weft_group *public, const struct weft__spawn *spawn, weft_
     if (error) return error;
 
     uint32_t state = weft__spin_lock(&group->word);
-    if (state & OPEN) {
-        weft__task_give_life(task, (retained ? WEFT__ONE_REF : WEFT__DETACHED) |
-                                       (state & CANCELLED ? WEFT__CANCELLED : 0));
-        weft__list_append(&group->children, &task->extras->siblings);
-    }
-    weft__spin_unlock_as(&group->word, state);
     if (!(state & OPEN)) {
+        weft__spin_unlock_as(&group->word, state);
         weft__task_discard(task);
         return -EPIPE;
     }
+    weft__task_give_life(task, (retained ? WEFT__ONE_REF : WEFT__DETACHED) |
+                                   (state & CANCELLED ? WEFT__CANCELLED : 0));
+    weft__list_append(&group->children, &task->extras->siblings);
+    weft__tasks_push(&group->held, task);
     if (retained) *retained = task;
-    weft__task_launch(task, false);
+    unlock_and_launch(group, state);
     return 0;
+}
+
+void weft_group_set_limit(weft_group *public, size_t limit) {
+    struct weft__group *group = (struct weft__group *)public;
+    uint32_t state = lock_group(group, __func__);
+    group->limit = limit;
+    unlock_and_launch(group, state);
 }
 
 int weft_group_spawn(weft_group *group, weft_fn *fn, void *arg) {

@@ -9,9 +9,12 @@
 /* The real layout of weft_group. */
 struct WEFT__OVERLAY weft__group {
     weft__spin word;
-    int failure; /* the first; this and the two lists are under the lock */
+    int failure; /* the first; this and all up to `held` are under the lock */
     struct weft__link *children;
     struct weft__link *waiters;
+    size_t limit;            /* on `launched`; 0: none */
+    size_t launched;         /* children that were given to the scheduler, and have not ended */
+    struct weft__tasks held; /* the other children, in the order of spawning */
     struct weft__scope scope;
     weft_task *owner;
     weft_runtime *runtime;
