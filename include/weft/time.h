@@ -46,6 +46,11 @@ WEFT_API WEFT_MUST_USE weft_scope weft_timeout(int64_t duration);
 /** weft_timeout() up to a point in time. **Any thread.** */
 WEFT_API WEFT_MUST_USE weft_scope weft_deadline(int64_t time);
 
+/** The time until the deadline in force, for a library or a peer that takes a timeout of its own.
+ * **Any thread.**
+ * @return Never less than 0; ::WEFT_FOREVER if there is no deadline. */
+WEFT_API int64_t weft_time_left(void);
+
 /** Hides the deadline and the cancellation of all that is outside it. Timeouts set and groups
  * opened inside it still work. **Any thread.**
  * @return The scope that it replaced, for weft_restore(). */

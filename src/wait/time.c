@@ -80,6 +80,13 @@ weft_scope weft_deadline(int64_t time) {
     return shorten(time, false);
 }
 
+int64_t weft_time_left(void) {
+    int64_t deadline = weft__caller()->deadline;
+    if (deadline == WEFT_FOREVER) return WEFT_FOREVER;
+    int64_t now = weft_now();
+    return deadline > now ? deadline - now : 0;
+}
+
 weft_scope weft_shield(void) {
     weft_task *task = weft__caller();
     weft_scope outer = scope_of(task);

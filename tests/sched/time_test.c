@@ -83,6 +83,17 @@ VIRTUAL_TEST(time, a_timeout_only_shortens_and_ends_with_its_block) {
     CHECK_OK(weft_check());
 }
 
+VIRTUAL_TEST(time, the_time_left_counts_down_to_zero_and_a_shield_hides_it) {
+    CHECK_EQ(weft_time_left(), WEFT_FOREVER);
+    WEFT_TIMEOUT(WEFT_SECONDS(3));
+    CHECK_OK(weft_sleep(WEFT_SECONDS(1)));
+    CHECK_EQ(weft_time_left(), WEFT_SECONDS(2));
+    CHECK_EQ(weft_sleep(WEFT_FOREVER), -ETIMEDOUT);
+    CHECK_EQ(weft_time_left(), 0);
+    WEFT_SHIELD();
+    CHECK_EQ(weft_time_left(), WEFT_FOREVER);
+}
+
 VIRTUAL_TEST(time, a_shield_hides_the_outer_deadline_but_not_its_own) {
     WEFT_DEADLINE(weft_now() + 1);
     {
