@@ -66,6 +66,10 @@ endforeach()
 file(GLOB sources CONFIGURE_DEPENDS ${patterns})
 weft_add_library(weft "" SOURCES ${sources} LIBRARIES Liburing::Liburing Threads::Threads)
 weft_use_internals(weft_objects)
+# base/own_calls.h keeps the library's own system calls from being intercepted.
+target_compile_options(weft_objects PRIVATE
+  "$<$<COMPILE_LANGUAGE:C>:-DWEFT__RENAMES_OWN_CALLS;SHELL:-include base/own_calls.h>")
+set_source_files_properties(base/own_calls.c PROPERTIES COMPILE_DEFINITIONS WEFT__DEFINES_OWN_CALLS)
 add_library(weft::weft ALIAS weft_${default_kind})
 
 if(NOT OpenSSL_FOUND)

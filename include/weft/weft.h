@@ -1,5 +1,5 @@
 /** @file
- * All of weft but <weft/tls.h>. <weft/common.h> gives the conventions. */
+ * All of weft but <weft/tls.h> and <weft/intercept.h>. <weft/common.h> gives the conventions. */
 #ifndef WEFT_WEFT_H
 #define WEFT_WEFT_H
 
@@ -14,6 +14,7 @@
 #include <weft/file.h>
 #include <weft/future.h>
 #include <weft/group.h>
+#include <weft/interpose.h>
 #include <weft/interval.h>
 #include <weft/log.h>
 #include <weft/metrics.h>

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/hush.h"
+#include "base/own_calls.h"
 #include "base/spin.h"
 #include "base/utf8.h"
 
@@ -72,9 +73,11 @@ void weft__log(weft_log_level level, const char *format, ...) {
     void *arg = sink.arg;
     weft__spin_unlock(&sink.lock);
 
+    weft__own_call_begin();
     if (hook)
         hook(level, message, arg);
     else
         print(message);
+    weft__own_call_end();
     errno = saved_errno;
 }
