@@ -65,6 +65,13 @@ tbb      libtbb-dev              pc:tbb
 
 libuv    libuv1-dev              pc:libuv
 
+perf     linux-perf|linux-tools-generic  perf
+
+http     nginx                   server:nginx
+http     wrk                     wrk
+
+redis    redis-tools             redis-benchmark
+
 aarch64  g++-aarch64-linux-gnu   aarch64-linux-gnu-g++
 aarch64  qemu-user               qemu-aarch64
 '
