@@ -1,223 +1,204 @@
 #include "base/pool.h"
 
-#include <sys/mman.h>
+#include <assert.h>
+#include <stdlib.h>
 
-#include "base/roots.h"
-#include "base/system.h"
+#include "base/clock.h"
 
-enum {
-    FIRST_RECORDS = 24,
-    CACHED_BATCHES = 128, /* a worker that spawns and joins 10,000 at a time takes no lock */
-    KEPT_BATCHES = 16     /* not worth a trim */
-};
+enum { RELEASED_PER_STEP = 128 };
 
-static size_t records_per_slab(const struct weft__pool *pool) {
-    return (WEFT__SLAB_SIZE - sizeof(struct weft__slab)) / pool->record_size;
+/* With the depot locked. */
+static void push_batch(struct weft__depot *depot, unsigned generation, struct weft__batch batch) {
+    assert(batch.count > 0);
+    batch.first->next_batch = depot->batches[generation];
+    batch.first->batch_size = batch.count;
+    depot->batches[generation] = batch.first;
+    depot->free_count += batch.count;
 }
 
-static void *record_at(const struct weft__pool *pool, struct weft__slab *slab, size_t index) {
-    return (char *)(slab + 1) + index * pool->record_size;
+/* With the depot locked. A flushed cache is one batch of any length, so it may have to be cut. */
+static struct weft__batch pop_batch(struct weft__depot *depot, unsigned generation, size_t most) {
+    struct weft__free_item *first = depot->batches[generation];
+    if (!first) return (struct weft__batch){0};
+    size_t count = first->batch_size;
+    depot->batches[generation] = first->next_batch;
+    depot->free_count -= count;
+    if (count <= most) return (struct weft__batch){first, count};
+
+    struct weft__free_item *last = first;
+    for (size_t i = 1; i < most; i++) last = last->next;
+    push_batch(depot, generation, (struct weft__batch){last->next, count - most});
+    last->next = NULL;
+    return (struct weft__batch){first, most};
 }
 
-static void push_batch(struct weft__pool_cache *cache, struct weft__free_record *batch) {
-    batch->next_batch = cache->batches;
-    cache->batches = batch;
-    cache->batch_count++;
+/* Returns whether it set `needs_trim`. start_period clears that before it locks the depots, so
+ * either it finds this batch, or this finds the flag clear. */
+static bool deposit(struct weft__depot *depot, struct weft__batch batch) {
+    if (!batch.count) return false;
+    struct weft__pool *pool = depot->pool;
+    weft__spin_lock(&depot->lock);
+    push_batch(depot, WEFT__RECENT, batch);
+    bool sets_flag = depot->free_count > pool->kept && !weft__peek(&pool->heap->needs_trim);
+    if (sets_flag) weft__poke(&pool->heap->needs_trim, true);
+    weft__spin_unlock(&depot->lock);
+    return sets_flag;
 }
 
-static struct weft__free_record *pop_batch(struct weft__pool_cache *cache) {
-    struct weft__free_record *batch = cache->batches;
-    if (!batch) return NULL;
-    cache->batches = batch->next_batch;
-    cache->batch_count--;
+/* The youngest free items; none if there is none. */
+static struct weft__batch withdraw(struct weft__depot *depot) {
+    struct weft__batch batch = {0};
+    weft__spin_lock(&depot->lock);
+    for (unsigned generation = 0; !batch.count && generation < WEFT__GENERATIONS; generation++)
+        batch = pop_batch(depot, generation, depot->pool->batch_size);
+    weft__spin_unlock(&depot->lock);
     return batch;
 }
 
-static void push_record(struct weft__pool_cache *cache, struct weft__free_record *record) {
-    if (cache->loose_count == WEFT__POOL_BATCH) {
-        push_batch(cache, cache->loose);
-        cache->loose = NULL;
-        cache->loose_count = 0;
+static struct weft__batch withdraw_or_make(struct weft__depot *depot) {
+    struct weft__batch batch = withdraw(depot);
+    return batch.count ? batch : depot->pool->source->make(depot);
+}
+
+static struct weft__depot *first_depot(struct weft__heap *heap) {
+    return weft__load(&heap->depots, acquire); /* pairs with depot_new */
+}
+
+/* NULL without memory. */
+static struct weft__depot *depot_new(struct weft__pool *pool) {
+    struct weft__depot *depot = aligned_alloc(_Alignof(struct weft__depot), sizeof *depot);
+    if (!depot) return NULL;
+    *depot = (struct weft__depot){.pool = pool, .next = first_depot(pool->heap)};
+    while (!weft__cas(&pool->heap->depots, &depot->next, depot)) continue;
+    return depot;
+}
+
+struct weft__depot *weft__pool_next_depot(struct weft__pool *pool, struct weft__depot *depot) {
+    depot = depot ? depot->next : first_depot(pool->heap);
+    while (depot && depot->pool != pool) depot = depot->next;
+    return depot;
+}
+
+bool weft__pool_refill(struct weft__pool *pool, struct weft__cache *cache) {
+    assert(!cache->free.count);
+    if (!cache->depot) cache->depot = depot_new(pool);
+    if (!cache->depot) return false;
+    cache->free = withdraw_or_make(cache->depot);
+    if (cache->free.count) return true;
+
+    /* The host has refused, so this borrows what other threads have to spare. */
+    weft__cache_send_foreign(cache);
+    for (struct weft__depot *other = weft__pool_next_depot(pool, NULL); other;
+         other = weft__pool_next_depot(pool, other)) {
+        if (other == cache->depot) continue;
+        cache->free = withdraw_or_make(other);
+        if (cache->free.count) return true;
     }
-    record->next = cache->loose;
-    cache->loose = record;
-    cache->loose_count++;
-}
-
-static bool open_batch(struct weft__pool_cache *into, struct weft__pool_cache *from) {
-    into->loose = pop_batch(from);
-    into->loose_count = into->loose ? WEFT__POOL_BATCH : 0;
-    return into->loose != NULL;
-}
-
-static struct weft__free_record *pop_record(struct weft__pool_cache *cache) {
-    if (!cache->loose && !open_batch(cache, cache)) return NULL;
-    struct weft__free_record *record = cache->loose;
-    cache->loose = record->next;
-    cache->loose_count--;
-    return record;
-}
-
-/* Returns how many records are out of the depot. */
-static size_t unlock_depot(struct weft__pool *pool) {
-    unsigned batches = pool->depot.batch_count;
-    pool->fewest_batches = WEFT__MIN(pool->fewest_batches, batches);
-    pool->settled_batches = WEFT__MIN(pool->settled_batches, batches);
-    weft__poke(&pool->has_surplus, batches > pool->settled_batches + KEPT_BATCHES);
-    size_t out = pool->capacity - (size_t)batches * WEFT__POOL_BATCH - pool->depot.loose_count;
-    weft__spin_unlock(&pool->lock);
-    return out;
-}
-
-void weft__pool_init(struct weft__pool *pool, size_t record_size, void *owner) {
-    *pool = (struct weft__pool){
-        .record_size = record_size, .owner = owner, .keep_slabs = PTHREAD_MUTEX_INITIALIZER};
-}
-
-static void unmap_slabs(struct weft__slab *slab) {
-    for (struct weft__slab *next; slab; slab = next) {
-        next = slab->next;
-        weft__root_remove(slab, WEFT__SLAB_SIZE);
-        munmap(slab, WEFT__SLAB_SIZE);
-    }
-}
-
-void weft__pool_destroy(struct weft__pool *pool) {
-    unmap_slabs(pool->slabs);
-    pthread_mutex_destroy(&pool->keep_slabs);
-}
-
-/* A first slab is put to use bit by bit, so that a small program touches little of it. */
-static bool carve(struct weft__pool *pool, struct weft__pool_cache *cache) {
-    size_t full = records_per_slab(pool);
-    struct weft__slab *mapped = NULL;
-    weft__spin_lock(&pool->lock);
-    while (!pool->slabs || pool->slabs->carved == full) {
-        if (mapped) {
-            *mapped = (struct weft__slab){.owner = pool->owner, .next = pool->slabs};
-            pool->slabs = mapped;
-            mapped = NULL;
-            break;
-        }
-        unlock_depot(pool);
-        if (!(mapped = weft__map(WEFT__SLAB_SIZE, WEFT__SLAB_SIZE))) return false;
-        weft__spin_lock(&pool->lock);
-    }
-    struct weft__slab *slab = pool->slabs;
-    size_t first = slab->carved;
-    size_t count = WEFT__MIN(full - first, WEFT__MAX(pool->capacity, FIRST_RECORDS));
-    slab->carved += count;
-    pool->capacity += count;
-    unlock_depot(pool);
-
-    if (mapped) munmap(mapped, WEFT__SLAB_SIZE);
-    if (!first) weft__root_add(slab, WEFT__SLAB_SIZE);
-    while (count--) push_record(cache, record_at(pool, slab, first + count));
-    return true;
-}
-
-bool weft__pool_refill(struct weft__pool *pool, struct weft__pool_cache *cache) {
-    if (open_batch(cache, cache)) return true;
-    weft__spin_lock(&pool->lock);
-    bool found = open_batch(cache, &pool->depot);
-    unlock_depot(pool);
-    return found || carve(pool, cache);
-}
-
-void weft__pool_shelve(struct weft__pool *pool, struct weft__pool_cache *cache) {
-    if (cache->batch_count < CACHED_BATCHES) {
-        push_batch(cache, cache->loose);
-    } else {
-        weft__spin_lock(&pool->lock);
-        push_batch(&pool->depot, cache->loose);
-        unlock_depot(pool);
-    }
-    cache->loose = NULL;
-    cache->loose_count = 0;
+    return false;
 }
 
 void *weft__pool_take_shared(struct weft__pool *pool) {
-    weft__spin_lock(&pool->lock);
-    struct weft__free_record *record = pop_record(&pool->depot);
-    unlock_depot(pool);
-    if (record) return record;
-    struct weft__pool_cache fresh = {0};
-    if (!carve(pool, &fresh)) return NULL;
-    record = pop_record(&fresh);
-    weft__pool_flush(pool, &fresh);
-    return record;
+    weft__spin_lock(&pool->shared_lock);
+    void *item = weft__pool_take(pool, &pool->shared);
+    weft__spin_unlock(&pool->shared_lock);
+    return item;
 }
 
-size_t weft__pool_give_shared(struct weft__pool *pool, void *memory) {
-    weft__spin_lock(&pool->lock);
-    push_record(&pool->depot, memory);
-    return unlock_depot(pool);
+bool weft__depot_give(struct weft__depot *depot, void *item) {
+    struct weft__batch batch = {0};
+    weft__batch_push(&batch, item);
+    return deposit(depot, batch);
 }
 
-size_t weft__pool_flush(struct weft__pool *pool, struct weft__pool_cache *cache) {
-    weft__spin_lock(&pool->lock);
-    while (cache->batches) push_batch(&pool->depot, pop_batch(cache));
-    while (cache->loose) push_record(&pool->depot, pop_record(cache));
-    return unlock_depot(pool);
+void weft__cache_send_foreign(struct weft__cache *cache) {
+    deposit(cache->foreign_depot, cache->foreign);
+    cache->foreign = (struct weft__batch){0};
 }
 
-/* Takes the slabs whose records are all in `spare` out of the pool. Other records stay. */
-static struct weft__slab *sift(struct weft__pool *pool, struct weft__pool_cache *spare) {
-    size_t full = records_per_slab(pool);
-    struct weft__pool_cache counted = {0};
-    for (struct weft__free_record *record; (record = pop_record(spare));) {
-        weft__slab_of(record)->free_count++;
-        push_record(&counted, record);
+void weft__cache_give_foreign(struct weft__cache *cache, void *item, struct weft__depot *owner) {
+    if (owner != cache->foreign_depot || cache->foreign.count == owner->pool->batch_size)
+        weft__cache_send_foreign(cache);
+    cache->foreign_depot = owner;
+    weft__batch_push(&cache->foreign, item);
+}
+
+void weft__cache_flush(struct weft__cache *cache) {
+    weft__cache_send_foreign(cache);
+    deposit(cache->depot, cache->free);
+    cache->free = (struct weft__batch){0};
+}
+
+static void release_all(struct weft__pool *pool, struct weft__batch batch) {
+    while (batch.count) pool->source->release(pool, weft__batch_pop(&batch));
+}
+
+void weft__pool_destroy(struct weft__pool *pool) {
+    while (pool->unpurged) pool->source->purge(pool);
+    for (struct weft__depot *depot = weft__pool_next_depot(pool, NULL); depot;
+         depot = weft__pool_next_depot(pool, depot)) {
+        if (pool->source->destroy)
+            pool->source->destroy(depot);
+        else
+            while (depot->free_count) release_all(pool, withdraw(depot));
     }
-    for (struct weft__free_record *record; (record = pop_record(&counted));)
-        if (weft__slab_of(record)->free_count < full) push_record(spare, record);
+}
 
-    struct weft__slab *empty = NULL;
-    weft__spin_lock(&pool->lock);
-    for (struct weft__slab **at = &pool->slabs, *slab; (slab = *at);) {
-        if (slab->free_count < full) {
-            slab->free_count = 0;
-            at = &slab->next;
-            continue;
+void weft__heap_init(struct weft__heap *heap, void *owner) {
+    *heap = (struct weft__heap){.owner = owner, .lock = PTHREAD_MUTEX_INITIALIZER};
+}
+
+void weft__heap_destroy(struct weft__heap *heap) {
+    for (struct weft__depot *depot = first_depot(heap), *next; depot; depot = next) {
+        next = depot->next;
+        free(depot);
+    }
+    pthread_mutex_destroy(&heap->lock);
+}
+
+static void start_period(struct weft__heap *heap) {
+    weft__poke(&heap->needs_trim, false);
+    heap->trimming = first_depot(heap);
+    for (struct weft__depot *depot = heap->trimming; depot; depot = depot->next) {
+        weft__spin_lock(&depot->lock);
+        assert(!depot->batches[WEFT__SURPLUS]);
+        if (depot->free_count > depot->pool->kept) {
+            depot->batches[WEFT__SURPLUS] = depot->batches[WEFT__AGED];
+            depot->batches[WEFT__AGED] = depot->batches[WEFT__RECENT];
+            depot->batches[WEFT__RECENT] = NULL;
+            weft__poke(&heap->needs_trim, true);
         }
-        *at = slab->next;
-        slab->next = empty;
-        empty = slab;
-        pool->capacity -= full;
+        weft__spin_unlock(&depot->lock);
     }
-    unlock_depot(pool);
-    return empty;
 }
 
-void weft__pool_trim(struct weft__pool *pool) {
-    if (!weft__peek(&pool->has_surplus) || pthread_mutex_trylock(&pool->keep_slabs) != 0) return;
-    struct weft__pool_cache spare = {0};
-    weft__spin_lock(&pool->lock);
-    if (pool->fewest_batches > pool->settled_batches + KEPT_BATCHES) {
-        spare = pool->depot;
-        pool->depot = (struct weft__pool_cache){0};
-    }
-    pool->fewest_batches = pool->depot.batch_count;
-    unlock_depot(pool);
-
-    if (spare.batches) {
-        unmap_slabs(sift(pool, &spare));
-        unsigned stuck = spare.batch_count;
-        weft__pool_flush(pool, &spare);
-        weft__spin_lock(&pool->lock);
-        pool->settled_batches = stuck;
-        unlock_depot(pool);
-    }
-    pthread_mutex_unlock(&pool->keep_slabs);
+/* False if the depot has nothing more to give. All of its surplus is released before any is purged,
+ * so that neighbours go back to the host in one call. */
+static bool trim_step(struct weft__depot *depot) {
+    struct weft__pool *pool = depot->pool;
+    weft__spin_lock(&depot->lock);
+    struct weft__batch batch = pop_batch(depot, WEFT__SURPLUS, RELEASED_PER_STEP);
+    weft__spin_unlock(&depot->lock);
+    release_all(pool, batch);
+    if (batch.count) return true;
+    if (!pool->unpurged) return false;
+    pool->source->purge(pool);
+    return true;
 }
 
-void weft__pool_walk(struct weft__pool *pool, void (*visit)(void *record, void *arg), void *arg) {
-    pthread_mutex_lock(&pool->keep_slabs);
-    weft__spin_lock(&pool->lock);
-    struct weft__slab *slab = pool->slabs;
-    size_t count = slab ? slab->carved : 0;
-    weft__spin_unlock(&pool->lock);
-    for (; slab; slab = slab->next, count = records_per_slab(pool))
-        for (size_t i = 0; i < count; i++) visit(record_at(pool, slab, i), arg);
-    pthread_mutex_unlock(&pool->keep_slabs);
+bool weft__heap_trim(struct weft__heap *heap, int64_t period, int64_t duration) {
+    if (pthread_mutex_trylock(&heap->lock) != 0) return false;
+    int64_t began = weft__clock();
+    if (!heap->trimming && began - heap->aged_at >= period) {
+        heap->aged_at = began;
+        start_period(heap);
+    }
+    while (heap->trimming) {
+        if (!trim_step(heap->trimming))
+            heap->trimming = heap->trimming->next;
+        else if (weft__clock() - began >= duration)
+            break;
+    }
+    bool unfinished = heap->trimming != NULL;
+    pthread_mutex_unlock(&heap->lock);
+    return unfinished;
 }

@@ -2,16 +2,23 @@
 
 #include <signal.h>
 #include <string.h>
-#include <sys/auxv.h>
+#include <sys/mman.h>
 #include <unistd.h>
 #include <unwind.h>
 
 #include "base/log.h"
+#include "base/system.h"
 
-enum { HANDLER_ROOM = 64 * 1024, NAME_ROOM = 256 };
+enum {
+    SIGNAL_STACK_SIZE = 256 * 1024,
+    RED_ZONE = 128, /* that the kernel skips before it pushes a signal's frame */
+    NAME_ROOM = 256
+};
 
 static _Atomic(const struct weft__crash_witness *) the_witness;
 static struct sigaction earlier;
+static _Atomic bool earlier_has_run;
+static size_t signal_frame_size;
 
 static char *append_number(char *at, size_t number) {
     char digits[24] = {0};
@@ -27,35 +34,72 @@ static void report_overflow(const char *name, const struct weft__stack *stack) {
                                   : "weft: stack overflow in an unnamed task");
     at += weft__escape(at, NAME_ROOM, name);
     at = stpcpy(at, *name ? "\": it used all " : ": it used all ");
-    at = stpcpy(append_number(at, stack->pool->size / 1024), " KiB of its stack_size\n");
+    at = stpcpy(append_number(at, stack->pool->item_size / 1024), " KiB of its stack_size\n");
     (void)!write(STDERR_FILENO, line, (size_t)(at - line));
 }
 
-static void on_fault(int number, siginfo_t *info, void *context) {
-    const struct weft__stack *stack;
-    bool sent = info->si_code <= 0;
-    const char *name = sent ? NULL : weft__peek(&the_witness)->overflowed(info->si_addr, &stack);
-    if (name) {
-        report_overflow(name, stack);
-    } else if (earlier.sa_handler == SIG_IGN && sent) {
-        return;
-    } else if (earlier.sa_handler != SIG_DFL && earlier.sa_handler != SIG_IGN) {
-        if ((unsigned)earlier.sa_flags & SA_RESETHAND) (void)signal(number, SIG_DFL);
-        if (earlier.sa_flags & SA_SIGINFO)
-            earlier.sa_sigaction(number, info, context);
-        else
-            earlier.sa_handler(number);
-        return;
-    }
-    /* A fault repeats when this returns, so a core file shows the faulting frame. */
-    (void)signal(number, SIG_DFL);
-    if (sent) (void)raise(number);
+static uintptr_t stack_pointer_of(const ucontext_t *context) {
+#ifdef __x86_64__
+    return (uintptr_t)context->uc_mcontext.gregs[REG_RSP];
+#else
+    return context->uc_mcontext.sp;
+#endif
 }
 
+/* Whether the fault is that of a stack which starts at `base`. When the kernel finds no room for
+ * the frame of another signal, it sends this one in its own name, with no address. */
+static bool is_overflow(const void *base, const siginfo_t *info, const ucontext_t *context) {
+    uintptr_t address = info->si_code == SI_KERNEL
+                            ? stack_pointer_of(context) - RED_ZONE - signal_frame_size
+                            : (uintptr_t)info->si_addr;
+    return info->si_code > 0 && (uintptr_t)base - address - 1 < WEFT__GUARD_SIZE;
+}
+
+static bool report_if_overflow(const siginfo_t *info, const ucontext_t *context) {
+    static const char in_handler[] = "weft: stack overflow in a signal handler\n";
+    const struct weft__stack *stack;
+    const char *name = weft__peek(&the_witness)->occupant(&stack);
+    if (name && is_overflow(stack->base, info, context)) {
+        report_overflow(name, stack);
+        return true;
+    }
+    if (!context->uc_stack.ss_sp || !is_overflow(context->uc_stack.ss_sp, info, context))
+        return false;
+    (void)!write(STDERR_FILENO, in_handler, sizeof in_handler - 1);
+    return true;
+}
+
+/* Does what the kernel would have done without weft. False if that is to end the process. */
+static bool pass_on(int number, siginfo_t *info, void *context) {
+    if (earlier.sa_handler == SIG_DFL) return false;
+    if (earlier.sa_handler == SIG_IGN) return info->si_code <= 0; /* no fault can be ignored */
+    if ((unsigned)earlier.sa_flags & SA_RESETHAND && weft__swap(&earlier_has_run, true))
+        return false;
+    if (earlier.sa_flags & SA_SIGINFO)
+        earlier.sa_sigaction(number, info, context);
+    else
+        earlier.sa_handler(number);
+    return true;
+}
+
+static void on_fault(int number, siginfo_t *info, void *context) {
+    if (!report_if_overflow(info, context) && pass_on(number, info, context)) return;
+    (void)signal(number, SIG_DFL);
+    /* A bad access repeats when this returns, so a core file shows its frame and its address. */
+    bool repeats = info->si_code > 0 && info->si_code != SI_KERNEL;
+    if (!repeats) (void)raise(number);
+}
+
+/* With the earlier handler's mask and flags, the kernel sets the scene for it as it would have. */
 void weft__crash_watch(const struct weft__crash_witness *witness) {
     if (weft__swap(&the_witness, witness)) return;
-    struct sigaction action = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO | SA_ONSTACK};
-    sigaction(SIGSEGV, &action, &earlier);
+    signal_frame_size = (size_t)sysconf(_SC_MINSIGSTKSZ);
+    sigaction(SIGSEGV, NULL, &earlier);
+    struct sigaction action = {.sa_sigaction = on_fault,
+                               .sa_mask = earlier.sa_mask,
+                               .sa_flags = SA_SIGINFO | SA_ONSTACK |
+                                           (earlier.sa_flags & (SA_NODEFER | SA_RESTART))};
+    sigaction(SIGSEGV, &action, NULL);
 }
 
 /* The unwinder calls this when it reaches weft__context_start with no handler found. */
@@ -65,14 +109,22 @@ _Unwind_Reason_Code weft__context_personality(void) {
     return _URC_CONTINUE_UNWIND;
 }
 
-size_t weft__signal_stack_size(void) {
-    return getauxval(AT_MINSIGSTKSZ) + HANDLER_ROOM;
+void *weft__signal_stack_new(void) {
+    char *guard = weft__map(WEFT__GUARD_SIZE + SIGNAL_STACK_SIZE, 1);
+    if (!guard) return NULL;
+    if (mprotect(guard, WEFT__GUARD_SIZE, PROT_NONE) == 0) return guard + WEFT__GUARD_SIZE;
+    weft__signal_stack_free(guard + WEFT__GUARD_SIZE);
+    return NULL;
+}
+
+void weft__signal_stack_free(void *stack) {
+    if (stack) munmap((char *)stack - WEFT__GUARD_SIZE, WEFT__GUARD_SIZE + SIGNAL_STACK_SIZE);
 }
 
 bool weft__signal_stack_use(void *stack) {
     stack_t present;
     if (sigaltstack(NULL, &present) == 0 && !(present.ss_flags & SS_DISABLE)) return false;
-    return sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = weft__signal_stack_size()}, NULL) == 0;
+    return sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = SIGNAL_STACK_SIZE}, NULL) == 0;
 }
 
 void weft__signal_stack_stop_using(void) {

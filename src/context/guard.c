@@ -1,23 +1,37 @@
+/* Before Linux 6.13 a guard splits its mapping, and the host limits the mappings of a process. So
+ * only so many stacks get a guard for good. The rest have theirs only while a thread runs on them,
+ * which takes no more mappings than two for each thread.
+ *
+ * Those must be left even if the program has many mappings of its own, and nothing cheap tells how
+ * many it has. So a reserve of mappings grows along with the guards, and is given up when the host
+ * first refuses one. */
 #include "context/guard.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/log.h"
+#include "base/spin.h"
 #include "base/system.h"
 
 #ifndef MADV_GUARD_INSTALL
 #define MADV_GUARD_INSTALL 102
 #endif
 
-enum { USUAL_MAP_LIMIT = 65530, RESERVE = 256 };
+enum {
+    USUAL_MAP_LIMIT = 65530,
+    GUARDS_PER_RESERVED = 32,
+    MOST_RESERVED = 512, /* one for each worker and spare of a large runtime */
+    RESERVE_PAGES = 2 * MOST_RESERVED + 1
+};
 
 static _Atomic enum { UNPROBED, MARKS_WORK, MARKS_FAIL } marks;
 static _Atomic long protected_count;
 static _Atomic long protected_limit;
+static _Atomic(char *) reserve; /* each page with an odd number can be a mapping of its own */
 
 /* An emulator may report success for advice that it ignores, so the first mark is tested. */
 static bool mark(char *start) {
@@ -46,15 +60,61 @@ static long most_protected(void) {
     return limit;
 }
 
-enum weft__guard weft__guard_install(char *start, bool reserve) {
+static void add_to_reserve(size_t index) {
+    size_t page = weft__page_size();
+    char *pages = weft__load(&reserve, seq_cst);
+    if (!pages) {
+        char *mapped = weft__map(RESERVE_PAGES * page, 1);
+        if (!mapped) return;
+        if (weft__cas(&reserve, &pages, mapped))
+            pages = mapped;
+        else
+            munmap(mapped, RESERVE_PAGES * page);
+    }
+    mprotect(pages + (2 * index + 1) * page, page, PROT_NONE);
+}
+
+/* Allows no more guards than there are now, and makes the reserve one mapping again. False if there
+ * is no reserve. */
+static bool give_up_reserve(void) {
+    char *pages = weft__load(&reserve, seq_cst);
+    if (!pages) return false;
+    weft__poke(&protected_limit, WEFT__MAX(1, weft__peek(&protected_count)));
+    mprotect(pages, RESERVE_PAGES * weft__page_size(), PROT_READ | PROT_WRITE);
+    return true;
+}
+
+enum weft__guard weft__guard_install(char *start) {
     if (mark(start)) return WEFT__GUARD_MARKED;
-    if (weft__fetch_add(&protected_count, 1) < most_protected() + (reserve ? RESERVE : 0) &&
-        mprotect(start, WEFT__GUARD_SIZE, PROT_NONE) == 0)
+    long count = weft__fetch_add(&protected_count, 1) + 1;
+    bool allowed = count <= most_protected();
+    if (allowed && mprotect(start, WEFT__GUARD_SIZE, PROT_NONE) == 0) {
+        size_t reserved = (size_t)count / GUARDS_PER_RESERVED;
+        if (count % GUARDS_PER_RESERVED == 0 && reserved <= MOST_RESERVED)
+            add_to_reserve(reserved - 1);
         return WEFT__GUARD_PROTECTED;
+    }
     weft__fetch_sub(&protected_count, 1);
-    return WEFT__UNGUARDED;
+    return !allowed || give_up_reserve() ? WEFT__GUARD_TRANSIENT : WEFT__UNGUARDED;
 }
 
 void weft__guard_forget(enum weft__guard guard) {
     if (guard == WEFT__GUARD_PROTECTED) weft__fetch_sub(&protected_count, 1);
+}
+
+/* No task may run without its guard, and one that has begun cannot be dropped. So this waits. */
+void weft__guard_raise(char *start) {
+    static _Atomic bool has_logged;
+    for (unsigned rounds = 0; mprotect(start, WEFT__GUARD_SIZE, PROT_NONE) != 0;
+         weft__backoff(&rounds)) {
+        if (!rounds)
+            give_up_reserve();
+        else if (!weft__swap(&has_logged, true))
+            weft__log(WEFT_LOG_ERROR, "a task waits for its stack's guard: the process has "
+                                      "reached the limit on mappings, vm.max_map_count");
+    }
+}
+
+void weft__guard_lower(char *start) {
+    mprotect(start, WEFT__GUARD_SIZE, PROT_READ | PROT_WRITE);
 }

@@ -1,7 +1,11 @@
-/* A stack is cold (no memory behind it), warm (free, with memory), or out of the pool. A trim turns
- * warm stacks cold, and a chunk is unmapped when all its stacks are. */
+/* Stacks are mapped in chunks. A chunk is a slab whose items are the records of its stacks, and the
+ * stacks follow those, each above its guard.
+ *
+ * A released stack is stale: it still has memory behind it. A purge frees that for a whole run of
+ * stale neighbours at once, and only then puts them back in their slab. */
 #include "context/stack.h"
 
+#include <assert.h>
 #include <sys/mman.h>
 
 #include "base/roots.h"
@@ -11,41 +15,28 @@
 
 enum {
     CHUNK_BYTES = 32 * 1024 * 1024,
-    MOST_PER_CHUNK = 64,
-    FIRST_CHUNK = 4, /* a small program then shares the page tables of its other mappings */
+    MOST_PER_CHUNK = 64, /* the bits of `stale` */
+    FIRST_CHUNK = 4,     /* a small program then shares the page tables of its other mappings */
     STAGGER_STEP = 64,
     STAGGER_COUNT = 32, /* so that a parked task's frames still fit in its first page */
-    REFILL = 16,
-    TRIM_SLICE = 128
+    BATCH_SIZE = 16,
+    KEPT = 4,
+    PURGED_PER_STEP = 8 * 1024 * 1024 /* bounds the step even if every page was touched */
 };
 
-/* It heads the mapping, below the first guard, and so goes back to the host with it. */
 struct weft__stack_chunk {
-    struct weft__link link;
-    struct weft__stacks cold;
+    struct weft__slab slab;
     size_t size;
-    size_t count;
-    struct weft__stack stacks[];
+    char *memory; /* where the first guard starts */
+    /* Under the heap's lock. */
+    uint64_t stale; /* a bit for each stack */
+    size_t purged;  /* the bytes that are done, of the first run of stale stacks */
+    WEFT__OWN_LINE struct weft__stack stacks[];
 };
-
-static struct weft__stack_chunk *chunk_of(struct weft__link *link) {
-    return WEFT__CONTAINER_OF(link, struct weft__stack_chunk, link);
-}
 
 /* The extra page pays for the stagger, and keeps stacks out of each other's sets in the TLB. */
-static size_t stride_of(const struct weft__stack_pool *pool) {
-    return WEFT__GUARD_SIZE + pool->size + weft__page_size();
-}
-
-static void unlock_pool(struct weft__stack_pool *pool) {
-    pool->fewest_warm = WEFT__MIN(pool->fewest_warm, pool->warm.count);
-    pool->to_trim = WEFT__MIN(pool->to_trim, pool->warm.count);
-    weft__poke(&pool->warm_count, pool->warm.count);
-    weft__spin_unlock(&pool->lock);
-}
-
-static void move_stacks(struct weft__stacks *to, struct weft__stacks *from, size_t most) {
-    for (; most && from->count; most--) weft__stacks_push(to, weft__stacks_pop(from));
+static size_t stride_of(const struct weft__pool *pool) {
+    return WEFT__GUARD_SIZE + pool->item_size + weft__page_size();
 }
 
 /* Never 0: perf cannot read the last word of a mapping, where a backtrace would end. */
@@ -53,31 +44,33 @@ static size_t stagger_of(size_t index) {
     return (index * 5 % STAGGER_COUNT + 1) * STAGGER_STEP;
 }
 
-static struct weft__stack_chunk *chunk_new(struct weft__stack_pool *pool) {
-    size_t stride = stride_of(pool);
-    size_t most = WEFT__MAX(1, WEFT__MIN(MOST_PER_CHUNK, CHUNK_BYTES / stride));
-    size_t count = WEFT__MIN(weft__peek(&pool->in_memory) ? most : FIRST_CHUNK, most);
+static bool add_chunk(struct weft__depot *depot) {
+    size_t stride = stride_of(depot->pool);
+    size_t count = WEFT__MAX(1, WEFT__MIN(MOST_PER_CHUNK, CHUNK_BYTES / stride));
+    if (!weft__peek(&depot->taken_count)) count = WEFT__MIN(count, FIRST_CHUNK);
     size_t page = weft__page_size();
     size_t head = sizeof(struct weft__stack_chunk) + count * sizeof(struct weft__stack);
     head = (head + page - 1) / page * page;
     size_t size = head + count * stride;
     struct weft__stack_chunk *chunk = weft__map(size, 1);
-    if (!chunk) return NULL;
+    if (!chunk) return false;
     madvise(chunk, size, MADV_NOHUGEPAGE); /* or one touch could cost 2 MiB */
-    char *memory = (char *)chunk + head;
-    *chunk = (struct weft__stack_chunk){.size = size, .count = count};
-    for (size_t i = count; i-- > 0;) {
-        chunk->stacks[i] = (struct weft__stack){.top = memory + (i + 1) * stride - stagger_of(i),
-                                                .base = memory + i * stride + WEFT__GUARD_SIZE,
-                                                .pool = pool,
+    *chunk = (struct weft__stack_chunk){.size = size, .memory = (char *)chunk + head};
+    for (size_t i = 0; i < count; i++) {
+        char *guard = chunk->memory + i * stride;
+        chunk->stacks[i] = (struct weft__stack){.top = guard + stride - stagger_of(i),
+                                                .base = guard + WEFT__GUARD_SIZE,
+                                                .depot = depot,
+                                                .pool = depot->pool,
                                                 .chunk = chunk};
-        weft__stacks_push(&chunk->cold, &chunk->stacks[i]);
     }
-    return chunk;
+    weft__slab_add(depot, &chunk->slab, chunk->stacks, sizeof(struct weft__stack), count);
+    return true;
 }
 
-static void chunk_free(struct weft__stack_chunk *chunk) {
-    for (struct weft__stack *stack = chunk->stacks; stack < chunk->stacks + chunk->count; stack++) {
+static void unmap_chunk(struct weft__stack_chunk *chunk) {
+    for (size_t i = 0; i < chunk->slab.carved; i++) {
+        struct weft__stack *stack = &chunk->stacks[i];
         if (stack->guard == WEFT__UNGUARDED) continue;
         weft__guard_forget(stack->guard);
         weft__root_remove(stack->base, (size_t)(stack->top - stack->base));
@@ -89,10 +82,19 @@ static void chunk_free(struct weft__stack_chunk *chunk) {
     munmap(chunk, chunk->size);
 }
 
-static bool make_usable(struct weft__stack *stack, bool reserve) {
-    if (stack->guard != WEFT__UNGUARDED) return true;
-    stack->guard = weft__guard_install(stack->base - WEFT__GUARD_SIZE, reserve);
-    if (stack->guard == WEFT__UNGUARDED) return false;
+/* For a stack with no memory behind it. */
+static void put_back(struct weft__stack *stack) {
+    if (weft__slab_put(&stack->chunk->slab, stack)) unmap_chunk(stack->chunk);
+}
+
+/* A transient guard gets another chance, since mappings may have come free. */
+static bool make_usable(struct weft__stack *stack) {
+    bool is_new = stack->guard == WEFT__UNGUARDED;
+    if (!is_new && stack->guard != WEFT__GUARD_TRANSIENT) return true;
+    enum weft__guard guard = weft__guard_install(stack->base - WEFT__GUARD_SIZE);
+    if (guard == WEFT__UNGUARDED) return false;
+    stack->guard = guard;
+    if (!is_new) return true;
     weft__root_add(stack->base, (size_t)(stack->top - stack->base));
     stack->valgrind_id = VALGRIND_STACK_REGISTER(stack->base, stack->top);
 #if WEFT__TSAN
@@ -101,101 +103,60 @@ static bool make_usable(struct weft__stack *stack, bool reserve) {
     return true;
 }
 
-/* With the lock held. */
-static struct weft__stack *take_cold(struct weft__stack_pool *pool) {
-    if (!pool->chunks) return NULL;
-    struct weft__stack_chunk *chunk = chunk_of(pool->chunks);
-    struct weft__stack *stack = weft__stacks_pop(&chunk->cold);
-    if (!stack) return NULL;
-    if (!chunk->cold.count) pool->chunks = chunk->link.next; /* to the back of the ring */
-    weft__tally(&pool->in_memory, 1);
-    return stack;
+static struct weft__batch make_stack(struct weft__depot *depot) {
+    struct weft__batch batch = weft__slab_take(depot, 1);
+    while (!batch.count && add_chunk(depot)) batch = weft__slab_take(depot, 1);
+    if (batch.count && !make_usable((struct weft__stack *)batch.first))
+        put_back(weft__batch_pop(&batch));
+    return batch;
 }
 
-static void give_cold(struct weft__stack_pool *pool, struct weft__stack *stack) {
+static void release_stack(struct weft__pool *pool, struct weft__free_item *item) {
+    struct weft__stack *stack = (struct weft__stack *)item;
     struct weft__stack_chunk *chunk = stack->chunk;
-    weft__spin_lock(&pool->lock);
-    weft__poke(&pool->in_memory, weft__peek(&pool->in_memory) - 1);
-    weft__stacks_push(&chunk->cold, stack);
-    weft__list_remove(&pool->chunks, &chunk->link);
-    bool unused = chunk->cold.count == chunk->count;
-    if (!unused) weft__list_prepend(&pool->chunks, &chunk->link);
-    unlock_pool(pool);
-    if (unused) chunk_free(chunk);
+    assert(!chunk->purged);
+    if (!chunk->stale) {
+        chunk->slab.next_unpurged = pool->unpurged;
+        pool->unpurged = &chunk->slab;
+    }
+    chunk->stale |= UINT64_C(1) << (stack - chunk->stacks);
 }
 
-void weft__stack_pool_init(struct weft__stack_pool *pool, size_t size) {
-    *pool = (struct weft__stack_pool){.size = size};
+/* The guards within the range outlast this advice. */
+static void purge_some_stacks(struct weft__pool *pool) {
+    struct weft__stack_chunk *chunk = (struct weft__stack_chunk *)(void *)pool->unpurged;
+    size_t first = (size_t)__builtin_ctzll(chunk->stale);
+    size_t end = first + 1;
+    while (end < MOST_PER_CHUNK && chunk->stale >> end & 1) end++;
+
+    size_t stride = stride_of(pool);
+    size_t left = (end - first) * stride - chunk->purged;
+    madvise(chunk->memory + first * stride + chunk->purged, WEFT__MIN(left, PURGED_PER_STEP),
+            MADV_DONTNEED);
+    if (left > PURGED_PER_STEP) {
+        chunk->purged += PURGED_PER_STEP;
+        return;
+    }
+    chunk->purged = 0;
+    for (size_t i = first; i < end; i++) chunk->stale &= ~(UINT64_C(1) << i);
+    if (!chunk->stale) pool->unpurged = chunk->slab.next_unpurged;
+    for (size_t i = first; i < end; i++) put_back(&chunk->stacks[i]);
 }
 
-void weft__stack_pool_destroy(struct weft__stack_pool *pool) {
-    while (pool->chunks) {
-        struct weft__stack_chunk *chunk = chunk_of(pool->chunks);
-        weft__list_remove(&pool->chunks, &chunk->link);
-        chunk_free(chunk);
+static void unmap_all_chunks(struct weft__depot *depot) {
+    for (struct weft__slab *slab = depot->slabs, *next; slab; slab = next) {
+        next = slab->next;
+        unmap_chunk((struct weft__stack_chunk *)(void *)slab);
     }
 }
 
-const char *weft__stack_pool_refill(struct weft__stack_pool *pool, struct weft__stacks *cache,
-                                    bool reserve) {
-    weft__spin_lock(&pool->lock);
-    bool warm = pool->warm.count != 0;
-    move_stacks(cache, &pool->warm, REFILL);
-    struct weft__stack *stack = warm ? NULL : take_cold(pool);
-    unlock_pool(pool);
-    if (warm) return NULL;
-
-    if (!stack) {
-        struct weft__stack_chunk *chunk = chunk_new(pool);
-        if (!chunk) return "the limit on memory or address space";
-        weft__spin_lock(&pool->lock);
-        weft__list_prepend(&pool->chunks, &chunk->link);
-        stack = take_cold(pool);
-        unlock_pool(pool);
-    }
-    if (!make_usable(stack, reserve)) {
-        give_cold(pool, stack);
-        return "the limit on mappings, vm.max_map_count";
-    }
-    weft__stacks_push(cache, stack);
-    return NULL;
-}
-
-void weft__stack_pool_flush(struct weft__stack_pool *pool, struct weft__stacks *cache,
-                            size_t keep) {
-    if (cache->count <= keep) return;
-    struct weft__stack **cut = &cache->first;
-    for (size_t i = 0; i < keep; i++) cut = &(*cut)->next;
-    struct weft__stacks rest = {*cut, cache->count - keep};
-    *cut = NULL;
-    cache->count = keep;
-    weft__spin_lock(&pool->lock);
-    move_stacks(&pool->warm, &rest, rest.count);
-    unlock_pool(pool);
-}
-
-bool weft__stack_pool_has_surplus(struct weft__stack_pool *pool) {
-    return weft__peek(&pool->warm_count) != 0;
-}
-
-void weft__stack_pool_age(struct weft__stack_pool *pool) {
-    weft__spin_lock(&pool->lock);
-    pool->to_trim = pool->fewest_warm;
-    pool->fewest_warm = pool->warm.count;
-    unlock_pool(pool);
-}
-
-bool weft__stack_pool_trim(struct weft__stack_pool *pool) {
-    if (!weft__stack_pool_has_surplus(pool)) return false;
-    struct weft__stacks surplus = {0};
-    weft__spin_lock(&pool->lock);
-    move_stacks(&surplus, &pool->warm, WEFT__MIN(pool->to_trim, TRIM_SLICE));
-    pool->to_trim -= surplus.count;
-    bool more = pool->to_trim != 0;
-    unlock_pool(pool);
-    for (struct weft__stack *stack; (stack = weft__stacks_pop(&surplus));) {
-        madvise(stack->base, pool->size + weft__page_size(), MADV_DONTNEED);
-        give_cold(pool, stack);
-    }
-    return more;
+void weft__stack_pool_init(struct weft__pool *pool, struct weft__heap *heap, size_t size,
+                           bool rare) {
+    static const struct weft__pool_source source = {make_stack, release_stack, purge_some_stacks,
+                                                    unmap_all_chunks};
+    *pool = (struct weft__pool){.source = &source,
+                                .heap = heap,
+                                .item_size = size,
+                                .batch_size = rare ? 1 : BATCH_SIZE,
+                                .kept = rare ? 0 : KEPT};
 }

@@ -56,13 +56,4 @@ void *weft__context_start(void **save, void *top, void *pass, struct weft__resum
 /* Describes the calling thread's own stack, as far as the sanitizers need. */
 void weft__stack_of_thread(struct weft__stack *stack);
 
-/* What the C++ ABI keeps per thread: the exceptions being handled and those in flight. */
-struct weft__exceptions {
-    void *caught;
-    unsigned uncaught;
-};
-
-/* The calling thread's, or NULL if no C++ runtime is linked. */
-struct weft__exceptions *weft__exceptions_of_thread(void);
-
 #endif

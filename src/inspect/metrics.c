@@ -58,9 +58,9 @@ void weft_metrics_get(weft_runtime *runtime, weft_metrics *out) {
     for (unsigned i = runtime->worker_count; i < slots; i++)
         out->spares += weft__peek(&runtime->workers[i]->duty) >= WEFT__AWAKE;
     for (size_t i = 0; i < WEFT__STACK_CLASSES; i++) {
-        size_t stacks = weft__peek(&runtime->stacks[i].in_memory);
+        size_t stacks = weft__slab_items_taken(&runtime->stacks[i]);
         out->stacks += stacks;
-        out->stack_bytes += stacks * runtime->stacks[i].size;
+        out->stack_bytes += stacks * runtime->stacks[i].item_size;
     }
 }
 

@@ -139,13 +139,20 @@ class Process:
         return Task(task, string_at(name) if name else b"", self.field(task, "weft_task.body"),
                     state, sp, thread if state.startswith("running") else None)
 
+    def record_slabs(self, runtime: int) -> Iterator[int]:
+        records = runtime + self.layout["weft_runtime.records"]
+        depots = self.field(runtime, "weft_runtime.heap.depots")
+        for depot in self.chain(depots, "weft__depot.next"):
+            if self.field(depot, "weft__depot.pool") == records:
+                yield from self.chain(self.field(depot, "weft__depot.slabs"), "weft__slab.next")
+
     def tasks_of(self, runtime: int) -> Iterator[Task]:
         running = self.running(runtime)
         size, slab_size = self.layout["task_size"], self.layout["WEFT__SLAB_SIZE"]
-        slabs = self.field(runtime, "weft_runtime.records.slabs")
-        for slab in self.chain(slabs, "weft__slab.next"):
+        for slab in self.record_slabs(runtime):
             memory = read(slab, slab_size)
-            for at in range(self.layout["slab_header_size"], slab_size - size + 1, size):
+            first = self.field(slab, "weft__slab.items") - slab
+            for at in range(first, slab_size - size + 1, size):
                 life, = struct.unpack_from("<I", memory, at + self.layout["weft_task.life"])
                 if life >= self.layout["WEFT__ONE_REF"] and not life & self.layout["WEFT__DONE"]:
                     yield self.task_at(slab + at, life, running.get(slab + at))

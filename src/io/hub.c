@@ -289,6 +289,5 @@ int weft__hub_open(struct weft__hub **out, const struct weft__backend *backend,
 void weft__hub_close(struct weft__hub *hub) {
     close(hub->wake_fd);
     free(hub->slots);
-    weft__block_cache_empty(&hub->blocks);
     hub->backend->close(hub);
 }

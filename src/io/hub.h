@@ -109,7 +109,6 @@ struct weft__hub {
     _Atomic uint64_t completed, rescued;
     _Atomic bool is_excused; /* see weft__io_excuse_stall */
     int64_t held_up_since;   /* the owner's processor time, when completions began to wait for it */
-    struct weft__block_cache blocks; /* the owner's alone */
     size_t deferred_count;
     struct weft__event deferred[WEFT__MOST_DEFERRED];
 };

@@ -82,10 +82,10 @@ static void report_stall(struct monitor *monitor, struct weft__worker *worker, w
     weft_runtime *runtime = monitor->runtime;
     struct weft__watch *watch = &worker->watch;
     /* The task may have ended by now, but no trim unmaps its record while this is held. */
-    if (pthread_mutex_trylock(&runtime->records.keep_slabs) != 0) return;
+    if (pthread_mutex_trylock(&runtime->heap.lock) != 0) return;
     watch->reported = true;
     bool retained = weft__peek(&worker->current) == task && weft__task_try_retain(task);
-    pthread_mutex_unlock(&runtime->records.keep_slabs);
+    pthread_mutex_unlock(&runtime->heap.lock);
     if (!retained) return;
     if (weft__peek(&worker->switches) == watch->switches) {
         weft__tally(&worker->stalls, 1);

@@ -54,12 +54,8 @@ WEFT__INLINE void arrive(struct weft__worker *worker, weft_task *task) {
 /* Goes on in `next`, on the empty `stack` unless that is NULL. */
 WEFT__INLINE struct weft__worker *switch_to(struct weft__worker *worker, weft_task *task,
                                             weft_task *next, struct weft__stack *stack) {
-    int saved_errno = *worker->errno_at;
-    struct weft__exceptions exceptions = {0};
-    if (WEFT__UNLIKELY(worker->exceptions)) {
-        exceptions = *worker->exceptions;
-        *worker->exceptions = (struct weft__exceptions){0};
-    }
+    struct weft__carried carried = {0};
+    weft__carry_off(&worker->carrier, &carried);
     void *frames = NULL;
     WEFT__NOTE_FRAMES(task->stack);
     if (stack) {
@@ -74,8 +70,7 @@ WEFT__INLINE struct weft__worker *switch_to(struct weft__worker *worker, weft_ta
     WEFT__AFTER_SWITCH(frames);
     arrive(worker, task);
     weft__poke(&task->place, WEFT__RUNNING);
-    if (WEFT__UNLIKELY(worker->exceptions)) *worker->exceptions = exceptions;
-    *worker->errno_at = saved_errno;
+    weft__carry_on(&worker->carrier, &carried);
     return worker;
 }
 
@@ -135,6 +130,7 @@ void weft__run_from_home(struct weft__worker *worker, struct weft__stack *stack)
 /* Returns the argument for the task's function. */
 WEFT__INLINE void *move_in(struct weft__worker *worker, weft_task *task,
                            struct weft__stack *stack) {
+    weft__carrier_reset(&worker->carrier);
     worker->occupant = task;
     task->shield = 0;
     task->arms = 0;
@@ -149,6 +145,14 @@ WEFT__INLINE void *move_in(struct weft__worker *worker, weft_task *task,
 static WEFT__NOINLINE void prepare_rare_start(struct weft__worker *worker, weft_task *task) {
     if (weft__peek(&worker->runtime->cancelling)) weft__cancel_unless_in_group(task, NULL);
     if (weft__peek(&task->life) & WEFT__PINNED) weft__pin(worker, task);
+}
+
+/* The worker on which a task's function or step has returned. */
+WEFT__INLINE struct weft__worker *after_body(void) {
+    struct weft__worker *worker = weft__this_worker();
+    if (WEFT__UNLIKELY(!worker))
+        weft__misuse("fork", "a task returned in a forked child, which must exec or exit instead");
+    return worker;
 }
 
 /* Runs a task that has no stack on `stack`, until it ends or gives the stack back. */
@@ -168,7 +172,7 @@ WEFT__INLINE struct weft__worker *run_task(struct weft__worker *worker, weft_tas
         void *arg = move_in(worker, task, stack);
         result = ((weft_step *)task->body)(arg, result);
     }
-    while (WEFT__UNLIKELY((worker = weft__this_worker())->then.step)) {
+    while (WEFT__UNLIKELY((worker = after_body())->then.step)) {
         if (!weft__then_begin(&worker, task, &result)) return worker;
         void *arg = move_in(worker, task, stack);
         result = ((weft_step *)task->body)(arg, result);
@@ -192,6 +196,7 @@ static WEFT__NOINLINE weft_task *run_tasks(struct weft__worker **at) {
     bool usual = stack->pool == &worker->runtime->stacks[0];
     worker->stack = NULL;
     arrive(worker, NULL);
+    weft__carrier_enter_stack(&worker->carrier, stack);
     weft_task *next = weft__peek(&worker->current);
     enum weft__place place;
     do {
@@ -200,14 +205,11 @@ static WEFT__NOINLINE weft_task *run_tasks(struct weft__worker **at) {
         place = next ? weft__place_of(next) : WEFT__RUNNING;
     } while (needs_usual_stack(next, place));
 
-    /* This stack is still in use, so it may go only where no other worker can take it. */
-    if (!usual) {
-        worker->stack = stack;
-    } else {
+    weft__carrier_leave_stack(&worker->carrier);
+    if (usual)
         weft__stacks_push(&worker->stacks, stack);
-        if (WEFT__UNLIKELY(worker->stacks.count > WEFT__CACHED_STACKS))
-            weft__stack_pool_flush(stack->pool, &worker->stacks, WEFT__CACHED_STACKS / 2);
-    }
+    else
+        worker->stack = stack; /* it is still in use, so home gives it back */
     *at = worker;
     return place == WEFT__ON_STACK ? next : via_home(worker, next);
 }

@@ -10,11 +10,7 @@
 #include "sched/supply.h"
 #include "task/spawn.h"
 
-enum {
-    ORPHANED = 1 << 1,
-    UNJOINED_SHOWN = 10,
-    TRIM_PROMPT = 4096 /* records freed by plain threads before a worker is told to trim */
-};
+enum { ORPHANED = 1 << 1, UNJOINED_SHOWN = 10 };
 
 static void free_workers(weft_runtime *runtime) {
     for (unsigned i = 0; i < weft__slot_count(runtime); i++) {
@@ -24,12 +20,14 @@ static void free_workers(weft_runtime *runtime) {
     weft__poke(&runtime->slot_count, 0);
     free(runtime->workers);
     runtime->workers = NULL;
-    for (size_t i = 0; i < WEFT__STACK_CLASSES; i++) weft__stack_pool_destroy(&runtime->stacks[i]);
+    for (size_t i = 0; i < WEFT__STACK_CLASSES; i++) weft__pool_destroy(&runtime->stacks[i]);
+    for (size_t i = 0; i < WEFT__BUFFER_CLASSES; i++) weft__pool_destroy(&runtime->buffers[i]);
 }
 
 static void free_records(weft_runtime *runtime) {
     weft__pool_destroy(&runtime->records);
     weft__pool_destroy(&runtime->extras);
+    weft__heap_destroy(&runtime->heap);
     pthread_mutex_destroy(&runtime->joining);
     free(runtime);
 }
@@ -45,10 +43,7 @@ weft_runtime *weft__scheduler_new(const weft_config *config, bool with_spares) {
     pthread_sigmask(SIG_BLOCK, NULL, &runtime->signal_mask);
     sigdelset(&runtime->signal_mask, SIGSEGV);
     pthread_mutex_init(&runtime->joining, NULL);
-    weft__pool_init(&runtime->records, sizeof(weft_task), runtime);
-    weft__pool_init(&runtime->extras, sizeof(struct weft__extras), runtime);
-    for (size_t i = 0; i < WEFT__STACK_CLASSES; i++)
-        weft__stack_pool_init(&runtime->stacks[i], config->stack_size << i);
+    weft__supply_init(runtime);
 
     runtime->workers = calloc(runtime->worker_count + runtime->most_spares, sizeof(void *));
     for (unsigned i = 0; runtime->workers && i < runtime->worker_count; i++) {
@@ -91,7 +86,7 @@ static void visit_if_alive(void *record, void *arg) {
 }
 
 void weft__each_task(weft_runtime *runtime, void (*visit)(weft_task *task, void *arg), void *arg) {
-    weft__pool_walk(&runtime->records, visit_if_alive, &(struct visit){visit, arg});
+    weft__records_walk(&runtime->records, visit_if_alive, &(struct visit){visit, arg});
 }
 
 void weft__scheduler_drain(weft_runtime *runtime) {
@@ -146,10 +141,11 @@ void weft__scheduler_join(weft_runtime *runtime) {
     pthread_mutex_unlock(&runtime->joining);
 }
 
-static void report_if_unjoined(void *record, void *arg) {
+static void note_if_still_out(void *record, void *arg) {
     weft_task *task = record;
     size_t *count = arg;
     uint32_t life = weft__load(&task->life, acquire); /* pairs with weft__task_end */
+    weft__runtime_of(task)->records_out += life != 0;
     if (!(life & WEFT__JOINABLE) || !(life & WEFT__DONE) || ++*count > UNJOINED_SHOWN) return;
     weft__log(WEFT_LOG_ERROR,
               "%s was never joined or detached (weft_join, weft_detach); it gave %d",
@@ -172,11 +168,11 @@ void weft__scheduler_free(weft_runtime *runtime) {
     /* While this is held, no other thread frees a record. */
     weft__spin_lock(&runtime->orphaned);
     size_t unjoined = 0;
-    weft__pool_walk(&runtime->records, report_if_unjoined, &unjoined);
+    weft__records_walk(&runtime->records, note_if_still_out, &unjoined);
     if (unjoined > UNJOINED_SHOWN)
         weft__log(WEFT_LOG_ERROR, "%zu more tasks were never joined or detached",
                   unjoined - UNJOINED_SHOWN);
-    size_t out = weft__pool_flush(&runtime->records, &(struct weft__pool_cache){0});
+    size_t out = runtime->records_out;
     weft__spin_unlock_as(&runtime->orphaned, ORPHANED);
     if (!out) free_records(runtime);
 }
@@ -185,13 +181,14 @@ void weft__scheduler_take_back(weft_task *task, uint32_t life) {
     weft_runtime *runtime = weft__runtime_of(task);
     uint32_t state = weft__spin_lock(&runtime->orphaned);
     weft__poke(&task->life, 0);
+    bool needs_trim = false;
     if (life & WEFT__HAS_EXTRAS) {
         free(task->extras->name);
-        weft__pool_give_shared(&runtime->extras, task->extras);
+        needs_trim = weft__record_give_shared(task->extras);
     }
-    size_t out = weft__pool_give_shared(&runtime->records, task);
-    if (!(state & ORPHANED) && out % TRIM_PROMPT == 0 && weft__peek(&runtime->records.has_surplus))
-        weft__idle_rouse(runtime);
+    needs_trim |= weft__record_give_shared(task);
+    bool was_last = state & ORPHANED && --runtime->records_out == 0;
+    if (needs_trim && !(state & ORPHANED)) weft__idle_rouse(runtime);
     weft__spin_unlock_as(&runtime->orphaned, state);
-    if (state & ORPHANED && !out) free_records(runtime);
+    if (was_last) free_records(runtime);
 }

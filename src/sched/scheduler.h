@@ -12,8 +12,7 @@
 enum {
     WEFT__MOST_SPARES = 256,
     WEFT__SMALLEST_STACK = 32 * 1024,
-    WEFT__LARGEST_STACK = 1024 * 1024 * 1024,
-    WEFT__STACK_CLASSES = 16 /* class n is 2^n times the runtime's stack size */
+    WEFT__LARGEST_STACK = 1024 * 1024 * 1024
 };
 
 /* What the layers above plug in. Any may be NULL. */
@@ -57,11 +56,11 @@ struct weft_runtime {
 
     WEFT__OWN_LINE struct weft__idle idle;
 
-    WEFT__OWN_LINE struct weft__pool records;
-    WEFT__OWN_LINE struct weft__pool extras;
-    WEFT__OWN_LINE struct weft__stack_pool stacks[WEFT__STACK_CLASSES];
+    struct weft__heap heap;
+    struct weft__pool records, extras;
+    struct weft__pool stacks[WEFT__STACK_CLASSES];
+    struct weft__pool buffers[WEFT__BUFFER_CLASSES];
     struct weft__starved starved;
-    _Atomic int64_t aged_at; /* when a worker last looked for surplus in the pools */
 
     struct weft__latch draining; /* set when the stop begins: servers wait for it */
     struct weft__latch ended;
@@ -69,6 +68,7 @@ struct weft_runtime {
     bool deadlocked;
     weft_runtime *next_abandoned;
     weft__spin orphaned; /* freed by its user, but kept for the handles that are still out */
+    size_t records_out;  /* under that lock, once it is orphaned */
 
     /* Under virtual time only: work on other threads that will wake a task. While there is any, the
      * clock stands still. Subtract after the wake, and then call weft__idle_rouse. */

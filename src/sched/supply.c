@@ -6,27 +6,30 @@
 
 /* Memory goes back once it has been unused for between one and two of these. */
 #define TRIM_PERIOD WEFT_MS(400)
+/* A trim runs in slices of about this length, with pauses between them for the worker's tasks. */
+#define TRIM_SLICE WEFT_US(200)
+#define TRIM_PAUSE WEFT_US(600)
 /* How long tasks wait while no stack at all comes free. */
 #define STARVED_PATIENCE WEFT_SECONDS(3)
 /* Nothing announces that the host has memory again. */
 #define STARVED_RETRY WEFT_MS(5)
 
-enum { KEPT_STACKS = 4, KEPT_BATCHES = 8 };
+void weft__supply_init(weft_runtime *runtime) {
+    struct weft__heap *heap = &runtime->heap;
+    weft__heap_init(heap, runtime);
+    weft__record_pool_init(&runtime->records, heap, sizeof(weft_task));
+    weft__record_pool_init(&runtime->extras, heap, sizeof(struct weft__extras));
+    for (size_t i = 0; i < WEFT__STACK_CLASSES; i++)
+        weft__stack_pool_init(&runtime->stacks[i], heap, runtime->config.stack_size << i, i > 0);
+    weft__buffer_pools_init(runtime->buffers, heap);
+}
 
-/* Returns NULL, or the limit that was met. A task that has run already may not be dropped, so it
- * gets the reserve. */
-static const char *take_stack(struct weft__worker *worker, weft_task *task,
-                              struct weft__stack **out) {
+/* NULL if the host refuses. */
+static struct weft__stack *take_stack(struct weft__worker *worker, weft_task *task) {
     struct weft__extras *extras = weft__task_extras(task);
-    unsigned stack_class = extras ? extras->stack_class : 0;
-    struct weft__stack_pool *pool = &worker->runtime->stacks[stack_class];
-    struct weft__stacks uncached = {0};
-    struct weft__stacks *cache = stack_class ? &uncached : &worker->stacks;
-    bool reserve = weft__peek(&task->place) != WEFT__UNSTARTED;
-    const char *limit = cache->count ? NULL : weft__stack_pool_refill(pool, cache, reserve);
-    *out = weft__stacks_pop(cache);
-    weft__stack_pool_flush(pool, &uncached, 0);
-    return limit;
+    unsigned index = extras ? extras->stack_class : 0;
+    struct weft__cache *cache = index ? &worker->large_stacks[index - 1] : &worker->stacks;
+    return weft__pool_take(&worker->runtime->stacks[index], cache);
 }
 
 static void unlock_starved(weft_runtime *runtime) {
@@ -36,8 +39,8 @@ static void unlock_starved(weft_runtime *runtime) {
 
 struct weft__stack *weft__find_stack(struct weft__worker *worker, weft_task *task) {
     struct weft__starved *starved = &worker->runtime->starved;
-    struct weft__stack *stack;
-    if (!take_stack(worker, task, &stack)) return stack;
+    struct weft__stack *stack = take_stack(worker, task);
+    if (stack) return stack;
     weft__spin_lock(&starved->lock);
     if (!starved->tasks.count) starved->give_up_at = worker->now + STARVED_PATIENCE;
     starved->retry_at = worker->now + STARVED_RETRY;
@@ -52,14 +55,16 @@ static bool may_end_unrun(weft_task *task) {
 }
 
 /* Ends the tasks that it may. The others are picked again, and starve again if need be. */
-static void give_up(struct weft__worker *worker, struct weft__tasks *tasks, const char *limit) {
+static void give_up(struct weft__worker *worker, struct weft__tasks *tasks) {
     struct weft__tasks kept = {0};
     struct weft__tasks unrun = {0};
     for (weft_task *task; (task = weft__tasks_pop(tasks));)
         weft__tasks_push(may_end_unrun(task) ? &unrun : &kept, task);
     if (unrun.count)
-        weft__log(WEFT_LOG_ERROR, "no stack came free under %s: %zu tasks end unrun, with -ENOMEM",
-                  limit, unrun.count);
+        weft__log(WEFT_LOG_ERROR,
+                  "no stack came free under the limits on memory, address space and mappings: "
+                  "%zu tasks end unrun, with -ENOMEM",
+                  unrun.count);
     for (weft_task *task; (task = weft__tasks_pop(&unrun));) {
         if (weft__task_extras(task)) weft__task_clean_up(task, -ENOMEM, false);
         weft__task_end(worker, task, -ENOMEM);
@@ -74,24 +79,24 @@ weft_task *weft__feed_starved(struct weft__worker *worker, struct weft__stack **
     unlock_starved(worker->runtime);
     if (!task) return NULL;
 
-    const char *limit = take_stack(worker, task, stack);
+    *stack = take_stack(worker, task);
     struct weft__tasks tasks = {0};
     weft__tasks_push(&tasks, task);
     weft__spin_lock(&starved->lock);
     starved->retry_at = worker->now + STARVED_RETRY;
-    bool hopeless = limit && worker->now >= starved->give_up_at;
-    if (limit) weft__tasks_splice(&tasks, &starved->tasks);
-    if (!limit)
+    bool hopeless = !*stack && worker->now >= starved->give_up_at;
+    if (!*stack) weft__tasks_splice(&tasks, &starved->tasks);
+    if (*stack)
         starved->give_up_at = worker->now + STARVED_PATIENCE;
     else if (!hopeless)
         starved->tasks = tasks;
     unlock_starved(worker->runtime);
 
-    if (hopeless) give_up(worker, &tasks, limit);
-    if (limit) return NULL;
+    if (hopeless) give_up(worker, &tasks);
+    if (!*stack) return NULL;
     struct weft__extras *extras = weft__task_extras(task);
     if (!extras || !extras->pinned_to || extras->pinned_to == worker) return task;
-    weft__stack_pool_flush((*stack)->pool, &(struct weft__stacks){*stack, 1}, 0);
+    weft__depot_give((*stack)->depot, *stack);
     weft__wake_all(&tasks);
     return NULL;
 }
@@ -104,54 +109,44 @@ int64_t weft__starved_deadline(weft_runtime *runtime) {
     return deadline;
 }
 
+enum { CACHE_COUNT = 3 + WEFT__BUFFER_CLASSES };
+
+/* Those that hold items between ticks. */
+static struct weft__cache *cache_at(struct weft__worker *worker, size_t index) {
+    struct weft__cache *const others[] = {&worker->stacks, &worker->records, &worker->extras};
+    if (index < WEFT__BUFFER_CLASSES) return &worker->buffers[index];
+    return others[index - WEFT__BUFFER_CLASSES];
+}
+
 void weft__give_caches_back(struct weft__worker *worker) {
-    weft_runtime *runtime = worker->runtime;
-    weft__stack_pool_flush(&runtime->stacks[0], &worker->stacks, 0);
-    weft__pool_flush(&runtime->records, &worker->records);
-    weft__pool_flush(&runtime->extras, &worker->extras);
+    for (size_t i = 0; i < CACHE_COUNT; i++) weft__cache_flush(cache_at(worker, i));
 }
 
-static bool has_surplus(struct weft__worker *worker) {
-    weft_runtime *runtime = worker->runtime;
-    return worker->stacks.count > KEPT_STACKS || worker->records.batch_count > KEPT_BATCHES ||
-           worker->extras.batch_count > KEPT_BATCHES ||
-           worker->deque.ring != worker->deque.small_ring ||
-           weft__peek(&runtime->records.has_surplus) || weft__peek(&runtime->extras.has_surplus) ||
-           weft__stack_pool_has_surplus(&runtime->stacks[0]);
+static bool needs_trim(struct weft__worker *worker) {
+    for (size_t i = 0; i < CACHE_COUNT; i++)
+        if (weft__cache_needs_trim(cache_at(worker, i))) return true;
+    return weft__peek(&worker->runtime->heap.needs_trim) ||
+           worker->deque.ring != worker->deque.small_ring;
 }
 
-static void begin_trim(struct weft__worker *worker, int64_t real_now) {
-    weft_runtime *runtime = worker->runtime;
-    weft__stack_pool_flush(&runtime->stacks[0], &worker->stacks, KEPT_STACKS);
-    if (worker->records.batch_count > KEPT_BATCHES)
-        weft__pool_flush(&runtime->records, &worker->records);
-    if (worker->extras.batch_count > KEPT_BATCHES)
-        weft__pool_flush(&runtime->extras, &worker->extras);
+static void begin_trim(struct weft__worker *worker) {
+    for (size_t i = 0; i < CACHE_COUNT; i++)
+        if (weft__cache_needs_trim(cache_at(worker, i))) weft__cache_flush(cache_at(worker, i));
     weft__biased_enter(&worker->deque.lock);
     weft__deque_shrink(&worker->deque);
     weft__biased_exit(&worker->deque.lock);
-
-    int64_t aged_at = weft__peek(&runtime->aged_at);
-    if (real_now - aged_at < TRIM_PERIOD || !weft__cas(&runtime->aged_at, &aged_at, real_now))
-        return;
-    weft__pool_trim(&runtime->records);
-    weft__pool_trim(&runtime->extras);
-    for (size_t i = 0; i < WEFT__STACK_CLASSES; i++) weft__stack_pool_age(&runtime->stacks[i]);
 }
 
 void weft__trim(struct weft__worker *worker, int64_t real_now) {
+    weft__cache_send_foreign(&worker->stacks);
+    weft__cache_send_foreign(&worker->records);
+    weft__cache_send_foreign(&worker->extras);
+
     struct weft__pace *pace = &worker->pace;
-    bool again = false;
     if (real_now >= pace->trim_at) {
-        if (!pace->trimming) begin_trim(worker, real_now);
-        pace->trimming = false;
-        for (size_t i = 0; i < WEFT__STACK_CLASSES; i++) {
-            pace->trimming |= weft__stack_pool_trim(&worker->runtime->stacks[i]);
-            again |= weft__stack_pool_has_surplus(&worker->runtime->stacks[i]);
-        }
-        pace->trim_at = pace->trimming ? real_now : WEFT_FOREVER;
+        if (!pace->trimming) begin_trim(worker);
+        pace->trimming = weft__heap_trim(&worker->runtime->heap, TRIM_PERIOD, TRIM_SLICE);
+        pace->trim_at = pace->trimming ? real_now + TRIM_SLICE + TRIM_PAUSE : WEFT_FOREVER;
     }
-    if (pace->trim_at == WEFT_FOREVER && (again || pace->left_large_stack || has_surplus(worker)))
-        pace->trim_at = real_now + TRIM_PERIOD;
-    pace->left_large_stack = false;
+    if (pace->trim_at == WEFT_FOREVER && needs_trim(worker)) pace->trim_at = real_now + TRIM_PERIOD;
 }

@@ -5,6 +5,9 @@
 
 #include "sched/worker.h"
 
+/* Sets up the runtime's heap and its pools. */
+void weft__supply_init(weft_runtime *runtime);
+
 /* A stack for a picked task. If there is none, the task joins the starved. */
 struct weft__stack *weft__find_stack(struct weft__worker *worker, weft_task *task);
 
@@ -13,7 +16,8 @@ weft_task *weft__feed_starved(struct weft__worker *worker, struct weft__stack **
 /* When to call that again at the latest, by the runtime's clock. */
 int64_t weft__starved_deadline(weft_runtime *runtime);
 
-/* Plans a trim if there is a surplus, and does a slice of one that is due. Sets `pace.trim_at`. */
+/* On each tick: returns what other workers own, plans a trim if there is a surplus,
+ * and does a slice of one that is due. Sets the time of the next. */
 void weft__trim(struct weft__worker *worker, int64_t real_now);
 
 /* Empties the worker's caches into the runtime's pools. */

@@ -48,11 +48,8 @@ static void run(struct weft__worker *worker, weft_task *task, struct weft__stack
     }
     weft__run_from_home(worker, stack);
     if (!worker->stack) return;
-    struct weft__stacks large = {0};
-    weft__stacks_push(&large, worker->stack);
-    weft__stack_pool_flush(worker->stack->pool, &large, 0);
+    weft__depot_give(worker->stack->depot, worker->stack);
     worker->stack = NULL;
-    worker->pace.left_large_stack = true;
     weft__trace(worker, WEFT__TRACE_RUN, NULL);
 }
 
@@ -191,13 +188,12 @@ static void work(struct weft__worker *worker) {
 
 void weft__worker_run(struct weft__worker *worker) {
     weft__worker_of_thread = worker;
-    worker->errno_at = &errno;
-    worker->exceptions = weft__exceptions_of_thread();
+    weft__carrier_init(&worker->carrier);
     weft__poke(&worker->thread_id, gettid());
     clockid_t clock;
     if (pthread_getcpuclockid(pthread_self(), &clock) == 0) weft__poke(&worker->cpu_clock, clock);
     weft__stack_of_thread(&worker->home_stack);
-    bool lends_signal_stack = weft__signal_stack_use(worker + 1);
+    bool lends_signal_stack = weft__signal_stack_use(worker->signal_stack);
     sigset_t earlier_mask;
     pthread_sigmask(SIG_SETMASK, &worker->runtime->signal_mask, &earlier_mask);
 
@@ -218,10 +214,10 @@ static void *worker_thread(void *arg) {
     return NULL;
 }
 
-static const char *overflowed(const char *address, const struct weft__stack **stack) {
+static const char *occupant(const struct weft__stack **stack) {
     struct weft__worker *worker = weft__this_worker();
     weft_task *task = worker ? worker->occupant : NULL;
-    if (!task || task == &worker->home || !weft__stack_guards(task->stack, address)) return NULL;
+    if (!task || task == &worker->home) return NULL;
     *stack = task->stack;
     return weft_task_name(task);
 }
@@ -230,21 +226,28 @@ static void exception_escaped(void) {
     weft__log(WEFT_LOG_FATAL, "an exception escaped from %s", weft__task_label(weft_self()).text);
 }
 
-/* Its signal stack follows it. Mapped, so that the parts that it never uses cost nothing. */
-static size_t mapped_size(void) {
-    return sizeof(struct weft__worker) + weft__signal_stack_size();
+/* The child of a fork has none of the runtime's other threads. Its one thread is a plain one. */
+static void forget_worker(void) {
+    weft__worker_of_thread = NULL;
+}
+
+static void watch_process(void) {
+    static const struct weft__crash_witness witness = {occupant, exception_escaped};
+    weft__crash_watch(&witness);
+    pthread_atfork(NULL, NULL, forget_worker);
 }
 
 struct weft__worker *weft__worker_new(weft_runtime *runtime, unsigned index) {
-    static const struct weft__crash_witness witness = {overflowed, exception_escaped};
-    weft__crash_watch(&witness);
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_process);
 
-    struct weft__worker *worker = weft__map(mapped_size(), 1);
+    struct weft__worker *worker = weft__map(sizeof *worker, 1);
     if (!worker) return NULL;
     weft__root_add(worker, sizeof *worker);
     weft__deque_init(&worker->deque);
     worker->tenant = weft__tenant_take();
-    if (!worker->tenant) {
+    worker->signal_stack = weft__signal_stack_new();
+    if (!worker->tenant || !worker->signal_stack) {
         weft__worker_free(worker);
         return NULL;
     }
@@ -280,6 +283,7 @@ void weft__worker_join(struct weft__worker *worker) {
 void weft__worker_free(struct weft__worker *worker) {
     weft__deque_destroy(&worker->deque);
     if (worker->tenant) weft__tenant_give_back(worker->tenant);
+    weft__signal_stack_free(worker->signal_stack);
     weft__root_remove(worker, sizeof *worker);
-    munmap(worker, mapped_size());
+    munmap(worker, sizeof *worker);
 }

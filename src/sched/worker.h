@@ -7,15 +7,19 @@
 #include <weft/metrics.h>
 #include <weft/select.h>
 
+#include "base/buffers.h"
 #include "base/lease.h"
 #include "base/linger.h"
-#include "base/pool.h"
+#include "base/records.h"
+#include "context/carry.h"
 #include "context/switch.h"
 #include "sched/deque.h"
 #include "sched/driver.h"
 
 /* How much a task may do without parking before it must yield. */
 enum { WEFT__BUDGET = 512, WEFT__SYSTEM_CALL_COST = 16 };
+
+enum { WEFT__STACK_CLASSES = 16 }; /* class n is 2^n times the runtime's stack size */
 
 /* Written by the worker alone, read by anyone. */
 struct weft__worker_counts {
@@ -48,7 +52,7 @@ struct weft__pace {
     bool had_mail;          /* since it last ran dry */
     struct weft__patience patience;
     int64_t trim_at;
-    bool trimming, left_large_stack;
+    bool trimming;
 };
 
 /* The monitor's own record of the worker. */
@@ -90,17 +94,18 @@ struct WEFT__OWN_LINE weft__worker {
     struct weft__stack *stack; /* being entered, or left for home to give back */
     weft_runtime *runtime;
     struct weft__tenant *tenant;
-    int *errno_at;
-    struct weft__exceptions *exceptions; /* the thread's, if a C++ runtime is linked */
+    struct weft__carrier carrier;
     _Atomic(weft__tracer *) tracer;
     /* How many ready tasks it runs sooner than a sleeping worker could; 0 if they are slow. */
     size_t kept;
-    struct weft__stacks stacks;
-    struct weft__pool_cache records, extras;
+    struct weft__cache stacks, records, extras;
     struct weft__worker_counts counts;
     struct weft__then then;
     weft_task home;
     struct weft__stack home_stack;
+    struct weft__cache buffers[WEFT__BUFFER_CLASSES];
+    struct weft__cache large_stacks[WEFT__STACK_CLASSES - 1]; /* empty; only their depots count */
+    void *signal_stack;
     struct weft__pace pace;
     uint64_t random;
     unsigned pin_cursor; /* the worker that it last compared itself with */

@@ -43,9 +43,9 @@ void weft__task_free(weft_task *task, uint32_t life) {
     weft__poke(&task->life, 0);
     if (WEFT__UNLIKELY(life & WEFT__HAS_EXTRAS)) {
         free(task->extras->name);
-        weft__pool_give(&runtime->extras, &worker->extras, task->extras);
+        weft__record_give(&worker->extras, task->extras);
     }
-    weft__pool_give(&runtime->records, &worker->records, task);
+    weft__record_give(&worker->records, task);
 }
 
 WEFT__INLINE void init_record(weft_task *task, weft_fn *fn, void *arg) {

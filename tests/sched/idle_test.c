@@ -66,16 +66,9 @@ static int spike(void *arg) {
         CHECK_OK(weft_group_spawn(&group, i < WITH_STACKS ? hold_stack : hold_record, arg));
     CHECK_OK(weft_group_spawn_with(&group, &(weft_task_options){.stack_size = 1 << 20}, hold_stack,
                                    arg, NULL));
-    while (runtime->stacks[0].in_memory < WITH_STACKS) CHECK_OK(weft_yield());
+    while (weft__slab_items_taken(&runtime->stacks[0]) < WITH_STACKS) CHECK_OK(weft_yield());
     weft_event_set(arg);
     return weft_group_join(&group);
-}
-
-static size_t capacity_of(struct weft__pool *pool) {
-    weft__spin_lock(&pool->lock);
-    size_t capacity = pool->capacity;
-    weft__spin_unlock(&pool->lock);
-    return capacity;
 }
 
 Test(idle, memory_returns_after_a_spike) {
@@ -83,8 +76,10 @@ Test(idle, memory_returns_after_a_spike) {
     weft_runtime *runtime;
     CHECK_OK(weft_runtime_start(&runtime, &(weft_config){.workers = 2}));
     CHECK_OK(weft_join(weft_runtime_spawn(runtime, spike, &gate)));
-    while (runtime->stacks[0].in_memory > 20 || runtime->stacks[2].in_memory ||
-           capacity_of(&runtime->records) > SPIKE / 2 || capacity_of(&runtime->extras) > SPIKE / 2)
+    while (weft__slab_items_taken(&runtime->stacks[0]) > 20 ||
+           weft__slab_items_taken(&runtime->stacks[2]) ||
+           weft__slab_items_taken(&runtime->records) > SPIKE / 2 ||
+           weft__slab_items_taken(&runtime->extras) > SPIKE / 2)
         nap(WEFT_MS(20));
     weft_event_clear(&gate);
     CHECK_OK(weft_join(weft_runtime_spawn(runtime, spike, &gate)));

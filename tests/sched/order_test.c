@@ -193,7 +193,7 @@ static int grow_tree(void *arg) {
 VIRTUAL_TEST(order, a_tree_runs_depth_first) {
     CHECK_EQ(grow_tree((void *)5), 100000);
     /* Breadth first it would take 11,111. */
-    CHECK_LE(weft_runtime_current()->stacks[0].in_memory, 200);
+    CHECK_LE(weft__slab_items_taken(&weft_runtime_current()->stacks[0]), 200);
 }
 
 TASK_TEST(order, a_tree_adds_up_on_any_number_of_workers) {

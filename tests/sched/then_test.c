@@ -30,7 +30,7 @@ TASK_TEST(then, waiting_tasks_hold_no_stack) {
     WEFT_GROUP(group, 0);
     for (int i = 0; i < COUNT; i++) CHECK_OK(weft_group_spawn(&group, wait_at_gate, NULL));
     while (arrived < COUNT) CHECK_OK(weft_yield());
-    CHECK_LE(weft_runtime_current()->stacks[0].in_memory, 300);
+    CHECK_LE(weft__slab_items_taken(&weft_runtime_current()->stacks[0]), 300);
     weft_event_set(&gate);
     CHECK_OK(weft_group_join(&group));
 }

@@ -147,8 +147,8 @@ void weft__thread_name(const char *format, ...) {
     (void)format;
 }
 
-enum weft__guard weft__guard_install(char *start, bool reserve) {
-    (void)start, (void)reserve;
+enum weft__guard weft__guard_install(char *start) {
+    (void)start;
     return WEFT__GUARD_MARKED;
 }
 
@@ -156,8 +156,13 @@ void weft__crash_watch(const struct weft__crash_witness *witness) {
     (void)witness;
 }
 
-size_t weft__signal_stack_size(void) {
-    return 0;
+void *weft__signal_stack_new(void) {
+    static char unused;
+    return &unused;
+}
+
+void weft__signal_stack_free(void *stack) {
+    (void)stack;
 }
 
 bool weft__signal_stack_use(void *stack) {
