@@ -7,7 +7,8 @@
 
 WEFT_BEGIN_
 
-/** The most threads that a runtime keeps for weft_blocking(). Further jobs wait, in order. */
+/** The most threads that a runtime keeps for weft_blocking(). Further jobs wait: in order, in one
+ * queue for each four workers, and the queues take turns. */
 #define WEFT_BLOCKING_THREADS 512
 
 /** Runs `fn(arg)` on a pool thread while the task waits. The pool grows on demand, and a thread

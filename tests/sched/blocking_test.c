@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
+#include "sched/scheduler.h"
 #include "support/census.h"
 #include "support/child.h"
 #include "support/run.h"
@@ -60,10 +61,10 @@ TASK_TEST(blocking, jobs_run_on_plain_threads_and_only_internal_ones_mask_signal
     CHECK_EQ(weft__blocking(WEFT__LANE_FILES, "read", check_thread, NULL), -EINTR);
 }
 
-TASK_TEST(blocking, calls_in_sequence_share_one_thread) {
+TASK_TEST(blocking, calls_in_sequence_share_one_thread_for_each_shard) {
     int calls = 0;
     for (int i = 1; i <= 300; i++) CHECK_EQ(weft_blocking(count_call, &calls), i);
-    CHECK_EQ(counts(WEFT__LANE_USER).threads, 1);
+    CHECK_LE(counts(WEFT__LANE_USER).threads, (weft_runtime_current()->config.workers + 3) / 4);
     CHECK_EQ(counts(WEFT__LANE_USER).completed, 300);
 }
 
@@ -116,6 +117,38 @@ static int fill_the_pool(void *unused) {
 
 Test(blocking, grows_to_its_cap_withdraws_queued_jobs_and_shrinks_to_nothing) {
     run_on(1, fill_the_pool, NULL);
+}
+
+/* Pinning spreads tasks over the workers, and so over the shards. */
+static int block_pinned(void *gate) {
+    CHECK_OK(weft_pin());
+    int result = 0;
+    CHECK_OK(weft__blocking_abandonable(WEFT__LANE_NAMES, "look_up", pass_gate, gate, note_discard,
+                                        &result));
+    weft_unpin();
+    return result == 7 ? 0 : -EIO;
+}
+
+/* Any split of the cap among the shards must be possible, whichever of them the threads were in. */
+static int move_threads_between_shards(void *unused) {
+    (void)unused;
+    unsigned most = counts(WEFT__LANE_NAMES).most_threads;
+    for (unsigned round = 0; round < 10; round++) {
+        struct gate gate = {0};
+        WEFT_GROUP(callers, 0);
+        for (unsigned i = 0; i < most + 10 * round; i++)
+            CHECK_OK(weft_group_spawn(&callers, round % 2 ? block_pinned : look_up_at_gate, &gate));
+        for (unsigned i = 0; i < most; i++) CHECK_OK(weft_semaphore_acquire(&gate.entered));
+        CHECK_EQ(counts(WEFT__LANE_NAMES).threads, most);
+        CHECK_EQ(weft_semaphore_try_acquire(&gate.entered), -EAGAIN);
+        weft_event_set(&gate.open);
+        CHECK_OK(weft_group_join(&callers));
+    }
+    return 0;
+}
+
+Test(blocking, shards_share_the_cap_and_the_threads) {
+    run_on(16, move_threads_between_shards, NULL);
 }
 
 static int abandon_look_ups(void *gate) {
