@@ -21,7 +21,7 @@ typedef struct weft_file weft_file;
 /** `open(2)`, always with `O_CLOEXEC` and `O_NOCTTY`. `mode` counts only if the file is made.
  * **Waits. Tasks only.**
  * @return 0; `-ESPIPE` for what has no offsets, such as a FIFO or a terminal, which needs
- * weft_stream_from_fd(); `-ENOMEM`, `-ECANCELED` or `-ETIMEDOUT`. */
+ * weft_stream_from_fd(); a FIFO is not even opened; `-ENOMEM`, `-ECANCELED` or `-ETIMEDOUT`. */
 WEFT_API WEFT_MUST_USE int weft_file_open(weft_file **out, const char *path, int flags,
                                           mode_t mode);
 
@@ -80,6 +80,20 @@ WEFT_API int weft_unlink(const char *path);
  * @return The count; `-EFBIG` if there are more than `limit` bytes; `-ESPIPE`, with nothing taken,
  * as in weft_file_open(); `-ENOMEM`, `-ECANCELED` or `-ETIMEDOUT`. */
 WEFT_API WEFT_MUST_USE ssize_t weft_read_file(char **out, const char *path, size_t limit);
+
+/** Gives the file at `path` the contents `data`, atomically and durably: readers, and the disk
+ * after a crash, have all of the old contents or all of the new, and the new once this has returned
+ * 0.
+ *
+ * A symbolic link is followed. An existing file keeps its permissions, access list and group, and
+ * its owner if the process may set that; `mode` counts only if the file is made. Other hard links
+ * keep the old contents. The directory must be readable and writable. Once the call has begun, it
+ * is not cut short. **Waits. Any thread.**
+ * @return 0; `-EISDIR` or `-EINVAL` for what is not a regular file; `-EPERM` if the group cannot be
+ * kept; `-ECANCELED`, `-ETIMEDOUT` or the kernel's error. After a failure the file is unchanged,
+ * unless only the last step failed, which syncs the directory. */
+WEFT_API WEFT_MUST_USE int weft_replace_file(const char *path, const void *data, size_t size,
+                                             mode_t mode);
 
 WEFT_END_
 

@@ -2,8 +2,8 @@
  * Child processes.
  *
  * No shell sees the arguments. A child starts with no signal blocked or ignored, and with no
- * descriptors but 0, 1 and 2. The library leaves `SIGCHLD`, and children that it did not start,
- * alone. */
+ * descriptors but 0, 1, 2 and those that it is given. The library leaves `SIGCHLD`, and children
+ * that it did not start, alone. */
 #ifndef WEFT_PROCESS_H
 #define WEFT_PROCESS_H
 
@@ -30,7 +30,9 @@ typedef enum {
 /** One of a child's standard descriptors. */
 typedef struct weft_stdio {
     weft_stdio_kind kind; /**< See ::weft_stdio_kind. */
-    int fd;               /**< For ::WEFT_STDIO_FD. Most programs need it to be blocking. */
+    /** For ::WEFT_STDIO_FD; it may be weft_stream_fd() of any stream. The child's copy blocks, as
+     * programs expect. A socket or terminal shares that flag, so the caller's then blocks too. */
+    int fd;
 } weft_stdio;
 
 /** How a child is started. All zero is the default. */
@@ -47,12 +49,19 @@ typedef struct weft_process_options {
     /** It leads a new process group, and killing or closing it reaches all of that group. To a
      * terminal it is in the background: Ctrl-C misses it, and a read stops it. */
     bool own_group;
-    uint64_t reserved_[8]; /**< Must be zero. */
+    /** As `own_group`, but in a new session with no terminal, as a daemon has. */
+    bool own_session;
+    /** Further descriptors, which remain the caller's. The child gets copies as 3, 4 and so on,
+     * with their flags as they are. */
+    const int *fds;
+    size_t fd_count;       /**< How many `fds` has. */
+    uint64_t reserved_[6]; /**< Must be zero. */
 } weft_process_options;
 
 /** Starts the program `argv[0]` with the arguments `argv`, which end in NULL. A name without a
  * slash is looked up in the parent's `PATH`. `options` may be NULL. **Waits. Tasks only.**
- * @return 0; `-EINVAL` for an empty `argv` or bad options; the reason why the program did not
+ * @return 0; `-EINVAL` for an empty `argv` or bad options; `-EBADF` for a descriptor that is not
+ * open; the reason why the program did not
  * start, such as `-ENOENT`, `-EACCES`, `-EMFILE` or `-EAGAIN`; `-ECANCELED` or `-ETIMEDOUT`. */
 WEFT_API WEFT_MUST_USE int weft_process_start(weft_process **out, const char *const argv[],
                                               const weft_process_options *options);
@@ -90,6 +99,14 @@ WEFT_API int weft_process_kill(weft_process *process, int signal);
  * frees the process. Cancellation and the deadline do not cut it short. Pending waits get the
  * status or an error; no call may begin afterwards. NULL is ignored. **Any thread.** */
 WEFT_API void weft_process_close(weft_process *process);
+
+/** Lets the child run on, also after this process has ended, and frees `process`. It first ends the
+ * child's input as weft_shutdown() does, and closes the streams, so give such a child no pipes to
+ * write to. The library collects the child when it ends, and drops its status. Pending waits get
+ * `-EBADF`; no call may begin afterwards. **Waits. Tasks only.**
+ * @return 0; or `-EMFILE`, `-ENOMEM`, `-EAGAIN` or an error of weft_shutdown(), and then `process`
+ * is still the caller's. */
+WEFT_API WEFT_MUST_USE int weft_process_detach(weft_process *process);
 
 /** What weft_process_run() collected. The bytes are followed by a NUL. */
 typedef struct weft_output {

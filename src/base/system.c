@@ -14,6 +14,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -130,12 +131,22 @@ ssize_t weft__read_text(const char *path, char *text, size_t size) {
     return length;
 }
 
+/* A text that is no version, such as "auto", rules nothing out. */
+static bool is_at_least(const char *version, unsigned major, unsigned minor) {
+    char *rest;
+    unsigned long its_major = strtoul(version, &rest, 10);
+    if (*rest != '.') return true;
+    return major < its_major || (major == its_major && minor <= strtoul(rest + 1, NULL, 10));
+}
+
 bool weft__kernel_allows(unsigned major, unsigned minor) {
     /* Valgrind lags the kernel: it warns of newer calls, and crashes on a guard that is a mark. */
     const char *limit = RUNNING_ON_VALGRIND ? "5.10" : getenv("WEFT_KERNEL");
-    if (!limit) return true;
-    char *rest;
-    unsigned long limit_major = strtoul(limit, &rest, 10);
-    if (*rest != '.') return true;
-    return major < limit_major || (major == limit_major && minor <= strtoul(rest + 1, NULL, 10));
+    return !limit || is_at_least(limit, major, minor);
+}
+
+bool weft__kernel_is_at_least(unsigned major, unsigned minor) {
+    struct utsname host;
+    return weft__kernel_allows(major, minor) && uname(&host) == 0 &&
+           is_at_least(host.release, major, minor);
 }

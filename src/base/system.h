@@ -37,5 +37,7 @@ ssize_t weft__read_text(const char *path, char *text, size_t size);
 /* False if WEFT_KERNEL in the environment, such as "5.15", rules out the features of this Linux
  * version. A feature that is allowed must still be probed. */
 bool weft__kernel_allows(unsigned major, unsigned minor);
+/* The same, and the running kernel has that version too: for what no probe can show. */
+bool weft__kernel_is_at_least(unsigned major, unsigned minor);
 
 #endif

@@ -11,7 +11,10 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "base/fd.h"
+#include "base/system.h"
 #include "os/collection.h"
+#include "os/launches.h"
 #include "os/request.h"
 #include "wait/latch.h"
 #include "wait/wait.h"
@@ -21,13 +24,14 @@ enum {
     MOST_PER_REQUEST = 1 << 30,
 };
 
-/* How a worker can read without waiting for a disk. */
-enum quick_read { NOWAIT_READ, PLAIN_READ, NO_QUICK_READ };
+/* Whether a transfer can be tried without the risk of waiting. The first one shows it. */
+enum file_kind { UNKNOWN, HONOURS_NOWAIT, IN_MEMORY, MAY_BLOCK };
 
 struct weft_file {
     int fd;
     bool is_direct;
-    _Atomic int quick_read;
+    _Atomic bool is_shared; /* the program has had the descriptor, and may have locked the file */
+    _Atomic int kind;
     _Atomic uint32_t users;
     struct weft__latch unused;
 };
@@ -44,15 +48,17 @@ static void release(weft_file *const *file) {
 #define HOLD_IN_THIS_BLOCK(file)                                                                   \
     __attribute__((cleanup(release), unused)) weft_file *const held = hold(file)
 
-/* With O_NONBLOCK, the open of a FIFO or a device never waits for its other end. */
+/* With O_NONBLOCK, the open of a device never waits for its other end. */
 static int open_descriptor(const char *path, int flags, mode_t mode, const char *call) {
     struct io_uring_sqe sqe = {0};
     io_uring_prep_openat(&sqe, AT_FDCWD, path, flags | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, mode);
-    int fd = weft__file_request(&sqe, call);
-    if (fd != -EWOULDBLOCK) return fd;
-    /* Another process has a lease on the file, and has now been asked to give it up. */
-    sqe.open_flags &= ~(unsigned)O_NONBLOCK;
-    return weft__ring_request(&sqe, call);
+    int fd = weft__file_request_open(&sqe, call);
+    if (fd == -EWOULDBLOCK) {
+        /* Another process has a lease on the file, and has now been asked to give it up. */
+        sqe.open_flags &= ~(unsigned)O_NONBLOCK;
+        fd = weft__ring_request(&sqe, false, call);
+    }
+    return fd < 0 ? fd : weft__fd_new(fd);
 }
 
 static int adopt(weft_file *file, int fd) {
@@ -61,12 +67,7 @@ static int adopt(weft_file *file, int fd) {
     if (lseek(fd, 0, SEEK_CUR) < 0 && errno == ESPIPE) return -ESPIPE;
     /* Older kernels fail a ring's read of uncached data if the file has this flag. */
     if ((flags & O_NONBLOCK) && fcntl(fd, F_SETFL, flags & ~O_NONBLOCK) < 0) return -errno;
-    /* A direct read waits for the disk in spite of RWF_NOWAIT. */
-    bool is_direct = flags & O_DIRECT;
-    *file = (weft_file){.fd = fd,
-                        .is_direct = is_direct,
-                        .quick_read = is_direct ? NO_QUICK_READ : NOWAIT_READ,
-                        .users = 1};
+    *file = (weft_file){.fd = fd, .is_direct = flags & O_DIRECT, .users = 1};
     return 0;
 }
 
@@ -91,10 +92,13 @@ int weft_file_open(weft_file **out, const char *path, int flags, mode_t mode) {
 
 int weft_file_from_fd(weft_file **out, int fd) {
     weft_file *file = malloc(sizeof *file);
-    return hand_out(out, file, file ? adopt(file, fd) : -ENOMEM);
+    int error = file ? adopt(file, fd) : -ENOMEM;
+    if (!error) weft__poke(&file->is_shared, true);
+    return hand_out(out, file, error);
 }
 
 int weft_file_fd(const weft_file *file) {
+    if (!weft__peek(&file->is_shared)) weft__poke(&((weft_file *)file)->is_shared, true);
     return file->fd;
 }
 
@@ -103,26 +107,52 @@ int weft_file_close(weft_file *file) {
     if (!file) return 0;
     if (weft__fetch_sub(&file->users, 1) != 1) weft__wait_shielded(&closing, &file->unused, NULL);
     int fd = file->fd;
+    bool is_shared = weft__peek(&file->is_shared);
     free(file);
-    return weft__file_request_close(fd, closing.call);
+    int error = weft__file_request_close(fd, closing.call);
+    if (is_shared) weft__launches_await(closing.call);
+    return error;
+}
+
+/* On Linux 5.9 and 5.10, a read with RWF_NOWAIT can give 0 before the end of the file. */
+static bool can_trust_quick_end(void) {
+    static _Atomic bool is_known_good;
+    if (!weft__peek(&is_known_good) && weft__kernel_is_at_least(5, 11))
+        weft__poke(&is_known_good, true);
+    return weft__peek(&is_known_good);
 }
 
 /* The count, or -1 to leave the read, and the report of any error, to a request. */
 static ssize_t read_quickly(weft_file *file, void *buffer, size_t size, int64_t offset) {
-    int way = weft__peek(&file->quick_read);
-    if (way == NOWAIT_READ) {
+    int kind = weft__peek(&file->kind);
+    if (kind == UNKNOWN || kind == HONOURS_NOWAIT) {
         ssize_t count = preadv2(file->fd, &(struct iovec){buffer, size}, 1, offset, RWF_NOWAIT);
-        if (count >= 0 || errno != EOPNOTSUPP) return count;
+        if (count >= 0 || errno == EAGAIN) {
+            /* A read of nothing succeeds on any file. */
+            if (kind == UNKNOWN && size > 0) weft__poke(&file->kind, HONOURS_NOWAIT);
+            return count != 0 || can_trust_quick_end() ? count : -1;
+        }
+        if (errno != EOPNOTSUPP) return -1;
         /* Only files that live in memory have seals. */
-        way = fcntl(file->fd, F_GET_SEALS) >= 0 ? PLAIN_READ : NO_QUICK_READ;
-        weft__poke(&file->quick_read, way);
+        kind = fcntl(file->fd, F_GET_SEALS) >= 0 ? IN_MEMORY : MAY_BLOCK;
+        weft__poke(&file->kind, kind);
     }
-    return way == PLAIN_READ ? pread(file->fd, buffer, size, offset) : -1;
+    return kind == IN_MEMORY ? pread(file->fd, buffer, size, offset) : -1;
+}
+
+static int transfer_on_ring(weft_file *file, struct io_uring_sqe *sqe, const char *call) {
+    if (weft__peek(&file->kind) == UNKNOWN) {
+        int answer = weft__ring_probe_nowait(sqe, call);
+        if (answer == 0) weft__poke(&file->kind, HONOURS_NOWAIT);
+        if (answer == -EOPNOTSUPP) weft__poke(&file->kind, MAY_BLOCK);
+    }
+    return weft__ring_request(sqe, weft__peek(&file->kind) == HONOURS_NOWAIT, call);
 }
 
 static ssize_t read_some(weft_file *file, void *buffer, size_t size, int64_t offset,
                          const char *call) {
-    if (size <= MOST_ON_WORKER) {
+    /* A direct read waits for the disk in spite of RWF_NOWAIT. */
+    if (size <= MOST_ON_WORKER && !file->is_direct) {
         int error = weft__wait_begin(call, WEFT__SYSTEM_CALL_COST);
         if (error) return error;
         ssize_t count = read_quickly(file, buffer, size, offset);
@@ -131,8 +161,9 @@ static ssize_t read_some(weft_file *file, void *buffer, size_t size, int64_t off
     struct io_uring_sqe sqe = {0};
     io_uring_prep_read(&sqe, file->fd, buffer, (unsigned)WEFT__MIN(size, MOST_PER_REQUEST),
                        (uint64_t)offset);
-    bool is_long_copy = size > MOST_ON_WORKER && weft__peek(&file->quick_read) != NO_QUICK_READ;
-    return (is_long_copy ? weft__file_request : weft__ring_request)(&sqe, call);
+    bool is_long_copy =
+        size > MOST_ON_WORKER && !file->is_direct && weft__peek(&file->kind) != MAY_BLOCK;
+    return is_long_copy ? weft__file_request(&sqe, call) : transfer_on_ring(file, &sqe, call);
 }
 
 static bool is_range(int64_t offset, size_t size) {
@@ -158,8 +189,9 @@ static int write_some(weft_file *file, const char *data, size_t size, int64_t of
     struct io_uring_sqe sqe = {0};
     io_uring_prep_write(&sqe, file->fd, data, (unsigned)WEFT__MIN(size, MOST_PER_REQUEST),
                         (uint64_t)offset);
+    static const char call[] = "weft_file_write";
     int count =
-        (file->is_direct ? weft__ring_request : weft__file_request)(&sqe, "weft_file_write");
+        file->is_direct ? transfer_on_ring(file, &sqe, call) : weft__file_request(&sqe, call);
     return count == 0 && size > 0 ? -EIO : count;
 }
 
@@ -250,7 +282,8 @@ static int read_to_end(weft_file *file, struct weft__collection *bytes, const ch
     for (bool asked = false;;) {
         if (!asked && bytes->size > 0 && bytes->size == bytes->capacity) {
             asked = true;
-            if ((error = stat_at(fd, "", AT_EMPTY_PATH, &status, call))) return error;
+            error = stat_at(fd, "", AT_EMPTY_PATH, &status, call);
+            if (error) return error;
             /* The size that a file with no blocks claims may be made up, as in /proc and /sys. */
             if ((size_t)status.st_size > bytes->limit && status.st_blocks > 0) return -EFBIG;
         }
@@ -268,10 +301,11 @@ ssize_t weft_read_file(char **out, const char *path, size_t limit) {
     int fd = open_descriptor(path, O_RDONLY, 0, __func__);
     if (fd < 0) return fd;
     struct weft__collection bytes = {.limit = limit};
-    weft_file file = {.fd = fd, .quick_read = NO_QUICK_READ};
+    weft_file file = {.fd = fd};
     int error = read_to_end(&file, &bytes, __func__);
     /* A small file that a worker can read closes quickly: no server is told, little is freed. */
-    if (!error && bytes.size <= MOST_ON_WORKER && weft__peek(&file.quick_read) != NO_QUICK_READ)
+    int kind = weft__peek(&file.kind);
+    if (!error && bytes.size <= MOST_ON_WORKER && (kind == HONOURS_NOWAIT || kind == IN_MEMORY))
         close(fd);
     else
         weft__file_request_close(fd, __func__);

@@ -16,8 +16,12 @@ struct weft__launch {
     int pidfd; /* -1 if the child has ended, and was collected by someone else, already */
 };
 
-/* Any thread, which it holds until the child runs its program. Returns 0, or a negative errno and
- * then there is no child. */
-int weft__launch(void *launch);
+static inline bool weft__launch_leads_group(const weft_process_options *options) {
+    return options->own_group || options->own_session;
+}
+
+/* Any thread, which it holds until the child runs its program. `arg` is a struct weft__launch.
+ * Returns 0, or a negative errno and then there is no child. */
+int weft__launch(void *arg);
 
 #endif

@@ -6,6 +6,7 @@
 #include <weft/task.h>
 #include <weft/time.h>
 
+#include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,6 +17,7 @@
 #include "blocking/blocking.h"
 #include "io/source.h"
 #include "os/launch.h"
+#include "os/orphans.h"
 #include "wait/wait.h"
 
 enum { RUNNING = -EAGAIN };
@@ -25,6 +27,7 @@ struct weft_process {
     _Atomic int status;         /* changed with the source locked */
     pid_t id;
     bool own_group;
+    struct weft__pool_thread *parent; /* the thread that started it, retained */
     weft_stream *streams[WEFT__STDIO_COUNT];
 };
 
@@ -50,19 +53,26 @@ int weft_process_start(weft_process **out, const char *const argv[],
     *out = NULL;
     if (!options) options = &defaults;
     if (!argv || !argv[0]) return -EINVAL;
+    if (options->fd_count > (options->fds ? INT_MAX - WEFT__STDIO_COUNT : 0)) return -EINVAL;
     if (memcmp(options->reserved_, defaults.reserved_, sizeof defaults.reserved_) != 0)
         return -EINVAL;
     weft_process *process = malloc(sizeof *process);
     if (!process) return -ENOMEM;
 
     struct weft__launch launch = {.argv = argv, .options = options};
-    int error = weft__blocking(WEFT__LANE_FILES, __func__, weft__launch, &launch);
+    struct weft__pool_thread *parent = NULL;
+    int error =
+        weft__blocking_retaining(WEFT__LANE_FILES, __func__, weft__launch, &launch, &parent);
     if (error) {
+        weft__blocking_release(parent);
         drop_streams(launch.streams);
         free(process);
         return error;
     }
-    *process = (weft_process){.status = RUNNING, .id = launch.id, .own_group = options->own_group};
+    *process = (weft_process){.status = RUNNING,
+                              .id = launch.id,
+                              .own_group = weft__launch_leads_group(options),
+                              .parent = parent};
     memcpy(process->streams, launch.streams, sizeof launch.streams);
     weft__source_init(&process->source, launch.pidfd);
     *out = process;
@@ -114,8 +124,8 @@ int weft_process_kill(weft_process *process, int signal) {
     if (pidfd < 0 || (process->own_group && collect(pidfd, WNOHANG | WNOWAIT) == -ECHILD)) return 0;
     if (process->own_group && kill(-process->id, signal) < 0 && errno != ESRCH) return -errno;
     if (process->own_group && getpgid(process->id) == process->id) return 0; /* it has not left */
-    return syscall(SYS_pidfd_send_signal, pidfd, signal, NULL, 0) == 0 || errno == ESRCH ? 0
-                                                                                         : -errno;
+    if (syscall(SYS_pidfd_send_signal, pidfd, signal, NULL, 0) == 0) return 0;
+    return errno == ESRCH ? 0 : -errno;
 }
 
 void weft_process_close(weft_process *process) {
@@ -131,5 +141,25 @@ void weft_process_close(weft_process *process) {
     weft__source_close(&process->source);
     if (!is_collected) collect(pidfd, 0);
     if (pidfd >= 0) close(pidfd);
+    weft__blocking_release(process->parent);
     free(process);
+}
+
+int weft_process_detach(weft_process *process) {
+    weft__task_worker(__func__);
+    weft_stream *input = process->streams[STDIN_FILENO];
+    int error = input ? weft_shutdown(input) : 0;
+    if (error && error != -EPIPE && error != -ECONNABORTED) return error;
+
+    int pidfd = process->source.fd;
+    error = pidfd < 0 ? 0 : weft__orphans_add(pidfd, process->parent);
+    if (error) return error;
+    drop_streams(process->streams);
+    weft__source_close(&process->source);
+    if (pidfd >= 0)
+        close(pidfd);
+    else
+        weft__blocking_release(process->parent);
+    free(process);
+    return 0;
 }

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "blocking/blocking.h"
@@ -54,17 +55,62 @@ static int request(struct io_uring_sqe *sqe, bool on_ring, const char *call) {
     return result;
 }
 
-int weft__file_request(struct io_uring_sqe *sqe, const char *call) {
-    return request(sqe, weft__io_is_all_on_rings(weft__task_worker(call)->runtime), call);
+static bool is_all_on_rings(const char *call) {
+    return weft__io_is_all_on_rings(weft__worker_runtime(weft__task_worker(call)));
 }
 
-int weft__ring_request(struct io_uring_sqe *sqe, const char *call) {
+int weft__file_request(struct io_uring_sqe *sqe, const char *call) {
+    sqe->flags |= IOSQE_ASYNC;
+    return request(sqe, is_all_on_rings(call), call);
+}
+
+int weft__ring_request(struct io_uring_sqe *sqe, bool cannot_block, const char *call) {
+    if (!cannot_block) sqe->flags |= IOSQE_ASYNC;
     return request(sqe, true, call);
+}
+
+int weft__ring_probe_nowait(const struct io_uring_sqe *transfer, const char *call) {
+    struct io_uring_sqe empty = *transfer;
+    empty.len = 0;
+    empty.rw_flags = RWF_NOWAIT;
+    return weft__io_request(&empty, call);
+}
+
+/* Prepares a look at what `opening` would open. False if that can be no FIFO. */
+static bool prepare_look(struct io_uring_sqe *look, struct statx *found,
+                         const struct io_uring_sqe *opening) {
+    int flags = AT_NO_AUTOMOUNT | AT_STATX_DONT_SYNC;
+    if (opening->open_flags & O_NOFOLLOW) flags |= AT_SYMLINK_NOFOLLOW;
+    io_uring_prep_statx(look, opening->fd, (const char *)(uintptr_t)opening->addr, flags,
+                        STATX_TYPE, found);
+    unsigned making = O_CREAT | O_EXCL;
+    return (opening->open_flags & making) != making && !(opening->open_flags & O_DIRECTORY);
+}
+
+static int open_here(void *opening) {
+    struct io_uring_sqe look = {0};
+    struct statx found = {0};
+    if (prepare_look(&look, &found, opening)) run_here(&look);
+    return S_ISFIFO(found.stx_mode) ? -ESPIPE : run_here(opening);
+}
+
+int weft__file_request_open(struct io_uring_sqe *opening, const char *call) {
+    if (!is_all_on_rings(call)) {
+        int result;
+        do result = weft__blocking(WEFT__LANE_FILES, call, open_here, opening);
+        while (result == -EINTR);
+        return result;
+    }
+    struct io_uring_sqe look = {0};
+    struct statx found = {0};
+    if (prepare_look(&look, &found, opening)) weft__file_request(&look, call);
+    return S_ISFIFO(found.stx_mode) ? -ESPIPE : weft__file_request(opening, call);
 }
 
 int weft__file_request_close(int fd, const char *call) {
     struct io_uring_sqe sqe = {0};
     io_uring_prep_close(&sqe, fd);
+    sqe.flags |= IOSQE_ASYNC;
     WEFT_SHIELD();
     bool on_ring = weft_self() && weft__io_is_all_on_rings(weft_runtime_current());
     int result = on_ring ? weft__io_request(&sqe, call) : WEFT__NOT_REQUESTED;

@@ -62,6 +62,7 @@ int use_files(void *unused) {
     TRY(copy_as_streams("second", "third"));
     CHECK_EQ(TRY(weft_read_file(&text, "third", SIZE_MAX)), SAMPLE_SIZE);
     check_sample(text, 0, SAMPLE_SIZE);
+    TRY(weft_replace_file("third", sample, SAMPLE_LINE, 0600));
     return weft_unlink("third");
 }
 
@@ -82,7 +83,9 @@ int use_processes(void *unused) {
                                           .out = {WEFT_STDIO_NULL},
                                           .err = {WEFT_STDIO_FD, STDERR_FILENO},
                                           .directory = "/",
-                                          .own_group = true};
+                                          .own_group = true,
+                                          .fds = (const int[]){STDERR_FILENO},
+                                          .fd_count = 1};
     OWNED(process) process = NULL;
     TRY(weft_process_start(&process, (const char *[]){"cat", NULL}, &options));
     TRY(weft_process_kill(process, SIGTERM));

@@ -1,5 +1,6 @@
 #include <stdlib.h>
 #include <string.h>
+#include <sys/inotify.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -8,6 +9,7 @@
 #include "scratch.h"
 #include "support/rng.h"
 #include "support/run.h"
+#include "support/seccomp.h"
 
 enum { KIB = 1024, MIB = 1024 * 1024 };
 
@@ -345,17 +347,41 @@ TASK_TEST(files, whole_reads_do_not_trust_the_size) {
 TASK_TEST(files, a_fifo_is_refused_at_once_and_keeps_its_bytes) {
     CHECK_OK(mkfifo("fifo", 0600));
     int descriptors = count_handles();
+    /* Any open would let a writer that waits in its own go on, and write in vain. */
+    int opens = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+    CHECK_GE(inotify_add_watch(opens, "fifo", IN_OPEN), 0);
     weft_file *file;
+    char *found;
     CHECK_EQ(weft_file_open(&file, "fifo", O_RDONLY, 0), -ESPIPE);
-    CHECK_EQ(weft_file_open(&file, "fifo", O_WRONLY, 0), -ENXIO);
+    CHECK_EQ(weft_file_open(&file, "fifo", O_WRONLY | O_CREAT, 0), -ESPIPE);
+    CHECK_EQ(weft_file_open(&file, "fifo", O_WRONLY | O_CREAT | O_EXCL, 0), -EEXIST);
+    CHECK_EQ(weft_read_file(&found, "fifo", 2), -ESPIPE);
+    CHECK_EQ(read(opens, (char[64]){0}, 64), -1);
+    close(opens);
+
     int both_ends = open("fifo", O_RDWR | O_NONBLOCK);
     CHECK_EQ(write(both_ends, "kept", 4), 4);
-    char *found;
     CHECK_EQ(weft_read_file(&found, "fifo", 2), -ESPIPE);
     CHECK_EQ(read(both_ends, (char[8]){0}, 8), 4);
     close(both_ends);
     CHECK_EQ(count_handles(), descriptors);
     CHECK_OK(weft_unlink("fifo"));
+}
+
+static int read_whole_data(void *unused) {
+    (void)unused;
+    check_contents("data", "whole", 5);
+    weft_file *file = open_file("data", O_RDONLY);
+    CHECK_EQ(weft_file_read(file, (char[8]){0}, 8, 1), 4);
+    return weft_file_close(file);
+}
+
+Test(files, are_whole_on_a_kernel_whose_quick_reads_end_too_soon) {
+    put_file("data", "whole", 5);
+    setenv("WEFT_KERNEL", "5.10", 1);
+    unsetenv("WEFT_BACKEND");
+    refuse(SYS_preadv2, 0);
+    run_on(1, read_whole_data, NULL);
 }
 
 static int open_for_writing(void *path) {

@@ -1,9 +1,13 @@
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "scratch.h"
+#include "support/census.h"
+#include "support/emulator.h"
 #include "support/run.h"
 
 #define ARGV(...) ((const char *const[]){__VA_ARGS__, NULL})
@@ -143,10 +147,12 @@ static void check_refused(const char *const argv[], const weft_process_options *
 
 TASK_TEST(processes, that_cannot_start_say_why_and_leave_nothing) {
     check_refused((const char *[]){NULL}, NULL, -EINVAL);
-    check_refused(ARGV("true"), OPTIONS(.reserved_[7] = 1), -EINVAL);
+    check_refused(ARGV("true"), OPTIONS(.reserved_[5] = 1), -EINVAL);
     check_refused(ARGV("true"), OPTIONS(.out.kind = WEFT_STDIO_MERGE), -EINVAL);
     check_refused(ARGV("true"), OPTIONS(.err.kind = (weft_stdio_kind)99), -EINVAL);
     check_refused(ARGV("true"), OPTIONS(.err = {WEFT_STDIO_FD, 999}), -EBADF);
+    check_refused(ARGV("true"), OPTIONS(.fds = (int[]){999}, .fd_count = 1), -EBADF);
+    check_refused(ARGV("true"), OPTIONS(.fd_count = 1), -EINVAL);
     /* Under qemu-user a child shares no memory with its parent, and so cannot tell it. */
 #ifndef WEFT_TEST_EMULATOR
     check_refused(ARGV("./missing"), NULL, -ENOENT);
@@ -413,4 +419,91 @@ TASK_TEST(processes, start_with_clean_signals_and_descriptors) {
     CHECK_OK(weft_blocking(check_clean_start_in_new_runtime, NULL));
     close(careless);
     weft_signals_close(signals);
+}
+
+TASK_TEST(processes, further_descriptors_arrive_in_order_whatever_their_numbers) {
+    /* So many that some of ours have the numbers that others are to get. */
+    enum { COUNT = 40 };
+    int fds[COUNT];
+    for (int i = COUNT; i-- > 0;) {
+        char name[8];
+        snprintf(name, sizeof name, "%d", i + 3);
+        put_file(name, name, strlen(name));
+        fds[i] = open(name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    }
+    check_run(SH("for n in $(seq 3 42); do test /dev/fd/$n -ef $n || exit 1; done;"
+                 "test ! -e /dev/fd/43 && grep -q 'flags:.*4...$' /proc/$$/fdinfo/3"),
+              OPTIONS(.fds = fds, .fd_count = COUNT), 0, "", "");
+    for (int i = 0; i < COUNT; i++) CHECK_OK(close(fds[i]));
+}
+
+TASK_TEST(processes, get_blocking_standard_descriptors_and_our_pipe_stays_as_it_was) {
+    int pipe_ends[2], sockets[2];
+    CHECK_OK(pipe2(pipe_ends, O_NONBLOCK | O_CLOEXEC));
+    CHECK_OK(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, sockets));
+    check_run(SH("test $(cat /proc/$$/fdinfo/[02] | grep -c 'flags:.*[^4]...$\\|flags:.0.$') = 2"),
+              OPTIONS(.in = {WEFT_STDIO_FD, pipe_ends[0]}, .err = {WEFT_STDIO_FD, sockets[0]}), 0,
+              "", "");
+    CHECK(fcntl(pipe_ends[0], F_GETFL) & O_NONBLOCK);
+    for (int i = 0; i < 2; i++) CHECK_OK(close(pipe_ends[i]) | close(sockets[i]));
+}
+
+static void await_no_threads(const char *prefix) {
+    while (count_threads(prefix)) usleep(1000);
+}
+
+static int start_and_detach(void *gate) {
+    for (int i = 0; i < 3; i++) {
+        weft_process *process = start(
+            SH("cat >> heard && read line <&3"),
+            OPTIONS(.in.kind = WEFT_STDIO_PIPE, .fds = gate, .fd_count = 1, .own_session = true));
+        CHECK_EQ(getsid(weft_process_id(process)), weft_process_id(process));
+        CHECK_EQ(weft_write_buffered(weft_process_stdin(process), "x", 1), 1);
+        CHECK_OK(weft_process_detach(process));
+    }
+    return 0;
+}
+
+Test(processes, that_are_detached_outlive_the_runtime_and_leave_no_zombie) {
+    SKIP_IF_EMULATED("an emulated start returns before the child has its session");
+    int descriptors = count_handles();
+    int gate[2];
+    CHECK_OK(pipe2(gate, O_CLOEXEC));
+    run_on(2, start_and_detach, &gate[0]);
+    CHECK_EQ(waitpid(-1, NULL, WNOHANG), 0);
+    CHECK_OK(close(gate[0]) | close(gate[1]));
+    await_no_threads("weft-");
+    check_no_children();
+    CHECK_EQ(count_handles(), descriptors);
+    struct stat status;
+    CHECK(stat("heard", &status) == 0 && status.st_size == 3);
+}
+
+static int do_nothing(void *unused) {
+    (void)unused;
+    return 0;
+}
+
+static int start_and_outwait_idle_threads(void *out) {
+    weft_process *process = start(ARGV("setpriv", "--pdeathsig", "KILL", "cat"), OPTIONS(PIPES));
+    CHECK_EQ(weft_write(weft_process_stdin(process), "up\n", 3), 3);
+    check_line(process, "up\n");
+    *(weft_process **)out = process;
+    /* This thread has been idle for less long, and so retires later. */
+    CHECK_OK(weft_blocking(do_nothing, NULL));
+    while (count_threads("weft-pool-user")) CHECK_OK(weft_sleep(WEFT_MS(100)));
+    return 0;
+}
+
+static int finish_cat(void *process) {
+    CHECK_OK(weft_shutdown(weft_process_stdin(process)));
+    return weft_process_wait(process);
+}
+
+Test(processes, with_a_parent_death_signal_outlive_idle_threads_and_the_runtime) {
+    weft_process *process;
+    run_on(1, start_and_outwait_idle_threads, &process);
+    run_on(1, finish_cat, process);
+    weft_process_close(process);
+    await_no_threads("weft-pool");
 }
