@@ -1,22 +1,25 @@
-"""The command line, and the interleaved run."""
+"""The command line."""
 
 import argparse
+import random
 import resource
 import signal
 import sys
-from collections.abc import Callable, Sequence
+import textwrap
+from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from itertools import groupby
 
 from . import chart, programs
-from .catalog import ROWS, Row
-from .measure import Failed
+from .catalog import make_rows, make_tables
+from .report import Report, fill_markers
 from .results import Results
-from .tables import fill_markers, make_tables
+from .rows import Row
+from .schedule import Run
+from .summary import make_summaries
 
 RESULTS = programs.BUILD / "results.json"
-DOCS = programs.ROOT / "docs"
+PAGES = ("README.md", "docs/performance.md", "benches/results.md")
 
 
 def say(message: str) -> None:
@@ -25,13 +28,15 @@ def say(message: str) -> None:
 
 def list_sections() -> str:
     sections: dict[str, dict[str, None]] = {}
-    for row in ROWS:
+    for row in make_rows(0):
         sections.setdefault(row.section, {})[row.name] = None
-    sections["scaling"] = {"weft alone, at ten times the size and on 8 and 64 workers": None}
-    return "\n".join(f"  {section:12} {' '.join(names)}" for section, names in sections.items())
+    sections["growth"] = {"weft alone, at ten times the size and on 8 and 64 workers": None}
+    return "\n".join(textwrap.fill(f"  {section:12} {' '.join(names)}", 100,
+                                   subsequent_indent=" " * 15, break_on_hyphens=False)
+                     for section, names in sections.items())
 
 
-def parse_arguments(arguments: Sequence[str]) -> tuple[argparse.Namespace, list[Row]]:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="scripts/compare", formatter_class=argparse.RawDescriptionHelpFormatter,
         description="Builds weft and its peers, runs them interleaved, and prints medians and\n"
@@ -39,10 +44,14 @@ def parse_arguments(arguments: Sequence[str]) -> tuple[argparse.Namespace, list[
                     "build/compare/results.json, where a row that is run again replaces itself.",
         epilog=f"sections, and their rows:\n{list_sections()}")
     parser.add_argument("rows", nargs="*", metavar="ROW",
-                        help="a section, a row, or one case: sync, mutex, mutex/2, ring/scaling, "
+                        help="a section, a row, or one case: sync, mutex, mutex/2, ring/growth, "
                              "echo-100/64, 'wide-*' (default: all)")
     parser.add_argument("--rounds", type=int, default=5, metavar="N",
                         help="rounds of the quick rows; slower ones take a share (default: 5)")
+    parser.add_argument("--minutes", type=float, default=9.5, metavar="N",
+                        help="start no round but the first that would end later (default: 9.5)")
+    parser.add_argument("--seed", type=int, metavar="N",
+                        help="of the drawn cases (default: a new one for a run of all rows)")
     parser.add_argument("--without", action="append", default=[], metavar="NAME",
                         help="leave a contender out, such as go or tokio; may be repeated")
     parser.add_argument("--append", action="store_true", help="add to the rows' earlier rounds")
@@ -51,52 +60,31 @@ def parse_arguments(arguments: Sequence[str]) -> tuple[argparse.Namespace, list[
     steps.add_argument("--no-build", action="store_true", help="run what is built already")
     steps.add_argument("--show", action="store_true", help="print the kept results; run nothing")
     parser.add_argument("--publish", action="store_true",
-                        help="write all kept results to docs/performance.md and its chart")
-    options = parser.parse_intermixed_args(arguments)
-    if options.rounds < 1:
-        parser.error("--rounds must be 1 or more")
-    try:
-        return options, choose(options.rows, options.without)
-    except ValueError as error:
-        parser.error(str(error))
+                        help="write all kept results to the README, docs/ and benches/")
+    return parser
 
 
 def matches(row: Row, pattern: str) -> bool:
-    own_names = [row.section] if row.section == "scaling" else [row.section, row.name]
-    names = [row.key] if "/" in pattern else own_names
-    return any(fnmatchcase(name, pattern.strip().lower()) for name in names)
+    pattern = pattern.strip().lower()
+    if "/" in pattern:
+        return fnmatchcase(row.key, pattern) or fnmatchcase(row.key, pattern + "/*")
+    names = [row.section] if row.section == "growth" else [row.section, row.name]
+    return any(fnmatchcase(name, pattern) for name in names)
 
 
-def choose(patterns: Sequence[str], without: Sequence[str]) -> list[Row]:
+def choose(rows: Sequence[Row], patterns: Sequence[str], without: Sequence[str]) -> list[Row]:
     for pattern in patterns:
-        if not any(matches(row, pattern) for row in ROWS):
+        if not any(matches(row, pattern) for row in rows):
             raise ValueError(f"no section or row is named {pattern!r}; --help lists them")
     left_out = {name.strip().lower() for name in without}
-    known = {who.lower() for row in ROWS for who in row.contenders}
+    known = {who.lower() for row in rows for who in row.contenders}
     if unknown := sorted(left_out - known):
         raise ValueError(f"no contender is named {unknown[0]!r}: {', '.join(sorted(known))}")
     return [
         replace(row, contenders={who: contender for who, contender in row.contenders.items()
                                  if who.lower() not in left_out})
-        for row in ROWS if not patterns or any(matches(row, pattern) for pattern in patterns)
+        for row in rows if not patterns or any(matches(row, pattern) for pattern in patterns)
     ]
-
-
-def run_cases(rows: Sequence[Row], rounds: int, results: Results,
-              progress: Callable[[str], None]) -> None:
-    """Each round runs every contender of every case once, starting one further on, so that drift
-    hits all. The cases of a row are compared too, as 2 workers are with 1."""
-    entries = [(row, who) for row in rows for who in row.contenders]
-    for turn in range(rounds * len(entries)):
-        number, place = divmod(turn, len(entries))
-        row, who = entries[(number + place) % len(entries)]
-        if results.failed(row.key, who):
-            continue
-        progress(f"{row.key}, round {number + 1} of {rounds}: {who}")
-        try:
-            results.add(row.key, who, row.contenders[who].measure())
-        except (Failed, OSError) as error:
-            results.fail(row.key, who, str(error))
 
 
 def show_progress(line: str) -> None:
@@ -107,32 +95,56 @@ def show_progress(line: str) -> None:
 def run(rows: list[Row], options: argparse.Namespace, results: Results) -> None:
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    for _, group in groupby(rows, lambda row: (row.section, row.name)):
-        cases = list(group)
-        if not options.append:
-            for row in cases:
-                results.forget(row.key)
-        run_cases(cases, cases[0].rounds(options.rounds), results, show_progress)
-        show_progress("")
-        for row in cases:
-            for who, reason in results.failures.get(row.key, {}).items():
-                say(f"{row.key} failed on {who}: {reason}")
-        results.save(RESULTS)
+    if any(row.is_drawn for row in rows):
+        say(f"cases are drawn with --seed {results.seed}")
+    if not options.append:
+        for row in rows:
+            results.forget(row.key)
+    rounds = Run(results, show_progress, lambda: results.save(RESULTS))
+    rounds.all(rows, options.rounds, options.minutes * 60)
+    if options.rounds > 1:
+        rounds.doubted_again(rows)
+    show_progress("")
+    for row in rows:
+        for who, reason in results.failures.get(row.key, {}).items():
+            say(f"{row.key} failed on {who}: {reason}")
 
 
-def publish(results: Results) -> None:
-    page = DOCS / "performance.md"
-    page.write_text(fill_markers(page.read_text(), make_tables(results, ROWS)))
-    (DOCS / "performance.svg").write_text(chart.draw(results))
-    say("wrote docs/performance.md and docs/performance.svg")
+def publish(results: Results, rows: list[Row]) -> None:
+    report = Report(results)
+    tables = make_tables(report, rows) | make_summaries(report, rows)
+    for page in (programs.ROOT / name for name in PAGES):
+        page.write_text(fill_markers(page.read_text(), tables))
+    (programs.ROOT / "benches" / "overheads.svg").write_text(chart.overheads(results))
+    (programs.ROOT / "benches" / "scaling.svg").write_text(chart.scaling(results, rows))
+    say(f"wrote {', '.join(PAGES)} and their charts")
+
+
+def results_to_start_from(options: argparse.Namespace) -> Results:
+    """A run of all rows starts afresh, with new cases. Any other keeps the cases that it finds."""
+    is_whole = not (options.rows or options.append or options.show)
+    results = Results() if is_whole else Results.load(RESULTS)
+    if options.seed is not None:
+        results.seed = options.seed
+    if results.seed is None:
+        results.seed = random.randrange(1_000_000)
+    return results
 
 
 def main(arguments: Sequence[str]) -> int:
-    options, rows = parse_arguments(arguments)
+    parser = make_parser()
+    options = parser.parse_intermixed_args(arguments)
+    if options.rounds < 1:
+        parser.error("--rounds must be 1 or more")
+    results = results_to_start_from(options)
+    all_rows = make_rows(results.seed or 0)
+    try:
+        rows = choose(all_rows, options.rows, options.without)
+    except ValueError as error:
+        parser.error(str(error))
     # As an exception, this ends the server that is running.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     needed = {name for row in rows for who in row.contenders.values() for name in who.programs}
-    results = Results.load(RESULTS)
     try:
         if not options.show and not options.no_build:
             programs.build(needed)
@@ -145,14 +157,17 @@ def main(arguments: Sequence[str]) -> int:
         say(str(error))
         return 1
     except KeyboardInterrupt:
-        say("stopped; the rows that ended are kept")
+        say("stopped; the rounds that ended are kept")
         return 130
     keys = {row.key for row in rows}
     if not keys & results.samples.keys():
         say("these rows have no results yet")
         return 1
-    tables = make_tables(results, [row for row in ROWS if row.key in keys])
+    tables = make_tables(Report(results), [row for row in all_rows if row.key in keys])
     print("\n\n".join(f"{name}:\n{table}" for name, table in tables.items() if table))
+    if any(row.section == "scaling" for row in rows):
+        (programs.BUILD / "scaling.svg").write_text(chart.scaling(results, all_rows))
+        say("the chart of scaling is build/compare/scaling.svg")
     if options.publish:
-        publish(results)
+        publish(results, all_rows)
     return 1 if keys & results.failures.keys() else 0

@@ -28,16 +28,18 @@ class Failed(Exception):
 
 @dataclass(frozen=True)
 class Command:
-    """In the arguments of a server, {port} stands for its port."""
+    """In the arguments, {port} stands for the server's port."""
 
     program: str
     arguments: Sequence[object] = ()
     setting: str | None = None  # NAME=value
+    launcher: str | None = None  # a program that runs the rest
 
-    def words(self, core: int | None = None, port: int = 0) -> list[str]:
-        pin = [] if core is None else ["taskset", "-c", str(core)]
+    def words(self, cores: Sequence[int] = (), port: int = 0) -> list[str]:
+        pin = ["taskset", "-c", ",".join(map(str, cores))] if cores else []
+        launcher = [path_of(self.launcher)] if self.launcher else []
         arguments = [str(argument).replace("{port}", str(port)) for argument in self.arguments]
-        return [*pin, path_of(self.program), *arguments]
+        return [*pin, *launcher, path_of(self.program), *arguments]
 
     def environment(self) -> dict[str, str]:
         """With weft's default settings, whatever the caller's shell has."""
@@ -46,19 +48,19 @@ class Command:
         return kept | {name: value} if name else kept
 
 
-def server_core() -> int:
-    return min(os.sched_getaffinity(0))
+def server_cores(count: int = 1) -> list[int]:
+    return sorted(os.sched_getaffinity(0))[:count]
 
 
-def load_core() -> int:
+def load_core() -> list[int]:
     if len(os.sched_getaffinity(0)) < 2:
         raise Failed("a server and its load need a core each")
-    return max(os.sched_getaffinity(0))
+    return [max(os.sched_getaffinity(0))]
 
 
-def output_of(command: Command, core: int | None = None) -> str:
+def output_of(command: Command, cores: Sequence[int] = (), port: int = 0) -> str:
     try:
-        done = subprocess.run(command.words(core), env=command.environment(), cwd=PEERS,
+        done = subprocess.run(command.words(cores, port), env=command.environment(), cwd=PEERS,
                               capture_output=True, text=True, timeout=TIME_LIMIT)
     except subprocess.TimeoutExpired:
         raise Failed(f"{command.program} took over {TIME_LIMIT} s") from None
@@ -90,11 +92,12 @@ def is_listening(port: int) -> bool:
 
 
 @contextmanager
-def serving(command: Command, core: int | None, port: int = 0) -> Iterator[tuple[int, int]]:
+def serving(command: Command, cores: Sequence[int] = (),
+            port: int = 0) -> Iterator[tuple[int, int]]:
     """Gives the server's port and process id, once it listens."""
     port = port or free_port()
     with tempfile.TemporaryFile("w+") as log, subprocess.Popen(
-        command.words(core, port), env=command.environment(), cwd=PEERS, stdout=log, stderr=log
+        command.words(cores, port), env=command.environment(), cwd=PEERS, stdout=log, stderr=log
     ) as server:
 
         def check_alive() -> None:
@@ -115,11 +118,36 @@ def serving(command: Command, core: int | None, port: int = 0) -> Iterator[tuple
             server.kill()
 
 
-def echo(server: Command, connections: int, size: int) -> Sample:
-    seconds = 0.5 if connections > 1000 else 0.25  # long enough for a few turns of each
-    with serving(server, server_core()) as (port, pid):
-        load = Command("echo-load", [port, connections, size, seconds, pid])
-        return parse(output_of(load, load_core()))
+def under_load(server: Command, load: Command) -> Sample:
+    """The two share two cores, however many the machine has."""
+    with serving(server, server_cores(2)) as (port, _):
+        return parse(output_of(load, server_cores(2), port))
+
+
+def echo_load(connections: int, size: int, pid: int) -> Command:
+    """Long enough for a few turns of each connection, in the warm-up too."""
+    seconds, warm_up = (0.35, 0.15) if connections > 1000 else (0.1, 0.03)
+    return Command("echo-load", ["{port}", connections, size, seconds, pid, warm_up])
+
+
+def echo(server: Command, workers: int, connections: int, size: int) -> Sample:
+    with serving(server, server_cores(workers)) as (port, pid):
+        return parse(output_of(echo_load(connections, size, pid), load_core(), port))
+
+
+def calls(server: Command) -> Sample:
+    """Counting the calls needs privilege. Without it, the sample has no count."""
+    with serving(server, server_cores()) as (port, pid):
+        load = echo_load(100, 64, pid)
+        count = ["stat", "-x,", "--log-fd", "1", "-e", "raw_syscalls:sys_enter", "-p", pid, "--"]
+        try:
+            output_of(Command("perf", [*count, "true"]))
+        except Failed:
+            return parse(output_of(load, load_core(), port))
+        line, counted = output_of(Command("perf", [*count, *load.words(port=port)]),
+                                  load_core()).splitlines()[:2]
+        sample = parse(line)
+        return sample | {"calls/req": int(counted.partition(",")[0]) / sample["requests"]}
 
 
 def cpu_per_request(pid: int, load: Callable[[], int]) -> Sample:
@@ -157,7 +185,7 @@ HTTP_SERVER = Command("http_server", [LOOPBACK + ":{port}"])
 
 @functools.cache
 def fixed_reply() -> tuple[str, str]:
-    with serving(HTTP_SERVER, None) as (port, _):
+    with serving(HTTP_SERVER) as (port, _):
         return fetch(port)
 
 
@@ -182,7 +210,7 @@ def http_load(program: str) -> Sample:
     port = free_port()
     server = nginx(port) if program == "nginx" else HTTP_SERVER
     expected = fixed_reply()
-    with serving(server, server_core(), port) as (port, pid):
+    with serving(server, server_cores(), port) as (port, pid):
         if fetch(port) != expected:
             raise Failed(f"{program} gives another reply than http_server")
         return cpu_per_request(pid, lambda: wrk(port))
@@ -198,7 +226,7 @@ def redis_benchmark(port: int, pipeline: int) -> int:
 
 
 def kv_load(server: Command, pipeline: int) -> Sample:
-    with serving(server, server_core()) as (port, pid):
+    with serving(server, server_cores()) as (port, pid):
         return cpu_per_request(pid, lambda: redis_benchmark(port, pipeline))
 
 
@@ -209,7 +237,7 @@ def beside_hogs(server: Command, command: bytes, hogs: int, repeat_ms: int) -> S
     would spoil one sample, and leave the p99 alone.
     """
     probes = 600
-    with serving(server, None) as (port, _), ExitStack() as sockets:
+    with serving(server, server_cores(2)) as (port, _), ExitStack() as sockets:
 
         def connect() -> socket.socket:
             connection = sockets.enter_context(socket.create_connection((LOOPBACK, port), 10))

@@ -11,10 +11,12 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build" / "compare"
 PEERS = BUILD / "peers"  # also where the programs run, and put their scratch files
+TOOLS = ROOT / "build" / "tools"
 
 # For each program that CMake builds, its target and its directory.
 TARGETS = {
     "peer-weft": ("peer-weft", "benches"),
+    "shapes-weft": ("shapes-weft", "benches"),
     "wide-weft-static": ("wide-weft-static", "benches"),
     "wide-weft-shared": ("wide-weft-shared", "benches"),
     "http_server": ("example_http_server", "examples"),
@@ -22,13 +24,15 @@ TARGETS = {
 }
 # For each program that benches/peers/build builds, the word that asks for it.
 BUILT_PEERS = {
-    "echo-load": "c",
-    "echo-floor": "c",
-    "peer-tokio": "tokio",
-    "wide-tokio": "tokio",
-    "peer-go": "go",
-    "wide-go": "go",
+    **dict.fromkeys(("echo-load", "echo-floor", "paced-load", "closed-load", "filtered"), "c"),
+    **dict.fromkeys(("peer-tokio", "wide-tokio", "shapes-tokio"), "tokio"),
+    **dict.fromkeys(("peer-go", "wide-go", "shapes-go"), "go"),
+    "shapes-tbb": "tbb",
+    "peer-libuv": "libuv",
 }
+# For each other program, its group in scripts/lib/packages.sh.
+PACKAGED = {"perf": "perf", "nginx": "http", "wrk": "http", "redis-server": "redis",
+            "redis-benchmark": "redis"}
 
 
 class Missing(Exception):
@@ -40,7 +44,7 @@ def path_of(program: str) -> str:
         return str(BUILD / TARGETS[program][1] / program)
     if program in BUILT_PEERS:
         return str(PEERS / program)
-    found = shutil.which(program) or shutil.which(program, path="/usr/sbin")
+    found = shutil.which(program) or shutil.which(program, path=f"/usr/sbin:{TOOLS}")
     if not found:
         raise Missing(f"{program} is missing: install it, or choose rows that do not need it")
     return found
@@ -58,9 +62,14 @@ def shell(function: str, *arguments: str) -> None:
 
 
 def build(programs: set[str]) -> None:
+    shell("need_packages", "build", "compare", *(PACKAGED[p] for p in programs & PACKAGED.keys()))
+    # Debian's redis-server is this link, in a package that would also start a service.
+    if "redis-server" in programs and (target := shutil.which("redis-check-rdb")):
+        TOOLS.mkdir(parents=True, exist_ok=True)
+        (TOOLS / "redis-server").unlink(missing_ok=True)
+        (TOOLS / "redis-server").symlink_to(target)
     for program in sorted(programs):
         path_of(program)
-    shell("need_packages", "build", "compare")
     PEERS.mkdir(parents=True, exist_ok=True)
     if peers := sorted({BUILT_PEERS[name] for name in programs if name in BUILT_PEERS}):
         step(ROOT / "benches" / "peers" / "build", PEERS, *peers)
@@ -93,6 +102,9 @@ def describe_machine(programs: set[str]) -> dict[str, str]:
         facts["Tokio"] = version_in("dpkg-query", "-W", "librust-tokio-dev")
     if "go" in peers:
         facts["Go"] = version_in(os.environ.get("GO", "go"), "version")
+    for name, module in (("oneTBB", "tbb"), ("libuv", "libuv")):
+        if module in peers:
+            facts[name] = version_in("pkg-config", "--modversion", module)
     for program in sorted(programs & {"nginx", "redis-server"}):
         facts[program] = version_in(path_of(program), "-v")
     return facts

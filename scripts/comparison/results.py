@@ -13,6 +13,7 @@ class Results:
     samples: dict[str, dict[str, list[Sample]]] = field(default_factory=dict)  # row, contender
     failures: dict[str, dict[str, str]] = field(default_factory=dict)
     machine: dict[str, str] = field(default_factory=dict)
+    seed: int | None = None  # of the drawn cases
 
     @classmethod
     def load(cls, path: Path) -> "Results":
@@ -42,7 +43,9 @@ class Results:
         if self.failed(row, contender):
             return []
         samples = self.samples.get(row, {}).get(contender, [])
-        return [sample[unit or next(iter(sample))] for sample in samples]
+        if unit is None:
+            return [next(iter(sample.values())) for sample in samples]
+        return [sample[unit] for sample in samples if unit in sample]
 
     def median(self, row: str, contender: str, unit: str | None = None) -> float | None:
         values = self.values(row, contender, unit)

@@ -33,5 +33,5 @@ weft_add_test(compare ONCE LABELS tree COMMAND ${CMAKE_COMMAND} -E env
 if(WEFT_BUILD_PEERS)
   weft_add_test(wide ONCE LABELS tree COMMAND ${CMAKE_COMMAND} -E env
     PYTHONPATH=${PROJECT_SOURCE_DIR}/scripts WIDE=$<TARGET_FILE:wide-weft-shared>
-    ${python} ${here}/wide_test.py)
+    SHAPES=$<TARGET_FILE:shapes-weft> ${python} ${here}/wide_test.py)
 endif()

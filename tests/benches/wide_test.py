@@ -1,15 +1,17 @@
-"""Each wide workload that scripts/compare lists runs on weft, and passes its own checks."""
+"""The workloads that scripts/compare lists run on weft, and pass their own checks."""
 
 import os
 import subprocess
 import tempfile
 import unittest
 
-from comparison.catalog import WIDE
+from comparison.compute import FORKS
 from comparison.measure import parse
+from comparison.overheads import WIDE
+from comparison.work import FLOWS
 
 # TLS needs a certificate, and these others more memory or time than a test should take.
-LEFT_OUT = {"tls-handshake", "tls-bulk", "timers", "bulk"}
+LEFT_OUT = {"tls-handshake", "tls-bulk", "timers", "bulk", "file-uncached"}
 
 
 class Workloads(unittest.TestCase):
@@ -20,6 +22,14 @@ class Workloads(unittest.TestCase):
                                                cwd=directory, timeout=120)
                 self.assertGreater(parse(line)["ns/op"], 0)
                 self.assertEqual(os.listdir(directory), [])
+
+    def test_small_shapes_give_a_time(self) -> None:
+        sizes = {"fib": 18, "skynet": 1000, "queens": 7, "product": 64, "sort": 5000}
+        for name in [*FLOWS, *FORKS]:
+            with self.subTest(name):
+                words = [os.environ["SHAPES"], name, "3", str(sizes.get(name, 100)), "5", "10000"]
+                line = subprocess.check_output(words, text=True, timeout=120)
+                self.assertGreater(parse(line)["ns"], 0)
 
 
 if __name__ == "__main__":

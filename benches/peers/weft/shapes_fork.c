@@ -1,4 +1,5 @@
-/* Recursive fork-join. A parent runs its last child itself. ROUNDS is the size of the problem. */
+/* Recursive fork-join, and parallel loops. A parent runs its last child itself. ROUNDS is the size
+ * of the problem. */
 #include "../c/leaves.h"
 #include "shapes.h"
 
@@ -117,7 +118,40 @@ static double run_sort(void) {
     return time;
 }
 
+static int run_range(size_t begin, size_t end, void *loop) {
+    loop_range(loop, begin, end);
+    return 0;
+}
+
+static int run_passes(void *arg) {
+    struct loop *loop = arg;
+    for (int pass = 0; pass < LOOP_PASSES; pass++)
+        MUST(weft_parallel_for(loop->count, run_range, loop));
+    return 0;
+}
+
+static double time_loop(bool uneven) {
+    struct loop loop = loop_new((size_t)given.count, (size_t)given.rounds, uneven);
+    double time = time_of(run_passes, &loop, &(int){0});
+    CHECK(loop_check_and_free(loop));
+    return time;
+}
+
+static double run_for(void) {
+    return time_loop(false);
+}
+
+static double run_for_uneven(void) {
+    return time_loop(true);
+}
+
 const struct shape fork_shapes[] = {
-    {"fib", run_fib},         {"skynet", run_skynet}, {"queens", run_queens},
-    {"product", run_product}, {"sort", run_sort},     {NULL, NULL},
+    {"fib", run_fib},
+    {"skynet", run_skynet},
+    {"queens", run_queens},
+    {"product", run_product},
+    {"sort", run_sort},
+    {"for", run_for},
+    {"for-uneven", run_for_uneven},
+    {NULL, NULL},
 };
