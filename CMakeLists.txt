@@ -28,7 +28,7 @@ find_package(Threads REQUIRED)
 find_package(Liburing REQUIRED)
 file(STRINGS ${Liburing_INCLUDE_DIR}/liburing.h new_in_2_3 REGEX io_uring_submit_and_get_events)
 if(NOT new_in_2_3)
-  message(FATAL_ERROR "weft needs liburing 2.3 or newer, and ${Liburing_LIBRARY} is older.")
+  message(FATAL_ERROR "weft needs liburing 2.3 (Debian 12, Ubuntu 24.04); this one is older.")
 endif()
 find_package(OpenSSL 3 QUIET)
 

@@ -12,3 +12,11 @@ else()
   message(FATAL_ERROR "weft switches stacks on 64-bit x86_64 and aarch64 only, and this build is "
                       "for ${CMAKE_SYSTEM_PROCESSOR} with ${CMAKE_SIZEOF_VOID_P}-byte pointers.")
 endif()
+
+include(CheckSymbolExists)
+set(CMAKE_REQUIRED_QUIET ON)
+check_symbol_exists(__GLIBC__ features.h WEFT_HAS_GLIBC)
+unset(CMAKE_REQUIRED_QUIET)
+if(NOT WEFT_HAS_GLIBC)
+  message(FATAL_ERROR "weft needs glibc, and this compiler has another C library, such as musl.")
+endif()

@@ -74,6 +74,10 @@ redis    redis-tools             redis-benchmark
 
 aarch64  g++-aarch64-linux-gnu   aarch64-linux-gnu-g++
 aarch64  qemu-user               qemu-aarch64
+
+old-kernel  qemu-system-x86      qemu-system-x86_64
+old-kernel  busybox-static       busybox
+old-kernel  e2fsprogs            -
 '
 # shellcheck disable=SC2034 # read by scripts/aarch64-sysroot
 AARCH64_LIBRARIES=(libc6-dev libstdc++6 liburing-dev libcriterion-dev libssl-dev)
@@ -105,21 +109,43 @@ name_here() {
     echo "$name"
 }
 
+# Usage: download_package PACKAGE DIRECTORY
+download_package() {
+    (cd "$2" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$1") >&2
+}
+
 # Usage: unpack_command PACKAGE COMMAND
 unpack_command() {
     local work
     say "unpacking $2 from $1 into build/tools"
     mkdir -p "$ROOT/build/tools"
     work=$(mktemp -d "$ROOT/build/tools/.XXXXXX")
-    (cd "$work" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$1" && dpkg-deb -x ./*.deb .) >&2
+    download_package "$1" "$work"
+    dpkg-deb -x "$work"/*.deb "$work"
     mv "$work"/usr/*bin/"$2" "$ROOT/build/tools/"
     rm -rf "$work"
+}
+
+# Names the cause in one line where weft cannot be built, before anything is installed.
+check_host() {
+    if [[ $(ldd --version 2>&1) == *musl* ]]; then
+        die "weft needs glibc, and this system has musl"
+    fi
+    local version
+    version=$(pkg-config --modversion liburing 2>/dev/null) || version=
+    if [[ -z $version ]] && has_apt; then
+        version=$(LC_ALL=C apt-cache policy liburing-dev 2>/dev/null | sed -n 's/^ *Candidate: \([0-9.]*\).*/\1/p')
+    fi
+    if [[ -n $version ]] && ! printf '2.3\n%s\n' "$version" | sort -V -C; then
+        die "weft needs liburing 2.3, as in Debian 12 and Ubuntu 24.04 or later, and this system has $version"
+    fi
 }
 
 # Usage: need_packages GROUP...
 # Installs what is missing on Debian and Ubuntu. Elsewhere it names that and stops.
 need_packages() {
     local group package proof install=()
+    check_host
     local -A missing=()
     while read -r group package proof; do
         [[ -n $group && " $* " == *" $group "* ]] || continue
