@@ -38,22 +38,20 @@ static weft_pool_metrics metrics_of_lane(weft_runtime *runtime, enum weft__lane 
 void weft_metrics_get(weft_runtime *runtime, weft_metrics *out) {
     struct weft__io_counts io = weft__io_counts(runtime);
     unsigned slots = weft__slot_count(runtime);
-    *out =
-        (weft_metrics){.backend = runtime->config.backend,
-                       .socket_backend = weft__io_is_all_on_rings(runtime) ? runtime->config.backend
-                                                                           : WEFT_BACKEND_EPOLL,
-                       .io = runtime->config.io,
-                       .workers = runtime->worker_count,
-                       .slots = slots,
-                       .tasks_alive = weft__tasks_alive(runtime),
-                       .inbox = weft__peek(&runtime->idle.inbox_size),
-                       .total = weft__metrics_of_slots(runtime, 0, slots),
-                       .io_submitted = io.submitted,
-                       .io_completed = io.completed,
-                       .io_completed_by_io_thread = io.completed_by_io_thread,
-                       .blocking = metrics_of_lane(runtime, WEFT__LANE_USER),
-                       .files = metrics_of_lane(runtime, WEFT__LANE_FILES),
-                       .names = metrics_of_lane(runtime, WEFT__LANE_NAMES)};
+    *out = (weft_metrics){.backend = runtime->config.backend,
+                          .socket_backend = runtime->config.backend,
+                          .io = runtime->config.io,
+                          .workers = runtime->worker_count,
+                          .slots = slots,
+                          .tasks_alive = weft__tasks_alive(runtime),
+                          .inbox = weft__peek(&runtime->idle.inbox_size),
+                          .total = weft__metrics_of_slots(runtime, 0, slots),
+                          .io_submitted = io.submitted,
+                          .io_completed = io.completed,
+                          .io_completed_by_io_thread = io.completed_by_io_thread,
+                          .blocking = metrics_of_lane(runtime, WEFT__LANE_USER),
+                          .files = metrics_of_lane(runtime, WEFT__LANE_FILES),
+                          .names = metrics_of_lane(runtime, WEFT__LANE_NAMES)};
     out->tasks_spawned = out->total.spawned + weft__peek(&runtime->idle.spawned_outside);
     for (unsigned i = runtime->worker_count; i < slots; i++)
         out->spares += weft__peek(&runtime->workers[i]->duty) >= WEFT__AWAKE;

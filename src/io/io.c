@@ -3,9 +3,10 @@
 
 #include "base/clock.h"
 #include "base/valgrind.h"
-#include "io/hub.h"
+#include "io/ring.h"
 #include "wait/wait.h"
 
+/* A worker that the host refuses a hub or a ring makes do without, and asks again after this. */
 #define REFUSAL_HOLDS WEFT_SECONDS(1)
 
 static const char *likely_cause(int error) {
@@ -25,28 +26,42 @@ static const char *likely_cause(int error) {
     }
 }
 
-int weft__io_start(weft_runtime *runtime) {
-    weft_backend wanted = runtime->config.backend;
-    /* Valgrind does not see what a ring writes, and would take all that is read for undefined. */
-    if (wanted == WEFT_BACKEND_AUTO && RUNNING_ON_VALGRIND) wanted = WEFT_BACKEND_EPOLL;
-    weft_backend backend = WEFT_BACKEND_URING;
-    struct weft__hub *hub = NULL;
-    int error = 0;
-    if (wanted != WEFT_BACKEND_EPOLL)
-        error = weft__hub_open(&hub, &weft__uring_backend, runtime, NULL);
-    if (wanted == WEFT_BACKEND_EPOLL || (wanted == WEFT_BACKEND_AUTO && error)) {
-        backend = WEFT_BACKEND_EPOLL;
-        error = weft__hub_open(&hub, &weft__epoll_backend, runtime, NULL);
-    }
+static int add_shared_ring(struct weft__hub *hub, weft_config *config) {
+    struct weft__uring *uring;
+    bool is_required = config->backend == WEFT_BACKEND_URING;
+    int error = weft__uring_open(&uring, is_required);
+    if (error) return error;
+    error = weft__ring_attach(hub, uring);
     if (error) {
-        bool is_uring = backend == WEFT_BACKEND_URING;
-        weft__log(WEFT_LOG_ERROR, "cannot set up %s: %s%s", is_uring ? "io_uring" : "epoll",
-                  weft__error_text(error), is_uring || error == -EMFILE ? likely_cause(error) : "");
+        weft__uring_close(uring);
         return error;
     }
-    /* A standing watch costs less than a request for each read, and any thread can serve it. */
-    hub->workers_backend = wanted == WEFT_BACKEND_URING ? hub->backend : &weft__epoll_backend;
-    runtime->config.backend = backend;
+    /* Before Linux 6.1 nobody could cover for a worker's ring. */
+    if (!uring->offers && !config->virtual_time) config->io = WEFT_IO_THREAD;
+    hub->files_on_ring = is_required || config->io == WEFT_IO_THREAD;
+    return 0;
+}
+
+int weft__io_start(weft_runtime *runtime) {
+    weft_config *config = &runtime->config;
+    struct weft__hub *hub;
+    int error = weft__hub_open(&hub, runtime, NULL);
+    if (error) {
+        weft__log(WEFT_LOG_ERROR, "cannot set up epoll: %s%s", weft__error_text(error),
+                  error == -EMFILE ? likely_cause(error) : "");
+        return error;
+    }
+    /* Valgrind does not see what a ring writes, and would take all that is read for undefined. */
+    if (config->backend == WEFT_BACKEND_AUTO && RUNNING_ON_VALGRIND)
+        config->backend = WEFT_BACKEND_EPOLL;
+    if (config->backend != WEFT_BACKEND_EPOLL) error = add_shared_ring(hub, config);
+    if (error && config->backend == WEFT_BACKEND_URING) {
+        weft__log(WEFT_LOG_ERROR, "cannot set up io_uring: %s%s", weft__error_text(error),
+                  likely_cause(error));
+        weft__hub_close(hub);
+        return error;
+    }
+    config->backend = weft__hub_ring(hub) ? WEFT_BACKEND_URING : WEFT_BACKEND_EPOLL;
     runtime->poller = &hub->poller;
     return 0;
 }
@@ -64,8 +79,7 @@ void weft__io_free(weft_runtime *runtime) {
 }
 
 bool weft__io_is_all_on_rings(weft_runtime *runtime) {
-    return runtime->config.io == WEFT_IO_THREAD ||
-           weft__hub_of(runtime->poller)->workers_backend == &weft__uring_backend;
+    return weft__hub_of(runtime->poller)->files_on_ring;
 }
 
 struct weft__io_counts weft__io_counts(weft_runtime *runtime) {
@@ -73,61 +87,68 @@ struct weft__io_counts weft__io_counts(weft_runtime *runtime) {
     for (struct weft__hub *hub = weft__hub_of(runtime->poller); hub; hub = next_hub(hub)) {
         counts.completed_by_io_thread += weft__peek(hub->owner ? &hub->rescued : &hub->completed);
         counts.completed += weft__peek(&hub->completed);
-        counts.submitted += weft__peek(&hub->submitted);
+        counts.submitted += weft__peek(&hub->slots.taken);
     }
     return counts;
 }
 
-/* A worker that the host refuses a hub shares the I/O thread's, and asks again later. */
+static bool was_refused_lately(int64_t refused_at) {
+    return refused_at && weft__clock() - refused_at < REFUSAL_HOLDS;
+}
+
 static WEFT__COLD struct weft__hub *give_hub(struct weft__worker *worker,
                                              struct weft__hub *shared) {
-    int64_t refused_at = weft__peek(&shared->refused_at);
-    if (refused_at && weft__clock() - refused_at < REFUSAL_HOLDS) return shared;
+    if (was_refused_lately(weft__peek(&shared->refused_at))) return shared;
     struct weft__hub *hub;
-    if (weft__hub_open(&hub, shared->workers_backend, worker->runtime, worker) != 0) {
+    if (weft__hub_open(&hub, shared->runtime, worker) != 0) {
         weft__poke(&shared->refused_at, weft__clock());
         return shared;
     }
     struct weft__hub *first = next_hub(shared);
     do weft__poke(&hub->others, first);
     while (!weft__cas(&shared->others, &first, hub));
-    weft__store(&worker->poller, &hub->poller, release); /* pairs with the monitor and wakers */
+    weft__worker_set_poller(worker, &hub->poller);
     return hub;
 }
 
 struct weft__hub *weft__hub_for_watches(void) {
     struct weft__worker *worker = weft__this_worker();
     if (!worker) return NULL;
-    weft_runtime *runtime = worker->runtime;
-    struct weft__hub *shared = weft__hub_of(runtime->poller);
-    if (weft__peek(&shared->diverted_until)) return shared;
-    struct weft__poller *own = weft__peek(&worker->poller);
+    struct weft__poller *own = weft__worker_poller(worker);
     if (WEFT__LIKELY(own)) return weft__hub_of(own);
+    weft_runtime *runtime = weft__worker_runtime(worker);
+    struct weft__hub *shared = weft__hub_of(runtime->poller);
     /* A virtual clock jumps once the worker has polled in vain, so it must see all sockets. */
     bool shares = runtime->config.io == WEFT_IO_THREAD && !runtime->config.virtual_time;
-    if (shares || worker->index >= runtime->worker_count) return shared;
+    if (shares || !weft__worker_is_fixed(worker)) return shared;
     return give_hub(worker, shared);
 }
 
-void weft__io_excuse_stall(bool excused) {
-    struct weft__hub *hub = weft__own_hub();
-    if (hub) weft__poke(&hub->is_excused, excused);
+bool weft__io_need_ring(struct weft__hub *hub) {
+    if (WEFT__LIKELY(weft__hub_ring(hub))) return true;
+    if (hub != weft__own_hub() || hub->runtime->config.backend != WEFT_BACKEND_URING ||
+        was_refused_lately(hub->ring_refused_at))
+        return false;
+    struct weft__uring *uring;
+    if (weft__uring_of_thread(&uring) == 0 && weft__ring_attach(hub, uring) == 0) return true;
+    hub->ring_refused_at = weft__clock();
+    return false;
 }
 
 static int run_request(struct weft__hub *hub, const struct io_uring_sqe *sqe, const char *call) {
     const struct weft__op_type awaiting = WEFT__LATCH_OP(call);
     struct weft__request request = {.sqe = sqe};
-    int index = weft__uring_queue(hub, &request, WEFT__REQUEST);
+    int index = weft__ring_start_request(hub, &request);
     if (index < 0) return WEFT__NOT_REQUESTED;
     int error = weft__wait_parked(&awaiting, &request.done, NULL);
     if (!error) return request.result;
-    weft__uring_cancel(hub, (uint32_t)index, &request);
+    weft__ring_cancel_request(hub, (uint32_t)index, &request);
     weft__wait_shielded(&awaiting, &request.done, NULL);
     return request.result == -ECANCELED || request.result == -EINTR ? error : request.result;
 }
 
 int weft__io_request(const struct io_uring_sqe *sqe, const char *call) {
-    weft_runtime *runtime = weft__task_worker(call)->runtime;
+    weft_runtime *runtime = weft__worker_runtime(weft__task_worker(call));
     if (runtime->config.backend != WEFT_BACKEND_URING) return WEFT__NOT_REQUESTED;
     int error = weft__wait_begin(call, WEFT__SYSTEM_CALL_COST);
     if (error) return error;

@@ -3,6 +3,7 @@
 #define WEFT_IO_IO_H
 
 #include "io/source.h"
+#include "sched/worker.h"
 
 struct io_uring_sqe;
 
@@ -11,7 +12,8 @@ int weft__io_start(weft_runtime *runtime);
 /* After all threads have ended, whether or not the start succeeded. */
 void weft__io_free(weft_runtime *runtime);
 
-/* Any thread: whether the user asked for io_uring, or for the I/O thread, whatever they cost. */
+/* Any thread: whether the user asked for io_uring or for the I/O thread, and so wants all file
+ * calls on its ring, whatever that costs. */
 bool weft__io_is_all_on_rings(weft_runtime *runtime);
 
 struct weft__io_counts {
@@ -22,9 +24,18 @@ struct weft__io_counts {
 /* Any thread: sums over all the pollers. */
 struct weft__io_counts weft__io_counts(weft_runtime *runtime);
 
-/* Any thread: true before a call that makes a descriptor, false after it. The kernel sleeps for
- * milliseconds each time that it doubles its table of them, which is no reason to divert I/O. */
-void weft__io_excuse_stall(bool excused);
+/* Where the calling worker's new watches go. NULL on any other thread. */
+struct weft__hub *weft__hub_for_watches(void);
+/* Any thread: whether the hub has a ring. The caller's own gets one now, if it can. */
+bool weft__io_need_ring(struct weft__hub *hub);
+
+/* Charges the calling task for a system call that moved `size` bytes. A turn is then 128 KiB: about
+ * as long as a tick, and still in the cache for whoever handles it next. */
+WEFT__INLINE void weft__io_spend(size_t size) {
+    enum { BYTES_PER_UNIT = 256 };
+    struct weft__worker *worker = weft__this_worker();
+    if (worker) weft__worker_spend(worker, WEFT__SYSTEM_CALL_COST + (int)(size / BYTES_PER_UNIT));
+}
 
 /* Tasks only. Runs `sqe`, which the caller has zeroed and filled with an io_uring_prep_* call, on
  * the I/O thread's ring, and returns its result once the kernel is done with its memory. It is a

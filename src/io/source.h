@@ -1,6 +1,6 @@
 /* A descriptor that tasks wait on. Embed one in the object that owns the descriptor. It belongs to
- * no runtime, and any number of tasks may wait on it in either direction. source.c has the
- * protocol.
+ * no runtime, and any number of tasks may wait on it in either direction. source_wait.c has
+ * the protocol.
  *
  *     static int receive(struct weft__source *source, void *packet) { ...recv()... or -EAGAIN }
  *     static const struct weft__source_op receiving = WEFT__SOURCE_OP("weft_x", WEFT__IN, receive);
@@ -16,6 +16,10 @@ struct weft__hub;
 struct weft__event;
 
 enum weft__direction { WEFT__IN, WEFT__OUT };
+#define WEFT__BIT(direction) (1U << (direction))
+
+/* What a ring is doing for a source. */
+enum { WEFT__NO_REQUEST, WEFT__POLLING, WEFT__RECEIVING };
 
 struct weft__source {
     union {
@@ -25,9 +29,20 @@ struct weft__source {
     int fd;
     _Atomic uint32_t users; /* the owner, waits under way, and watches */
     uint32_t epoch;         /* counts the times that waiters were told to try again */
-    uint32_t slots[2];
-    uint32_t strays;           /* waits in a row on other workers than the one whose set it is in */
-    struct weft__hub *hubs[2]; /* who watches each direction, or NULL */
+    uint32_t set_slot, ring_slot;
+    uint8_t set_directions; /* a bit for each that the set watches */
+    uint8_t request;        /* on the ring */
+    uint8_t strays;         /* waits in a row on other workers than the one that watches it */
+    /* A TCP connection that weft made or accepted, and whose descriptor it never gave out. Only
+     * such a one goes on a ring, since only its close can use shutdown(2) without harm to others.
+     */
+    bool is_private : 1;
+    bool was_on_ring : 1;       /* so a ring may keep it open for a while after its close */
+    bool is_cancelling : 1;     /* its request is, and a last event is to come */
+    bool is_leaving : 1;        /* the ring, with that event */
+    bool must_retry : 1;        /* the attempt under way is to be made again, with no wait */
+    struct weft__hub *set_hub;  /* whose set it is in, or NULL */
+    struct weft__hub *ring_hub; /* whose ring watches its input, or NULL */
     struct weft__link *waiters[2];
     struct weft__latch *closer; /* set once it is being closed */
     /* Unless NULL, it is told of each event in place of the waiters, with the lock held. */
@@ -82,6 +97,7 @@ WEFT__INLINE void weft__source_hold(struct weft__source *source) {
     weft__fetch_add(&source->users, 1);
 }
 void weft__source_release(struct weft__source *source);
+void weft__source_release_into(struct weft__source *source, struct weft__tasks *woken);
 
 /* Take `lock`, and end another thread's lease. The tenant's own need not end: it is one thread. */
 bool weft__source_try_lock(struct weft__source *source);
@@ -97,12 +113,25 @@ WEFT__INLINE const struct weft__source_op *weft__source_op_of(const struct weft_
     return WEFT__CONTAINER_OF(op->type, const struct weft__source_op, type);
 }
 
+/* After an attempt that failed: the epoch in which to wait. */
+WEFT__INLINE uint32_t weft__source_note_epoch(struct weft__source *source) {
+    if (WEFT__LIKELY(!source->must_retry)) return source->epoch;
+    source->must_retry = false;
+    return source->epoch - 1;
+}
+
 /* The end of a `try_now` whose attempt gave `result`. */
 WEFT__INLINE bool weft__source_tried(struct weft__op *op, int result) {
-    const struct weft__source *source = op->object;
-    op->result = result == -EAGAIN ? (int)source->epoch : result;
+    op->result = result == -EAGAIN ? (int)weft__source_note_epoch(op->object) : result;
     return result != -EAGAIN;
 }
+
+/* Tells the source's `on_event`, or else the first that waits in each ready direction. */
+void weft__source_notify(const struct weft__event *event, struct weft__tasks *woken);
+
+/* Makes the first that waits in `direction` try again. */
+void weft__source_wake_first(struct weft__source *source, enum weft__direction direction,
+                             struct weft__tasks *woken);
 
 /* Makes all that wait in `direction`, or are about to, try again. */
 void weft__source_stir(struct weft__source *source, enum weft__direction direction,

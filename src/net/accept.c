@@ -29,9 +29,7 @@ static int ensure_no_blocking(weft_listener *listener) {
 static int accept_once(weft_listener *listener) {
     int error = ensure_no_blocking(listener);
     if (error) return error;
-    weft__io_excuse_stall(true);
     int fd = accept4(listener->source.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    weft__io_excuse_stall(false);
     return weft__fd_new(fd);
 }
 
@@ -40,6 +38,7 @@ int weft__listener_try_accept(weft_listener *listener, weft_stream **out) {
     /* It comes first, so that without memory the client stays in the backlog. */
     weft_stream *stream = weft__stream_new(-1, listener->is_tcp ? WEFT__TCP : WEFT__LOCAL);
     if (!stream) return -ENOMEM;
+    stream->source.is_private = stream->kind == WEFT__TCP;
     int fd = accept_once(listener);
     for (unsigned tries = 1; tries < MOST_TRIES && is_clients_fault(fd); tries++)
         fd = accept_once(listener);

@@ -90,9 +90,7 @@ static int configure(int fd, int family, const struct plan *plan) {
 }
 
 static int open_socket(const weft_address *to, const struct plan *plan) {
-    weft__io_excuse_stall(true);
     int fd = weft__socket_open(to->any.sa_family, SOCK_STREAM);
-    weft__io_excuse_stall(false);
     if (fd < 0) return fd;
     int error = configure(fd, to->any.sa_family, plan);
     return error ? close_with(fd, error) : fd;

@@ -9,9 +9,11 @@ struct weft__poller;
 /* A poller is a ring or an epoll set that one thread owns: the I/O thread, or a worker. It hands
  * the tasks that it completes to weft__wake_all. */
 struct weft__poller_calls {
-    /* The owner: submits what is queued and completes what is ready, without blocking. A worker
-     * calls it between tasks, some tens of microseconds apart, and whenever it runs out of them. */
-    void (*poll)(struct weft__poller *poller);
+    /* The owner: submits what is queued and completes what is ready, without blocking. It stops at
+     * about `room` events, since completing a read long before its task's turn costs memory and
+     * cache. SIZE_MAX is all. A worker calls it between tasks, some tens of microseconds apart,
+     * whenever it runs out of them, and after each `wait`. */
+    void (*poll)(struct weft__poller *poller, size_t room);
 
     /* The owner: submits, then blocks until `poll` has something to complete, until `wake`, or for
      * `timeout`, which may be WEFT_FOREVER. It may return early, and wakes no task. */
@@ -21,8 +23,8 @@ struct weft__poller_calls {
     void (*wake)(struct weft__poller *poller);
 
     /* The I/O thread, on each tick that finds the owning worker inside the same task: does `poll`
-     * for it, as far as that is possible. `asleep` says that it is asleep in the kernel. */
-    void (*rescue)(struct weft__poller *poller, bool asleep);
+     * for it. */
+    void (*rescue)(struct weft__poller *poller);
 
     /* Any thread: whether anything in flight could still wake a task. Tells a deadlock under
      * virtual time. */

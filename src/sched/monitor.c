@@ -108,7 +108,7 @@ static void cover_for(struct monitor *monitor, struct weft__worker *worker, stru
     bool alone = runtime->worker_count == 1 && !runtime->most_spares;
     bool long_asleep = in_task && !alone && check_asleep(worker);
     struct weft__poller *poller = weft__load(&worker->poller, acquire); /* see `poller` */
-    if (poller && in_task) poller->calls->rescue(poller, long_asleep);
+    if (poller && in_task) poller->calls->rescue(poller);
     if (alone) return;
 
     struct weft__tasks due = {0};
@@ -230,7 +230,7 @@ void *weft__monitor_thread(void *arg) {
     while (!weft__load(&runtime->monitor_exits, seq_cst)) {
         int64_t timeout = asleep ? WEFT_FOREVER : next_tick - weft__clock();
         if (timeout > 0) poller->calls->wait(poller, timeout);
-        poller->calls->poll(poller);
+        poller->calls->poll(poller, SIZE_MAX);
         monitor.now = weft__clock();
         if (!asleep && monitor.now < next_tick) continue;
         asleep = !tick(&monitor) && weft__idle_monitor_may_sleep(runtime);

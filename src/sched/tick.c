@@ -90,7 +90,7 @@ void weft__tick(struct weft__worker *worker) {
     weft__wake_all(&ready);
     struct weft__poller *poller = weft__peek(&worker->poller);
     if (poller) {
-        poller->calls->poll(poller);
+        poller->calls->poll(poller, SIZE_MAX);
         pace->ended = weft__clock();
     }
     if (weft__peek(&runtime->stuck_count)) weft__relieve_stuck(worker);

@@ -6,7 +6,7 @@
 
 /* Any thread. The descriptor is non-blocking, and in no open source. On success the stream owns it;
  * without memory these give NULL, and it is still the caller's. */
-weft_stream *weft__stream_of_socket(int fd); /* connected, SOCK_STREAM */
+weft_stream *weft__stream_of_socket(int fd); /* connected, SOCK_STREAM, with no other holder */
 weft_stream *weft__stream_of_pipe(int fd);
 
 #endif

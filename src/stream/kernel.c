@@ -91,7 +91,7 @@ static int let_go_of_pipe(weft_stream *stream) {
     int fd = stream->source.fd;
     int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
     if (nothing < 0) return -errno;
-    weft__source_forget(&stream->source);
+    weft__source_unwatch(&stream->source);
     int error = dup3(nothing, fd, fcntl(fd, F_GETFD) & FD_CLOEXEC ? O_CLOEXEC : 0) < 0 ? -errno : 0;
     close(nothing);
     return error;

@@ -2,6 +2,7 @@
  * The try call makes that step once; the waiting call makes it again whenever the stream stirs. */
 #include <limits.h>
 
+#include "io/receive.h"
 #include "stream/stream.h"
 
 /* A step's way to say that it has its result, which may not fit in an int. */
@@ -53,7 +54,7 @@ static ssize_t read_kernel(weft_stream *stream, void *buffer, size_t size) {
 static int foregone(const weft_stream *stream, const weft_layer *from) {
     int ending = from ? from->ending : stream->ending;
     if (ending) return ending == WEFT__ENDED ? 0 : ending;
-    return !from && (stream->dry || stream->receiving) ? -EAGAIN : 1;
+    return !from && (stream->dry || weft__stream_is_receiving(stream)) ? -EAGAIN : 1;
 }
 
 static ssize_t produce(weft_stream *stream, weft_layer *from, void *buffer, size_t size) {
@@ -107,20 +108,24 @@ static struct weft__bytes **kernel_queue(weft_stream *stream) {
     return in;
 }
 
+/* Back-pressure: a stream that holds a buffer's worth, or whose bytes come that fast, leaves the
+ * rest in the socket, where TCP slows the sender down, and reads it in place. After a hang-up a
+ * ring's poll would always be ready. */
+static enum weft__interest interest_of(weft_stream *stream) {
+    if (stream->hung_up || stream->ending) return WEFT__WATCH_IN;
+    bool is_full = weft__bytes_size(*kernel_queue(stream)) >= WEFT__RECEIVE_SIZE;
+    return stream->bulky || is_full ? WEFT__POLL_IN : WEFT__RECEIVE;
+}
+
 int weft__stream_await_input(weft_stream *stream) {
     if (stream->owes || stream->out) weft__stream_drain(stream, NULL);
     if (stream->in) weft__bytes_shrink(&stream->in);
     if (WEFT__UNLIKELY(stream->vain_reads == MOST_VAIN_READS)) {
         stream->vain_reads = 0;
-        struct weft__hub *home = stream->source.hubs[WEFT__IN];
-        if (home && home->backend->remind) home->backend->remind(home, &stream->source);
+        weft__source_remind(&stream->source);
     }
-    if (stream->receiving) return -EAGAIN;
-    struct weft__hub *hub = weft__hub_for_watches();
-    bool brings = weft__stream_reads_ahead(stream) && !stream->bulky;
-    int result = weft__source_watch(&stream->source, hub, brings ? WEFT__RECEIVE : WEFT__WATCH_IN);
-    stream->receiving = result > 0;
-    return result < 0 ? result : -EAGAIN;
+    int error = weft__source_watch(&stream->source, weft__hub_for_watches(), interest_of(stream));
+    return error ? error : -EAGAIN;
 }
 
 static int step_some(weft_stream *stream, struct reading *reading) {
@@ -280,16 +285,19 @@ static void hand_over(weft_stream *stream, const char *bytes, size_t size,
 void weft__stream_on_input(weft_stream *stream, const struct weft__event *event,
                            struct weft__tasks *woken) {
     stream->stir_in = true;
-    stream->dry = event->received && !event->more;
-    if (event->last) stream->receiving = false;
-    if (!event->received) {
-        stream->hung_up |= event->more;
-    } else if (event->result <= 0) {
+    stream->dry = false;
+    stream->hung_up |= event->exceptional;
+    /* After an error, such as a lack of memory for earlier bytes, later ones would leave a gap. */
+    bool is_wanted = event->received && !stream->ending && !stream->fault;
+    if (is_wanted && event->result <= 0) {
         end_input(stream, event->result);
-    } else if (!stream->fault) {
+    } else if (is_wanted) {
         stream->bulky = event->result == WEFT__RECEIVE_SIZE;
         hand_over(stream, event->bytes, (size_t)event->result, woken);
     }
+    if (weft__stream_is_receiving(stream) &&
+        (stream->fault || interest_of(stream) != WEFT__RECEIVE))
+        weft__receive_cancel(&stream->source);
 }
 
 /* Goes on from a step that gave `result`, with a hold on the stream that it drops. */
@@ -326,7 +334,7 @@ WEFT__INLINE ssize_t read_locking(const struct weft__source_op *op, read_step *s
         return result == DONE ? (ssize_t)reading->count : result;
     }
     reading->was_tried = result == -EAGAIN;
-    reading->epoch = stream->source.epoch;
+    reading->epoch = weft__source_note_epoch(&stream->source);
     weft__source_hold(&stream->source);
     weft__stream_unlock(stream);
     return wait_to_read(op, stream, reading, result);
@@ -354,21 +362,17 @@ static ssize_t try_with(const char *call, read_step *step, weft_stream *stream,
                         struct reading *reading) {
     weft__task_worker(call);
     weft__stream_lock(stream);
-    bool was_dry = stream->dry || stream->receiving;
+    struct weft__tasks woken = {0};
+    bool was_dry = stream->dry || weft__stream_is_receiving(stream);
     int result = run_to_end(step, stream, reading);
     /* News of bytes may be on its way, and a try does not wait for it. */
     if (result == -EAGAIN && was_dry) {
-        struct weft__hub *hub = weft__own_hub();
-        if (stream->receiving && stream->source.hubs[WEFT__IN] == hub) {
-            weft__stream_unlock(stream);
-            hub->poller.calls->poll(&hub->poller);
-            weft__stream_lock(stream);
-        }
+        if (weft__stream_is_receiving(stream)) weft__receive_catch_up(&stream->source, &woken);
         stream->dry = false;
         result = run_to_end(step, stream, reading);
     }
     if (result == -EAGAIN) stream->partial = stream->in != NULL;
-    weft__stream_unlock(stream);
+    weft__stream_unlock_waking(stream, &woken);
     return result == DONE ? (ssize_t)reading->count : result;
 }
 

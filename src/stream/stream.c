@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/system.h"
+#include "io/receive.h"
 
 static void stir(weft_stream *stream, struct weft__tasks *woken) {
     if (stream->stir_in) weft__source_stir(&stream->source, WEFT__IN, woken);
@@ -37,7 +38,7 @@ bool weft__stream_try(struct weft__op *op) {
 static void on_event(struct weft__source *source, const struct weft__event *event,
                      struct weft__tasks *woken) {
     weft_stream *stream = weft__stream_of(source);
-    if (source->closer) return;
+    if (source->closer) return; /* what it brings is dropped */
     if (event->ready[WEFT__IN]) weft__stream_on_input(stream, event, woken);
     if (event->ready[WEFT__OUT]) {
         stream->stir_out = true;
@@ -61,9 +62,15 @@ static int socket_option(int fd, int name) {
     return value;
 }
 
-weft_stream *weft__stream_of_socket(int fd) {
+static weft_stream *stream_of_socket(int fd) {
     bool is_tcp = socket_option(fd, SO_PROTOCOL) == IPPROTO_TCP;
     return weft__stream_new(fd, is_tcp ? WEFT__TCP : WEFT__LOCAL);
+}
+
+weft_stream *weft__stream_of_socket(int fd) {
+    weft_stream *stream = stream_of_socket(fd);
+    if (stream) stream->source.is_private = stream->kind == WEFT__TCP;
+    return stream;
 }
 
 weft_stream *weft__stream_of_pipe(int fd) {
@@ -74,7 +81,7 @@ static weft_stream *adopt(int fd, mode_t mode) {
     if (S_ISREG(mode) || S_ISBLK(mode)) return weft__stream_new(fd, WEFT__FILE);
     if (!S_ISSOCK(mode)) return weft__stream_new(fd, isatty(fd) ? WEFT__TERMINAL : WEFT__PIPE);
     if (fd > STDERR_FILENO && socket_option(fd, SO_TYPE) == SOCK_STREAM)
-        return weft__stream_of_socket(fd);
+        return stream_of_socket(fd);
     return weft__stream_new(fd, WEFT__SHARED_SOCKET);
 }
 
@@ -91,8 +98,30 @@ int weft_stream_from_fd(weft_stream **out, int fd) {
     return 0;
 }
 
-int weft_stream_fd(const weft_stream *stream) {
-    return stream->source.fd;
+/* Others may hold the socket from now on, so no ring may take its bytes or keep it open. */
+static void end_privacy(weft_stream *stream) {
+    struct weft__source *source = &stream->source;
+    source->is_private = false;
+    for (unsigned rounds = 0; source->ring_hub && !weft__receive_leave(source);) {
+        /* The owner is on its way through its ring, or an event has to be delivered first. */
+        struct weft__hub *own = weft__own_hub();
+        weft__stream_unlock(stream);
+        if (own) own->poller.calls->poll(&own->poller, 0);
+        weft__backoff(&rounds);
+        weft__stream_lock(stream);
+    }
+    stream->dry = false;
+    stream->stir_in = true;
+}
+
+int weft_stream_fd(const weft_stream *given) {
+    weft_stream *stream = (weft_stream *)given;
+    if (stream->kind != WEFT__TCP) return stream->source.fd;
+    weft__stream_lock(stream);
+    if (stream->source.is_private || stream->source.ring_hub) end_privacy(stream);
+    int fd = stream->source.fd;
+    weft__stream_unlock(stream);
+    return fd;
 }
 
 void weft__stream_fail(weft_stream *stream, int fault, struct weft__tasks *woken) {
@@ -135,6 +164,9 @@ int weft_close(weft_stream *stream) {
             weft__stream_unlock(stream);
         }
         weft__source_close(&stream->source);
+        /* A ring holds the socket until its owner cancels, and that may be stuck. */
+        if (stream->source.is_private && stream->source.was_on_ring)
+            shutdown(stream->source.fd, SHUT_RDWR);
         weft__layers_free(stream);
         weft__bytes_clear(&stream->in);
         weft__bytes_clear(&stream->out);

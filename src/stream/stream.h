@@ -8,12 +8,14 @@
  * base/lease.h: from then on its own biased lock will do for such calls. Any other thread that
  * takes the stream's lock ends that lease.
  *
- * While a watch that brings bytes is out (`receiving`), nobody reads from the descriptor, or the
- * bytes could change places. Whoever gets the event gives them to a waiting reader, or to `in`. */
+ * While a ring is receiving for it, the stream does not read from the descriptor, or the bytes
+ * could change places. Whoever gets the event gives them to a waiting reader, or to `in`. */
 #ifndef WEFT_STREAM_STREAM_H
 #define WEFT_STREAM_STREAM_H
 
-#include "io/hub.h"
+#include "io/blocks.h"
+#include "io/io.h"
+#include "io/watch.h"
 #include "stream/adopt.h"
 #include "stream/bytes.h"
 #include "wait/wait.h"
@@ -59,7 +61,6 @@ struct weft_stream {
     uint8_t vain_reads; /* of the socket, since the top layer last gave anything */
     bool dry : 1;       /* a read would fail, as far as anybody has heard */
     bool hung_up : 1;   /* so a short read no longer makes it dry */
-    bool receiving : 1; /* see above */
     bool bulky : 1;     /* its input is better read in place than brought by a watch */
     bool partial : 1;   /* `in` was of no use to a try call */
     bool writing : 1;   /* somebody has the turn */
@@ -82,6 +83,10 @@ WEFT__INLINE bool weft__stream_is_socket(const weft_stream *stream) {
 
 WEFT__INLINE bool weft__stream_reads_ahead(const weft_stream *stream) {
     return stream->kind <= WEFT__LOCAL;
+}
+
+WEFT__INLINE bool weft__stream_is_receiving(const weft_stream *stream) {
+    return stream->source.request == WEFT__RECEIVING;
 }
 
 /* stream.c */

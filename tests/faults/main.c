@@ -5,6 +5,7 @@
  *
  * Threads make their calls in no fixed order, so a failure may need a few tries to repeat. */
 #include <ftw.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -82,16 +83,33 @@ static int begin(void *arg) {
     return program->main(NULL);
 }
 
+static void *run_program(void *arg) {
+    const struct program *program = arg;
+    /* The default number of workers has a start-up of its own: it reads the cgroup's files. */
+    weft_config config = {.workers = program->main == do_nothing ? 0 : 2};
+    return (void *)(intptr_t)weft_run_with(&config, begin, arg);
+}
+
+extern __typeof__(pthread_create) __real_pthread_create;
+extern __typeof__(pthread_join) __real_pthread_join;
+
+/* A thread keeps its ring until it ends, so the program has a thread of its own. */
+static int run_on_thread(const struct program *program) {
+    pthread_t thread;
+    void *result;
+    follow_plan(plan);
+    CHECK_OK(__real_pthread_create(&thread, NULL, run_program, (void *)program));
+    CHECK_OK(__real_pthread_join(thread, &result));
+    follow_plan(NULL);
+    return (int)(intptr_t)result;
+}
+
 static _Noreturn void run_here(const struct program *program) {
     alarm(PATIENCE_SECONDS);
     if (program->setting) putenv((char *)program->setting);
     int descriptors = open_descriptors();
     plan->has_started = program->main == do_nothing;
-    follow_plan(plan);
-    /* The default number of workers has a start-up of its own: it reads the cgroup's files. */
-    weft_config config = {.workers = program->main == do_nothing ? 0 : 2};
-    int result = weft_run_with(&config, begin, (void *)program);
-    follow_plan(NULL);
+    int result = run_on_thread(program);
 
     CHECK_THAT(result >= 0 || (plan->first_struck && plan->fault < FIRST_HARMLESS),
                "the program ended with: %s", strerror(-result));

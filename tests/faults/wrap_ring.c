@@ -9,7 +9,8 @@ enum { MOST_DESCRIPTORS = 256, NO_SUCH_GROUP = 77, NOP_GIVES_LEN = 1 /* since Li
 
 enum { FEATURE_NO_IOWAIT = 1 << 17, ENTER_NO_IOWAIT = 1 << 7 };
 
-static struct io_uring rings[MOST_DESCRIPTORS]; /* copies, by descriptor, for their mappings */
+static struct io_uring *rings[MOST_DESCRIPTORS]; /* by descriptor */
+static _Thread_local struct io_uring *registered;
 static bool can_choose_results;
 
 static void end_with(struct io_uring_sqe *sqe, int error) {
@@ -54,9 +55,11 @@ static int error_for(const struct io_uring_sqe *sqe) {
 
 static void tamper(struct io_uring_sqe *sqe) {
     bool receives = sqe->opcode == IORING_OP_RECV;
-    bool moves_bytes = receives || sqe->opcode == IORING_OP_READ || sqe->opcode == IORING_OP_WRITE;
-    if (moves_bytes && sqe->len > 1 && strikes(SHORT_COUNT, "a ring's request"))
-        sqe->len = receives ? 1 : sqe->len / 2;
+    bool moves_bytes = sqe->opcode == IORING_OP_READ || sqe->opcode == IORING_OP_WRITE;
+    if (moves_bytes && sqe->len > 1 && strikes(SHORT_COUNT, "a ring's request")) sqe->len /= 2;
+    /* Its limit, where the kernel has one: it then ends after each completion. */
+    if (receives && sqe->file_index && strikes(SHORT_COUNT, "a ring's receive"))
+        sqe->file_index = 1;
     if (receives && strikes(NO_BUFFER, "a ring's receive")) sqe->buf_group = NO_SUCH_GROUP;
     int error = can_choose_results ? error_for(sqe) : 0;
     if (error) end_with(sqe, error);
@@ -72,18 +75,14 @@ static int submit_up_to(const struct io_uring *ring, unsigned tail, const char *
     return 0;
 }
 
-WRAP(int, io_uring_submit, struct io_uring *ring) {
-    int error = submit_up_to(ring, ring->sq.sqe_tail, "io_uring_submit");
-    return error ? error : __real_io_uring_submit(ring);
-}
-
 WRAP(int, io_uring_enter2, unsigned fd, unsigned count, unsigned least, unsigned flags,
      sigset_t *arg, size_t size) {
+    const struct io_uring *ring = flags & IORING_ENTER_REGISTERED_RING ? registered : rings[fd];
     /* Else the kernel counts an idle thread as waiting for a disk. */
-    if (rings[fd].features & FEATURE_NO_IOWAIT && least && !getenv("WEFT_KERNEL"))
+    if (ring->features & FEATURE_NO_IOWAIT && least && !getenv("WEFT_KERNEL"))
         CHECK(flags & ENTER_NO_IOWAIT);
     if (strikes(INTERRUPTION, "io_uring_enter2")) return -EINTR;
-    int error = submit_up_to(&rings[fd], *rings[fd].sq.khead + count, "io_uring_enter2");
+    int error = submit_up_to(ring, *ring->sq.khead + count, "io_uring_enter2");
     return error ? error : __real_io_uring_enter2(fd, count, least, flags, arg, size);
 }
 
@@ -96,8 +95,14 @@ WRAP(int, io_uring_queue_init_params, unsigned entries, struct io_uring *ring,
     int error = __real_io_uring_queue_init_params(entries, ring, params);
     if (error) return error;
     CHECK(ring->ring_fd < MOST_DESCRIPTORS);
-    rings[ring->ring_fd] = *ring;
+    rings[ring->ring_fd] = ring;
     return 0;
+}
+
+WRAP(int, io_uring_register_ring_fd, struct io_uring *ring) {
+    if (strikes(NO_MEMORY, "io_uring_register_ring_fd")) return -ENOMEM;
+    registered = ring;
+    return __real_io_uring_register_ring_fd(ring);
 }
 
 WRAP(int, io_uring_get_events, struct io_uring *ring) {

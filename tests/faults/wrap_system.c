@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <spawn.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/sendfile.h>
@@ -23,19 +24,16 @@ enum { MOST_DESCRIPTORS = 256 };
 
 static struct {
     pthread_mutex_t lock;
-    struct watch {
-        int set; /* 0 for none */
-        struct epoll_event event;
-    } of[MOST_DESCRIPTORS];
-} watches = {PTHREAD_MUTEX_INITIALIZER};
+    struct epoll_event of[MOST_DESCRIPTORS][MOST_DESCRIPTORS]; /* by descriptor, then by set */
+} watches; /* All zero is an unlocked mutex, and keeps the table out of the file. */
 
 WRAP(int, epoll_ctl, int set, int how, int fd, struct epoll_event *event) {
     if (how == EPOLL_CTL_ADD && fails(NO_MEMORY, "epoll_ctl", ENOSPC)) return -1;
-    CHECK(fd < MOST_DESCRIPTORS);
+    CHECK(fd < MOST_DESCRIPTORS && set < MOST_DESCRIPTORS);
     pthread_mutex_lock(&watches.lock);
     int result = __real_epoll_ctl(set, how, fd, event);
     if (result == 0 && event->events & EPOLLET)
-        watches.of[fd] = (struct watch){how == EPOLL_CTL_DEL ? 0 : set, *event};
+        watches.of[fd][set] = how == EPOLL_CTL_DEL ? (struct epoll_event){0} : *event;
     pthread_mutex_unlock(&watches.lock);
     return result;
 }
@@ -43,8 +41,9 @@ WRAP(int, epoll_ctl, int set, int how, int fd, struct epoll_event *event) {
 /* What the kernel holds back, it announces with a new edge. */
 static void announce_again(int fd) {
     pthread_mutex_lock(&watches.lock);
-    struct watch *watch = &watches.of[fd];
-    if (watch->set) __real_epoll_ctl(watch->set, EPOLL_CTL_MOD, fd, &watch->event);
+    for (int set = 0; set < MOST_DESCRIPTORS; set++)
+        if (watches.of[fd][set].events)
+            __real_epoll_ctl(set, EPOLL_CTL_MOD, fd, &watches.of[fd][set]);
     pthread_mutex_unlock(&watches.lock);
 }
 
@@ -207,7 +206,7 @@ WRAP(int, accept4, int fd, address *peer, socklen_t *size, int flags) {
 WRAP(int, close, int fd) {
     if (fd >= 0 && fd < MOST_DESCRIPTORS) {
         pthread_mutex_lock(&watches.lock);
-        watches.of[fd].set = 0;
+        memset(watches.of[fd], 0, sizeof watches.of[fd]);
         pthread_mutex_unlock(&watches.lock);
     }
     CHECK_THAT(__real_close(fd) == 0, "descriptor %d was closed twice", fd);

@@ -1,145 +1,25 @@
 /* Which thread serves I/O, and when none does. */
-#include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "stream/stream.h"
 #include "support/streams.h"
 
-enum { PAIRS = 64 };
-
-struct scene {
-    struct link links[PAIRS];
-    atomic_int parked, served;
-    int done[2]; /* a pipe, written when all are served */
-    void (*hog)(struct scene *scene);
-};
-
-struct role {
-    struct scene *scene;
-    weft_stream *stream;
-};
-
-static int await_ping(void *arg) {
-    struct role *role = arg;
-    role->scene->parked++;
-    hear(role->stream, "ping");
-    if (++role->scene->served == PAIRS) CHECK_EQ(write(role->scene->done[1], "", 1), 1);
-    return 0;
-}
-
-static void ping_all(struct scene *scene) {
-    for (int i = 0; i < PAIRS; i++)
-        CHECK_EQ(write(weft_stream_fd(scene->links[i].near), "ping", 4), 4);
-}
-
-static void spin(struct scene *scene) {
-    ping_all(scene);
-    while (scene->served < PAIRS) {
-    }
-}
-
-static void block(struct scene *scene) {
-    ping_all(scene);
-    CHECK_EQ(read(scene->done[0], (char[1]){0}, 1), 1);
-}
-
-/* A parent that waits for a vfork child sleeps as it does in fsync: the kernel cannot wake it to
- * finish requests. */
-static void block_deeply(struct scene *scene) {
-    long child = syscall(SYS_clone, CLONE_VFORK | SIGCHLD, 0, 0, 0, 0);
-    if (!child) {
-        for (int i = 0; i < PAIRS; i++)
-            syscall(SYS_write, weft_stream_fd(scene->links[i].near), "ping", 4);
-        syscall(SYS_read, scene->done[0], (char[1]){0}, 1);
-        syscall(SYS_exit_group, 0);
-    }
-    CHECK_EQ(waitpid((pid_t)child, NULL, 0), child);
-}
-
-/* The readers begin their waits on the hog's worker, some so late that they are not submitted. */
-static int play(void *hog) {
-    struct scene scene = {.hog = (void (*)(struct scene *))hog};
-    struct role roles[PAIRS];
-    CHECK_OK(pipe(scene.done));
-    WEFT_GROUP(readers, 0);
-    for (int i = 0; i < PAIRS; i++) {
-        scene.links[i] = link_open(LINK_UNIX);
-        roles[i] = (struct role){&scene, scene.links[i].far};
-    }
-    for (int i = 0; i < PAIRS; i++) {
-        weft_event ready = {0};
-        weft_event_set(&ready);
-        weft_op ops[] = {weft_op_readable(roles[i].stream), weft_op_event(&ready)};
-        for (int tries = 0; tries < 20; tries++) CHECK_EQ(weft_select(ops, 2), 1);
-        CHECK_OK(weft_group_spawn(&readers, await_ping, &roles[i]));
-    }
-    while (scene.parked < PAIRS) CHECK_OK(weft_yield());
-    scene.hog(&scene);
-    CHECK_OK(weft_group_join(&readers));
-    for (int i = 0; i < PAIRS; i++) link_close(scene.links[i]);
-    close(scene.done[0]);
-    close(scene.done[1]);
-    return 0;
-}
-
-Test(hub, sockets_go_on_while_their_worker_spins) {
-    run_on(2, play, spin);
-    run_on(8, play, spin);
-}
-
-Test(hub, sockets_go_on_while_their_worker_sleeps_in_the_kernel) {
-    run_on(2, play, block);
-    run_on(8, play, block);
-}
-
-static int stall_twice(void *unused) {
-    (void)unused;
-    weft_runtime *runtime = weft_runtime_current();
-    _Atomic int64_t *diverted_until = &weft__hub_of(runtime->poller)->diverted_until;
-    bool is_at_risk = weft__hub_of(runtime->poller)->workers_backend == &weft__uring_backend &&
-                      runtime->config.io == WEFT_IO_AUTO;
-    while (is_at_risk && !*diverted_until) {
-        weft__hub_for_watches();
-        usleep(5000);
-    }
-    return play(block_deeply);
-}
-
-Test(hub, after_one_stall_in_the_kernel_a_deeper_one_holds_up_no_socket) {
-    run_on(2, stall_twice, NULL);
-}
-
-Test(hub, so_it_is_on_a_host_with_one_core) {
-    cpu_set_t one;
-    CPU_ZERO(&one);
-    CPU_SET((size_t)sched_getcpu(), &one);
-    CHECK_OK(sched_setaffinity(0, sizeof one, &one));
-    run_on(0, stall_twice, NULL);
-}
-
-Test(hub, by_default_not_even_the_first_stall_holds_up_a_socket) {
-    unsetenv("WEFT_BACKEND");
-    run_on(2, play, block_deeply);
-}
-
-static int check_backends(void *sockets_on_rings) {
+static int check_backends(void *files_on_ring) {
     weft_metrics metrics;
-    weft_metrics_get(weft_runtime_current(), &metrics);
-    bool has_ring = metrics.backend == WEFT_BACKEND_URING;
-    bool on_rings = has_ring && sockets_on_rings;
-    CHECK_EQ(metrics.socket_backend, on_rings ? WEFT_BACKEND_URING : WEFT_BACKEND_EPOLL);
-    CHECK(weft__hub_for_watches()->backend ==
-          (on_rings ? &weft__uring_backend : &weft__epoll_backend));
+    struct link link = link_open(LINK_TCP);
+    hear_nothing(link.far);
     CHECK_OK(weft_stat(".", &(struct stat){0}));
     weft_metrics_get(weft_runtime_current(), &metrics);
-    CHECK_EQ(metrics.files.completed, !on_rings);
+    bool has_ring = metrics.backend == WEFT_BACKEND_URING;
+    CHECK_EQ(metrics.socket_backend, metrics.backend);
+    CHECK_EQ(link.far->source.ring_hub != NULL, has_ring);
+    CHECK_EQ(metrics.files.completed, !(has_ring && files_on_ring));
+    link_close(link);
     return has_ring;
 }
 
-Test(hub, sockets_and_file_calls_go_to_a_ring_when_the_settings_ask_for_one) {
+Test(hub, sockets_go_to_a_ring_by_default_and_all_file_calls_when_the_settings_ask) {
     unsetenv("WEFT_BACKEND");
     unsetenv("WEFT_IO");
     bool has_ring = weft_run(check_backends, NULL);
@@ -175,7 +55,7 @@ static int mix_backends(void *runtimes) {
         check_context("variant %d", variant);
         weft_runtime *reads_in = ((weft_runtime **)runtimes)[variant & 1];
         weft_runtime *writes_in = ((weft_runtime **)runtimes)[!(variant & 1)];
-        struct link link = link_open(LINK_UNIX);
+        struct link link = link_open(LINK_TCP);
         size_t size = fill_up(link.near);
         weft_task *reader = variant & 2 ? park_in(reads_in, await_word, link.near) : NULL;
         weft_task *writer = park_in(writes_in, await_room, link.near);
@@ -204,34 +84,33 @@ Test(hub, a_set_and_a_ring_may_each_watch_one_direction) {
     for (int i = 0; i < 2; i++) weft_runtime_free(runtimes[i]);
 }
 
-static int stray(void *unused) {
-    (void)unused;
-    weft_runtime *runtime = weft_runtime_current();
-    struct link link = link_open(LINK_UNIX);
-    struct weft__source *source = &link.near->source;
-    struct weft__worker busy = {.duty = WEFT__AWAKE};
-    struct weft__hub *home, *away;
-    CHECK_OK(weft__hub_open(&home, &weft__epoll_backend, runtime, &busy));
-    CHECK_OK(weft__hub_open(&away, &weft__epoll_backend, runtime, &busy));
-    weft__source_lock(source);
-    for (const char *waits = "haaahaaa"; *waits; waits++) {
-        CHECK_OK(weft__source_watch(source, *waits == 'h' ? home : away, WEFT__WATCH_IN));
-        CHECK(source->hubs[WEFT__IN] == home);
-    }
-    CHECK_OK(weft__source_watch(source, away, WEFT__WATCH_IN));
-    CHECK(source->hubs[WEFT__IN] == away);
-    busy.duty = WEFT__ASLEEP_IN_POLLER;
-    CHECK_OK(weft__source_watch(source, home, WEFT__WATCH_IN));
-    CHECK(source->hubs[WEFT__IN] == home);
-    weft__spin_unlock(&source->lock);
-    link_close(link);
-    weft__hub_close(home);
-    weft__hub_close(away);
-    return 0;
+static const struct weft__hub *watcher_of(const struct weft__source *source) {
+    return source->ring_hub ? source->ring_hub : source->set_hub;
 }
 
-Test(hub, a_watch_follows_a_reader_that_keeps_straying_or_has_left_its_worker_idle) {
-    run_on(1, stray, NULL);
+/* A second hub of this worker's stands for another worker's. */
+static void stray(enum link_kind kind) {
+    struct link link = link_open(kind);
+    struct weft__source *source = &link.near->source;
+    struct weft__hub *home = weft__hub_for_watches();
+    struct weft__hub *away;
+    CHECK_OK(weft__hub_open(&away, weft_runtime_current(), weft__this_worker()));
+    hear_nothing(link.near);
+    weft__source_lock(source);
+    for (const char *waits = "haaahaaa"; *waits; waits++) {
+        CHECK_OK(weft__source_watch(source, *waits == 'h' ? home : away, WEFT__RECEIVE));
+        CHECK(watcher_of(source) == home);
+    }
+    CHECK_OK(weft__source_watch(source, away, WEFT__RECEIVE));
+    CHECK(watcher_of(source) == away);
+    weft__spin_unlock(&source->lock);
+    link_close(link);
+    weft__hub_close(away);
+}
+
+VIRTUAL_TEST(hub, a_watch_follows_a_reader_that_keeps_straying) {
+    stray(LINK_UNIX);
+    stray(LINK_TCP);
 }
 
 static int leave_a_watch(void *stream) {
@@ -244,7 +123,7 @@ static int write_in_no_time(void *arg) {
     size_t size = fill_up(link->near);
     weft_task *writer = weft_spawn(await_room, link->near);
     settle();
-    CHECK(link->near->source.hubs[WEFT__OUT]->runtime == weft_runtime_current());
+    CHECK(link->near->source.set_hub->runtime == weft_runtime_current());
     int64_t start = weft_now();
     WEFT_TIMEOUT(WEFT_SECONDS(1));
     hear_zeros(link->far, size);
@@ -265,7 +144,7 @@ Test(hub, a_virtual_clock_sees_a_socket_that_another_runtime_has_read) {
 
 static int count_completions(void *unused) {
     (void)unused;
-    struct link link = link_open(LINK_UNIX);
+    struct link link = link_open(LINK_TCP);
     weft_task *peer = weft_spawn(echo_task, link.far);
     for (int i = 0; i < 10; i++) {
         say(link.near, "a");
@@ -286,6 +165,7 @@ static int count_completions(void *unused) {
 
 Test(hub, the_mode_decides_which_thread_completes) {
     unsetenv("WEFT_IO");
+    unsetenv("WEFT_BACKEND");
     CHECK_OK(weft_run_with(&(weft_config){.workers = 1}, count_completions, NULL));
     CHECK_OK(
         weft_run_with(&(weft_config){.workers = 1, .io = WEFT_IO_THREAD}, count_completions, NULL));
@@ -353,8 +233,8 @@ struct dawdler {
 /* Keeps its stream locked while bytes come for it, and until those for another have been read. */
 static ssize_t dawdle(void *state, weft_layer *layer, const void *data, size_t size) {
     struct dawdler *dawdler = state;
-    CHECK_EQ(write(weft_stream_fd(dawdler->own.near), "a", 1), 1);
-    CHECK_EQ(write(weft_stream_fd(dawdler->other.near), "b", 1), 1);
+    CHECK_EQ(write(dawdler->own.near->source.fd, "a", 1), 1);
+    CHECK_EQ(write(dawdler->other.near->source.fd, "b", 1), 1);
     while (!dawdler->other_was_served) {
     }
     return weft_layer_write(layer, data, size);
@@ -375,7 +255,7 @@ static int serve_other(void *arg) {
 static int lock_a_stream_for_long(void *unused) {
     (void)unused;
     static const weft_layer_calls calls = {.read = read_through, .write = dawdle};
-    struct dawdler dawdler = {link_open(LINK_UNIX), link_open(LINK_UNIX)};
+    struct dawdler dawdler = {link_open(LINK_TCP), link_open(LINK_TCP)};
     CHECK_OK(weft_stream_push(dawdler.own.far, &calls, &dawdler));
     hear_nothing(dawdler.own.far);
     hear_nothing(dawdler.other.far);

@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 
 #include "base/compiler.h"
-#include "io/hub.h"
+#include "stream/stream.h"
 #include "support/census.h"
 #include "support/logs.h"
 #include "support/seccomp.h"
@@ -13,7 +13,7 @@
 
 static int converse(void *unused) {
     (void)unused;
-    struct link link = link_open(LINK_UNIX);
+    struct link link = link_open(LINK_TCP);
     weft_task *peer = weft_spawn(echo_task, link.far);
     hear_nothing(link.near);
     say(link.near, "hello");
@@ -58,15 +58,13 @@ Test(limits, epoll_does_without_its_newest_call) {
     CHECK_OK(weft_run_with(&(weft_config){.backend = WEFT_BACKEND_EPOLL}, converse_on_epoll, NULL));
 }
 
-Test(limits, a_ring_does_without_buffers_of_its_own) {
+Test(limits, epoll_serves_where_a_ring_can_have_no_buffers) {
+    unsetenv("WEFT_BACKEND");
     refuse(SYS_io_uring_register, ENOMEM);
-    run_on_each(converse, NULL);
+    run_on_each(converse_on_epoll, NULL);
 }
 
 static int converse_in_a_crowd(void *unused) {
-    /* As WEFT_BACKEND_URING, which would fail if other processes had used up the limit. */
-    struct weft__hub *shared = weft__hub_of(weft_runtime_current()->poller);
-    shared->workers_backend = shared->backend;
     WEFT_GROUP(crowd, 0);
     for (int i = 0; i < 64; i++) CHECK_OK(weft_group_spawn(&crowd, converse, unused));
     return weft_group_join(&crowd);
@@ -78,7 +76,7 @@ static void drop_capabilities(void) {
     CHECK_OK(syscall(SYS_capset, &header, none));
 }
 
-Test(limits, many_workers_share_rings_under_a_small_memlock_limit) {
+Test(limits, many_workers_do_without_rings_under_a_small_memlock_limit) {
     drop_capabilities();
     CHECK_OK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){64 * 1024, 64 * 1024}));
     unsetenv("WEFT_BACKEND");
@@ -104,6 +102,8 @@ Test(limits, a_start_without_descriptors_names_the_limit_and_leaks_nothing) {
     for (int i = 0; i < 5; i++) free_numbers[i] = dup(STDERR_FILENO);
     for (int i = 0; i < 5; i++) close(free_numbers[i]);
 
+    const char *backend = getenv("WEFT_BACKEND");
+    int needed = backend && strcmp(backend, "uring") == 0 ? 3 : 2;
     for (int spare = 0; spare < 5; spare++) {
         check_context("%d descriptors to spare", spare);
         logs_capture();
@@ -111,8 +111,8 @@ Test(limits, a_start_without_descriptors_names_the_limit_and_leaks_nothing) {
                            &(struct rlimit){(rlim_t)free_numbers[spare], usual.rlim_max}));
         int result = weft_run_with(&(weft_config){.workers = 2}, use_link, &link);
         CHECK_OK(setrlimit(RLIMIT_NOFILE, &usual));
-        CHECK_EQ(result, spare < 2 ? -EMFILE : 0);
-        CHECK_EQ(LOGS_COUNT("RLIMIT_NOFILE"), spare < 2);
+        CHECK_EQ(result, spare < needed ? -EMFILE : 0);
+        CHECK_EQ(LOGS_COUNT("RLIMIT_NOFILE"), spare < needed);
         CHECK_EQ(count_descriptors(), before);
     }
     link_close(link);
@@ -134,30 +134,32 @@ static int begin_to_listen(void *ear) {
     return weft_then(weft_op_readable(((struct ear *)ear)->stream), listen_once, ear);
 }
 
-/* On one worker nothing is reaped until all have been written to: more than a ring's queues or its
- * buffers hold. */
+/* On one worker nothing is completed until all have been written to: more than a ring's queues or
+ * its buffers hold. */
 static int complete_thousands_at_once(void *arg) {
     size_t count = *(size_t *)arg;
     struct ear *ears = calloc(count, sizeof *ears);
-    int *mouths = calloc(count, sizeof *mouths);
+    weft_stream **mouths = calloc(count, sizeof(void *));
+    weft_listener *listener = listen_on_loopback();
     WEFT_GROUP(listeners, 0);
     for (size_t i = 0; i < count; i++) {
-        int fds[2];
-        CHECK_OK(socketpair(AF_UNIX, SOCK_STREAM, 0, fds));
-        ears[i].stream = stream_of(fds[0]);
-        mouths[i] = fds[1];
+        mouths[i] = connect_to(listener);
+        CHECK_OK(weft_accept(listener, &ears[i].stream));
         CHECK_OK(weft_group_spawn(&listeners, begin_to_listen, &ears[i]));
     }
     CHECK_OK(weft_yield());
     CHECK_OK(weft_sleep(WEFT_US(100)));
-    for (uint32_t i = 0; i < count; i++) CHECK_EQ(write(mouths[i], &i, sizeof i), sizeof i);
+    for (uint32_t i = 0; i < count; i++)
+        CHECK_EQ(write(mouths[i]->source.fd, &i, sizeof i), sizeof i);
     CHECK_OK(weft_group_join(&listeners));
     for (size_t i = 0; i < count; i++) {
         CHECK_EQ(ears[i].heard, i);
         CHECK_EQ(weft_try_read(ears[i].stream, (char[1]){0}, 1), -EAGAIN);
+        weft_abort(mouths[i]); /* so that no port is left waiting */
+        weft_close(mouths[i]);
         weft_close(ears[i].stream);
-        close(mouths[i]);
     }
+    weft_listener_close(listener);
     free(ears);
     free(mouths);
     return 0;
@@ -168,7 +170,7 @@ Test(limits, thousands_of_reads_that_complete_at_once_each_finish_once) {
     CHECK_OK(getrlimit(RLIMIT_NOFILE, &files));
     files.rlim_cur = files.rlim_max;
     CHECK_OK(setrlimit(RLIMIT_NOFILE, &files));
-    size_t count = WEFT__MIN(5000, (files.rlim_max - 100) / 2);
+    size_t count = WEFT__MIN(1500, (files.rlim_max - 100) / 2);
     logs_capture(); /* it holds its worker on purpose */
     run_on(1, complete_thousands_at_once, &count);
     run_on(4, complete_thousands_at_once, &count);

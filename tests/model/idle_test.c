@@ -1,7 +1,7 @@
 /* Sleeping and waking workers, and the runtime's end. A lost wake shows as a hang. */
 #include <stdlib.h>
 
-#include "io/hub.h"
+#include "io/io.h"
 #include "model/stage.h"
 #include "sched/steal.h"
 

@@ -24,6 +24,7 @@ static struct scene *scene_new(int variant) {
     scene->variant = variant;
     scene->fd = model_socket(2);
     scene->stream = weft__stream_new(scene->fd, WEFT__TCP);
+    scene->stream->source.is_private = true;
     return scene;
 }
 
@@ -46,6 +47,7 @@ static int write_twice_and_end(void *arg) {
 static int read_under_deadlines(void *arg) {
     struct scene *scene = arg;
     size_t size = 0;
+    if (scene->variant & 2) model_cramp_rings();
     model_begin();
     start_thread(write_twice_and_end, scene);
     for (ssize_t count = 1; count;) {
@@ -58,7 +60,7 @@ static int read_under_deadlines(void *arg) {
     return weft_close(scene->stream);
 }
 
-MODEL_TEST(io, reads_under_deadlines_lose_no_byte, 2, 2) {
+MODEL_TEST(io, reads_under_deadlines_lose_no_byte, 2, 2, 0, 2) {
     run_scene(1, read_under_deadlines, variant);
 }
 
@@ -104,6 +106,112 @@ static int hold_the_readers_worker(void *arg) {
 /* The owner stays away, or comes back at about the time of the rescue. */
 MODEL_TEST(io, a_rescue_and_the_owner_deliver_a_read_once, 1, 1, 1, 2, 1, 1, 1, 1) {
     run_scene(2, hold_the_readers_worker, variant);
+}
+
+static int read_to_the_end(void *arg) {
+    struct scene *scene = arg;
+    size_t size = 0;
+    for (ssize_t count = 1; count; size += (size_t)count) {
+        count = weft_read(scene->stream, scene->text + size, 1);
+        EXPECT(count >= 0);
+    }
+    EXPECT(strcmp(scene->text, "abc") == 0);
+    model_raise(&scene->served);
+    return 0;
+}
+
+/* One piece comes while the owner is stuck, and the rest at about the time that it returns. */
+static int write_around_the_return(void *arg) {
+    struct scene *scene = arg;
+    model_peer_write(scene->fd, "a");
+    model_sleep(WEFT_US(scene->variant & 4 ? 2500 : 1500));
+    model_peer_write(scene->fd, "b");
+    model_peer_write(scene->fd, "c");
+    model_peer_shut_down(scene->fd);
+    return 0;
+}
+
+static int stall_under_a_receive(void *arg) {
+    struct scene *scene = arg;
+    scene->reader = spawn_parked(read_to_the_end, scene);
+    EXPECT_EQ(weft_sleep(WEFT_US(50)), 0);
+    if (scene->variant & 1) model_cramp_rings();
+    if (scene->variant & 2) scene->stream->source.strays = UINT8_MAX - 1; /* it moves at once */
+    model_begin();
+    start_thread(write_around_the_return, scene);
+    if (scene->variant & 8)
+        model_compute_until(&scene->served);
+    else
+        model_compute(WEFT_US(2500));
+    EXPECT_EQ(weft_join(scene->reader), 0);
+    return weft_close(scene->stream);
+}
+
+/* With short queues or not, with a reader that takes its receive along or not, and with an owner
+ * that returns in the middle or only afterwards. */
+MODEL_TEST(io, a_takeover_keeps_the_bytes_in_order, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1) {
+    run_task(start_runtime(2, WEFT_BACKEND_URING), stall_under_a_receive, scene_new(variant));
+}
+
+static int leave_a_receive_and_hold(void *arg) {
+    struct scene *scene = arg;
+    {
+        WEFT_TIMEOUT(WEFT_US(50));
+        EXPECT_EQ(weft_read(scene->stream, scene->text, 1), -ETIMEDOUT);
+    }
+    meet(scene->variant & 1);
+    /* It goes through its ring once, as the other begins, and may be stuck after that. */
+    EXPECT_EQ(weft_sleep(WEFT_US(1)), 0);
+    if (scene->variant & 2) model_compute_until(&scene->served);
+    return 0;
+}
+
+static int take_the_descriptor(void *arg) {
+    struct scene *scene = arg;
+    meet(!(scene->variant & 1));
+    int fd = weft_stream_fd(scene->stream);
+    write_once(scene);
+    model_sleep(WEFT_US(100));
+    EXPECT_EQ(recv(fd, scene->text, sizeof scene->text, 0), 2);
+    model_raise(&scene->served);
+    return 0;
+}
+
+MODEL_TEST(io, no_ring_takes_a_byte_once_the_descriptor_is_given_out, 2, 2, 2, 2) {
+    run_pair(WEFT_BACKEND_URING, leave_a_receive_and_hold, take_the_descriptor, scene_new(variant));
+}
+
+static int close_and_tell(void *arg) {
+    struct scene *scene = arg;
+    meet(!(scene->variant & 1));
+    EXPECT_EQ(weft_close(scene->stream), 0);
+    model_raise(&scene->served);
+    return 0;
+}
+
+MODEL_TEST(io, no_close_waits_for_a_stuck_owner, 2, 2, 2, 2) {
+    run_pair(WEFT_BACKEND_URING, leave_a_receive_and_hold, close_and_tell, scene_new(variant));
+}
+
+static int try_between_completions(void *arg) {
+    struct scene *scene = arg;
+    meet(!(scene->variant & 1));
+    size_t size = 0;
+    for (const char *const *piece = (const char *[]){"a", "b", NULL}; *piece; piece++) {
+        model_peer_write(scene->fd, *piece);
+        ssize_t count = weft_try_read(scene->stream, scene->text + size, 2);
+        EXPECT(count > 0 || count == -EAGAIN);
+        if (count > 0) size += (size_t)count;
+    }
+    EXPECT_EQ(weft_read_exact(scene->stream, scene->text + size, 2 - size), 2 - size);
+    EXPECT(strcmp(scene->text, "ab") == 0);
+    model_raise(&scene->served);
+    return 0;
+}
+
+MODEL_TEST(io, a_try_never_overtakes_the_ring, 2, 2, 2, 2) {
+    run_pair(WEFT_BACKEND_URING, leave_a_receive_and_hold, try_between_completions,
+             scene_new(variant));
 }
 
 static int park_reader_and_hold(void *arg) {

@@ -55,6 +55,8 @@ void model_raise(model_flag *flag);
 int model_socket(size_t room);
 void model_peer_write(int fd, const char *text);
 void model_peer_shut_down(int fd);
+/* From now on a ring's queue holds one completion, and every second receive finds no buffer. */
+void model_cramp_rings(void);
 /* Waits for `size` bytes. */
 void model_peer_read(int fd, char *buffer, size_t size);
 

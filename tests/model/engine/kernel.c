@@ -1,8 +1,8 @@
-/* A mock of as much of Linux as the two backends use: sockets, eventfds, epoll sets and rings.
+/* A mock of as much of Linux as the hubs use: sockets, eventfds, epoll sets and rings.
  *
- * As with IORING_SETUP_COOP_TASKRUN, a request is finished only by the thread that submitted it: at
- * once if that sleeps, and otherwise when it next enters the kernel. Until then the ring says
- * IORING_SQ_TASKRUN. The kernel orders no memory for the threads that call it. */
+ * As with IORING_SETUP_DEFER_TASKRUN, a request runs only while its ring's thread asks for
+ * completions, and then only a few at a time. Until then the ring says IORING_SQ_TASKRUN. The
+ * kernel orders no memory for the threads that call it. */
 #include <liburing.h>
 #include <poll.h>
 #include <stdarg.h>
@@ -15,7 +15,8 @@
 #include "model/engine/engine.h"
 
 /* The numbers are none of the real process's, so a call that is not mocked gets EBADF. */
-enum { FIRST_FD = 1 << 20, MOST_FILES = 12, MOST_REQUESTS = 16, ENTRIES = 16, MOST_BYTES = 32 };
+enum { FIRST_FD = 1 << 20, MOST_FILES = 20, MOST_REQUESTS = 24, ENTRIES = 16, MOST_BYTES = 32 };
+enum { RUN_AT_ONCE = 2 };
 
 struct pipe {
     char bytes[MOST_BYTES];
@@ -24,8 +25,10 @@ struct pipe {
 
 struct ring {
     unsigned sq_head, sq_tail, flags, cq_head, cq_tail;
+    unsigned cq_end; /* beyond `cq_tail` if completions have overflowed */
+    struct thread *thread;
     struct io_uring_buf_ring *offers;
-    unsigned offers_taken, offer_mask;
+    unsigned receives, offers_taken, offer_mask;
     struct io_uring_sqe sqes[ENTRIES];
     struct io_uring_cqe cqes[ENTRIES];
 };
@@ -35,6 +38,7 @@ struct file {
     struct pipe in, out; /* an eventfd has a byte in `in` once it has been written */
     size_t room;
     bool ended;
+    bool is_shut_down;
 };
 
 /* An entry of an epoll set, or a request in a ring. */
@@ -44,9 +48,8 @@ struct watch {
     uint32_t events;
     uint64_t data;
     bool edge; /* something has happened that it has not reported */
-    bool in_ring, is_multishot;
+    bool in_ring, is_multishot, is_cancelled;
     struct io_uring_sqe sqe;
-    struct thread *submitter;
 };
 
 static struct file files[MOST_FILES];
@@ -54,13 +57,18 @@ static struct ring rings[MOST_FILES];
 static struct watch watches[MOST_REQUESTS];
 static int file_count;
 static unsigned watch_count;
+static bool is_cramped;
 
-#define EACH_WATCH(watch)                                                                          \
-    for (struct watch *watch = watches; watch < watches + watch_count; watch++)
+#define EACH_WATCH(each) for (struct watch *each = watches; each < watches + watch_count; each++)
 
 void model_reset_kernel(void) {
     file_count = 0;
     watch_count = 0;
+    is_cramped = false;
+}
+
+void model_cramp_rings(void) {
+    is_cramped = true;
 }
 
 static int open_file(void) {
@@ -100,55 +108,97 @@ static void add_watch(struct watch new) {
     *place = new;
 }
 
-static void post(struct file *owner, uint64_t data, int result, uint32_t flags) {
-    struct ring *ring = ring_of(owner);
-    if (ring->cq_tail - ring->cq_head == ENTRIES) model_fail("completions pile up");
-    ring->cqes[ring->cq_tail++ % ENTRIES] = (struct io_uring_cqe){data, result, flags};
-    model_wake(owner);
-}
-
-static void finish(struct watch *watch) {
-    struct ring *ring = ring_of(watch->owner);
-    struct file *file = watch->file;
-    int result = (int)(readiness(file) & watch->events);
-    uint32_t flags = watch->is_multishot ? IORING_CQE_F_MORE : 0;
-    if (watch->sqe.opcode == IORING_OP_READ) {
-        model_check_allocated((void *)watch->sqe.addr);
-        result = (int)take_bytes(&file->in, (void *)watch->sqe.addr, watch->sqe.len);
-    } else if (watch->sqe.opcode == IORING_OP_RECV && !file->in.size) {
-        result = 0;
-    } else if (watch->sqe.opcode == IORING_OP_RECV) {
-        struct io_uring_buf *offer = &ring->offers->bufs[ring->offers_taken++ & ring->offer_mask];
-        result = (int)take_bytes(&file->in, (void *)offer->addr, offer->len);
-        flags = IORING_CQE_F_BUFFER | (uint32_t)offer->bid << IORING_CQE_BUFFER_SHIFT;
-    }
-    post(watch->owner, watch->data, result, flags);
-    watch->edge = false;
-    if (!watch->is_multishot) watch->owner = NULL;
-}
-
-static bool is_due(const struct watch *watch) {
+static bool is_ready(const struct watch *watch) {
     return watch->owner && watch->edge && readiness(watch->file) & watch->events;
 }
 
+/* A ring may poll a set, which is ready if one of its entries is. */
+static bool is_due(const struct watch *watch) {
+    if (watch->owner && watch->is_cancelled) return true;
+    if (!watch->owner || !watch->edge) return false;
+    EACH_WATCH(entry) if (entry->owner == watch->file && is_ready(entry)) return true;
+    return is_ready(watch);
+}
+
+/* Wakes those who sleep on a set or a ring that has something for them. */
 void model_enter_kernel(bool interrupts) {
-    for (int i = 0; i < file_count; i++) rings[i].flags = 0;
+    (void)interrupts;
+    for (int i = 0; i < file_count; i++)
+        rings[i].flags = rings[i].cq_end != rings[i].cq_tail ? IORING_SQ_CQ_OVERFLOW : 0;
     EACH_WATCH(watch) {
         if (!is_due(watch)) continue;
-        if (!watch->in_ring)
-            model_wake(watch->owner);
-        else if (interrupts || watch->submitter == model_self || watch->submitter->state >= ASLEEP)
-            finish(watch);
-        else
-            ring_of(watch->owner)->flags = IORING_SQ_TASKRUN;
+        if (watch->in_ring) ring_of(watch->owner)->flags |= IORING_SQ_TASKRUN;
+        model_wake(watch->owner);
     }
+}
+
+static void flush_overflow(struct ring *ring) {
+    unsigned room = is_cramped ? 1 : ENTRIES;
+    while (ring->cq_tail != ring->cq_end && ring->cq_tail - ring->cq_head < room) ring->cq_tail++;
+}
+
+/* False if it has overflowed, which ends a multishot request. */
+static bool post(struct file *owner, uint64_t data, int result, uint32_t flags) {
+    struct ring *ring = ring_of(owner);
+    if (ring->cq_end - ring->cq_head == ENTRIES) model_fail("completions pile up");
+    struct io_uring_cqe *cqe = &ring->cqes[ring->cq_end++ % ENTRIES];
+    flush_overflow(ring);
+    bool fits = ring->cq_tail == ring->cq_end;
+    *cqe = (struct io_uring_cqe){data, result, fits ? flags : flags & ~IORING_CQE_F_MORE};
+    return fits;
+}
+
+static int receive(struct ring *ring, struct file *file, uint32_t *flags) {
+    if (!file->in.size) return 0;
+    if (is_cramped && ring->receives++ % 2) return -ENOBUFS;
+    struct io_uring_buf *offer = &ring->offers->bufs[ring->offers_taken++ & ring->offer_mask];
+    *flags = IORING_CQE_F_BUFFER | (uint32_t)offer->bid << IORING_CQE_BUFFER_SHIFT;
+    return (int)take_bytes(&file->in, (void *)offer->addr, offer->len);
+}
+
+static void run(struct watch *watch) {
+    struct file *file = watch->file;
+    int result = (int)(readiness(file) & watch->events) | (watch->is_multishot ? EPOLLIN : 0);
+    uint32_t flags = 0;
+    if (watch->is_cancelled) {
+        result = -ECANCELED;
+    } else if (watch->sqe.opcode == IORING_OP_READ) {
+        model_check_allocated((void *)watch->sqe.addr);
+        result = (int)take_bytes(&file->in, (void *)watch->sqe.addr, watch->sqe.len);
+    } else if (watch->sqe.opcode == IORING_OP_RECV) {
+        result = receive(ring_of(watch->owner), file, &flags);
+    }
+    bool goes_on = watch->is_multishot && result > 0;
+    if (!post(watch->owner, watch->data, result, flags | (goes_on ? IORING_CQE_F_MORE : 0)) ||
+        !goes_on)
+        watch->owner = NULL;
+    watch->edge = false; /* so a receive misses an end that came with the last bytes */
+}
+
+static void run_some(struct file *owner) {
+    flush_overflow(ring_of(owner));
+    unsigned left = RUN_AT_ONCE;
+    EACH_WATCH(watch) {
+        if (watch->owner != owner || !is_due(watch) || !left) continue;
+        run(watch);
+        left--;
+    }
+    model_enter_kernel(false);
 }
 
 /* To the search, the whole kernel is one object. */
 #define SYSTEM_CALL() (model_touch(files, true, __func__), model_enter_kernel(false))
 
+static void mark_polls_of(const struct file *set) {
+    EACH_WATCH(poll) poll->edge |= poll->file == set;
+}
+
 static void announce(struct file *file, uint32_t events) {
-    EACH_WATCH(watch) watch->edge |= watch->file == file && watch->events & events;
+    EACH_WATCH(watch) {
+        if (!watch->owner || watch->file != file || !(watch->events & events)) continue;
+        watch->edge = true;
+        if (!watch->in_ring) mark_polls_of(watch->owner);
+    }
     model_enter_kernel(false);
 }
 
@@ -156,11 +206,19 @@ int close(int fd) {
     SYSTEM_CALL();
     struct file *file = file_of(fd);
     EACH_WATCH(watch) {
-        if (watch->owner && watch->file == file && file->room)
-            model_fail("a socket is closed while it is watched");
-        if (watch->owner == file || watch->file == file) watch->owner = NULL;
+        if (!watch->owner) continue;
+        if (watch->file == file && file->room && !(watch->in_ring && file->is_shut_down))
+            model_fail("a socket is closed while it is watched, and its peer is not told");
+        if (watch->owner == file || (watch->file == file && !file->room)) watch->owner = NULL;
     }
     file->is_open = false;
+    return 0;
+}
+
+int shutdown(int fd, int how) {
+    (void)how;
+    SYSTEM_CALL();
+    file_of(fd)->is_shut_down = true;
     return 0;
 }
 
@@ -209,7 +267,7 @@ void model_peer_write(int fd, const char *text) {
 void model_peer_shut_down(int fd) {
     SYSTEM_CALL();
     files[fd - FIRST_FD].ended = true;
-    announce(&files[fd - FIRST_FD], EPOLLIN);
+    announce(&files[fd - FIRST_FD], EPOLLIN | EPOLLRDHUP);
 }
 
 void model_peer_read(int fd, char *buffer, size_t size) {
@@ -257,6 +315,7 @@ int epoll_ctl(int set, int how, int fd, struct epoll_event *event) {
     }
     if (existed == (how == EPOLL_CTL_ADD)) model_fail("epoll_ctl is refused");
     if (how != EPOLL_CTL_DEL) add_watch(new);
+    mark_polls_of(new.owner);
     model_enter_kernel(false);
     return 0;
 }
@@ -300,6 +359,7 @@ int io_uring_queue_init_params(unsigned entries, struct io_uring *out,
                                struct io_uring_params *params) {
     (void)entries;
     *out = (struct io_uring){.ring_fd = open_file(), .flags = params->flags, .features = ~0U};
+    out->enter_ring_fd = out->ring_fd;
     struct ring *ring = ring_of(file_of(out->ring_fd));
     out->sq = (struct io_uring_sq){.khead = &ring->sq_head,
                                    .ktail = &ring->sq_tail,
@@ -324,6 +384,27 @@ int io_uring_ring_dontfork(struct io_uring *ring) {
     return 0;
 }
 
+int io_uring_register(unsigned fd, unsigned opcode, const void *arg, unsigned count) {
+    (void)fd, (void)opcode, (void)arg, (void)count;
+    return 0;
+}
+
+int io_uring_register_ring_fd(struct io_uring *ring) {
+    (void)ring;
+    return 1;
+}
+
+/* No mock thread is a worker twice, so none finds a ring of its own. */
+void *pthread_getspecific(pthread_key_t key) {
+    (void)key;
+    return NULL;
+}
+
+int pthread_setspecific(pthread_key_t key, const void *value) {
+    (void)key, (void)value;
+    return 0;
+}
+
 int io_uring_get_events(struct io_uring *ring) {
     (void)ring;
     SYSTEM_CALL();
@@ -343,9 +424,7 @@ int io_uring_register_buf_ring(struct io_uring *uring, struct io_uring_buf_reg *
 static int cancel(struct file *owner, uint64_t data) {
     EACH_WATCH(watch) {
         if (watch->owner != owner || watch->data != data) continue;
-        if (is_due(watch)) return -ENOENT; /* it is on its way to its submitter */
-        watch->owner = NULL;
-        post(owner, data, -ECANCELED, 0);
+        watch->is_cancelled = true;
         return 0;
     }
     return -ENOENT;
@@ -357,6 +436,8 @@ static int submit(struct file *owner) {
     for (; ring->sq_head != ring->sq_tail; count++) {
         const struct io_uring_sqe *sqe = &ring->sqes[ring->sq_head++ % ENTRIES];
         bool polls = sqe->opcode == IORING_OP_POLL_ADD;
+        bool is_multishot =
+            polls ? sqe->len & IORING_POLL_ADD_MULTI : sqe->ioprio & IORING_RECV_MULTISHOT;
         if (sqe->opcode == IORING_OP_ASYNC_CANCEL)
             post(owner, sqe->user_data, cancel(owner, sqe->addr), 0);
         else if (!polls && sqe->opcode != IORING_OP_RECV && sqe->opcode != IORING_OP_READ)
@@ -364,32 +445,26 @@ static int submit(struct file *owner) {
         else
             add_watch((struct watch){owner, file_of(sqe->fd), polls ? sqe->poll32_events : POLLIN,
                                      sqe->user_data, .edge = true, .in_ring = true,
-                                     .is_multishot = polls && sqe->len & IORING_POLL_ADD_MULTI,
-                                     .sqe = *sqe, .submitter = model_self});
-        model_enter_kernel(false);
+                                     .is_multishot = is_multishot, .sqe = *sqe});
     }
+    model_enter_kernel(false);
     return count;
-}
-
-int io_uring_submit(struct io_uring *uring) {
-    struct ring *ring = ring_of(file_of(uring->ring_fd));
-    model_access(&uring->sq.sqe_tail, sizeof uring->sq.sqe_tail, false, SITE);
-    ring->sq_tail = uring->sq.sqe_head = uring->sq.sqe_tail;
-    if (ring->sq_head == ring->sq_tail && !ring->flags) return 0;
-    SYSTEM_CALL();
-    return submit(file_of(uring->ring_fd));
 }
 
 int io_uring_enter2(unsigned fd, unsigned count, unsigned wanted, unsigned flags, sigset_t *arg,
                     size_t size) {
-    (void)count, (void)flags, (void)size;
+    (void)count, (void)size;
     SYSTEM_CALL();
-    struct file *owner = file_of((int)fd);
-    const struct ring *ring = ring_of(owner);
+    struct file *owner = &files[fd - FIRST_FD]; /* a registered ring has no open descriptor */
+    struct ring *ring = ring_of(owner);
+    if (ring->thread && ring->thread != model_self) model_fail("a second thread enters a ring");
+    ring->thread = model_self;
     const struct __kernel_timespec *limit = (void *)((struct io_uring_getevents_arg *)arg)->ts;
     int64_t deadline = limit ? deadline_after(limit->tv_sec, limit->tv_nsec) : WEFT_FOREVER;
     int submitted = submit(owner);
-    while (ring->cq_tail - ring->cq_head < wanted && model_wait(ASLEEP, owner, deadline)) continue;
+    if (!(flags & IORING_ENTER_GETEVENTS)) return submitted;
+    do run_some(owner);
+    while (ring->cq_tail - ring->cq_head < wanted && model_wait(ASLEEP, owner, deadline));
     return submitted;
 }
 

@@ -42,8 +42,11 @@
 #define epoll_wait model_epoll_wait
 #define eventfd model_eventfd
 #define eventfd_write model_eventfd_write
+#define pthread_getspecific model_pthread_getspecific
+#define pthread_setspecific model_pthread_setspecific
 #define recv model_recv
 #define send model_send
+#define shutdown model_shutdown
 #define syscall model_syscall
 
 #endif
