@@ -217,22 +217,13 @@ static void finish_change(struct variable *variable, const void *site) {
     end_step();
 }
 
-static uint64_t apply(enum model_change change, uint64_t old, uint64_t operand) {
-    const uint64_t results[] = {[MODEL_SWAP] = operand,
-                                [MODEL_ADD] = old + operand,
-                                [MODEL_SUBTRACT] = old - operand,
-                                [MODEL_OR] = old | operand,
-                                [MODEL_AND] = old & operand};
-    return results[change];
-}
-
 uint64_t model_change(void *at, unsigned size, uint64_t operand, enum model_change change,
                       const char *where) {
     model_step();
     struct variable *variable = variable_at(at, size);
     note_conflicts(variable, true);
     uint64_t old = observe(store_at(variable, 0), memory_order_seq_cst);
-    publish(variable, apply(change, old, operand), memory_order_seq_cst);
+    publish(variable, model_apply(change, old, operand), memory_order_seq_cst);
     trace(where, "is changed from", old);
     finish_change(variable, SITE);
     return old;

@@ -6,6 +6,15 @@
 
 enum model_change { MODEL_SWAP, MODEL_ADD, MODEL_SUBTRACT, MODEL_OR, MODEL_AND };
 
+static inline uint64_t model_apply(enum model_change change, uint64_t old, uint64_t operand) {
+    const uint64_t results[] = {[MODEL_SWAP] = operand,
+                                [MODEL_ADD] = old + operand,
+                                [MODEL_SUBTRACT] = old - operand,
+                                [MODEL_OR] = old | operand,
+                                [MODEL_AND] = old & operand};
+    return results[change];
+}
+
 /* `where` names the step in a trace. */
 uint64_t model_load(const void *at, unsigned size, memory_order order, const char *where);
 void model_store(void *at, unsigned size, uint64_t value, memory_order order, const char *where);
