@@ -64,6 +64,21 @@ foreach(layer base context time sched wait task blocking sync io stream net os i
   list(APPEND patterns ${layer}/*.c)
 endforeach()
 file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+
+# Only libdw's headers are used here. The library is loaded when a report first needs it.
+find_path(Libdw_INCLUDE_DIR elfutils/libdwfl.h)
+mark_as_advanced(Libdw_INCLUDE_DIR)
+if(EXISTS ${Libdw_INCLUDE_DIR}/elfutils/libdwfl.h)
+  file(STRINGS ${Libdw_INCLUDE_DIR}/elfutils/libdwfl.h new_in_libdw_188 REGEX "dwfl_frame_reg ")
+endif()
+if(new_in_libdw_188)
+  list(FILTER sources EXCLUDE REGEX "/without_libdw\\.c$")
+  include_directories(SYSTEM ${Libdw_INCLUDE_DIR})
+else()
+  message(STATUS "weft: libdw 0.188 (libdw-dev) was not found, so reports will have no backtraces")
+  list(FILTER sources EXCLUDE REGEX "/libdw_[a-z]+\\.c$")
+endif()
+
 weft_add_library(weft "" SOURCES ${sources} LIBRARIES Liburing::Liburing Threads::Threads)
 weft_use_internals(weft_objects)
 # base/own_calls.h keeps the library's own system calls from being intercepted.

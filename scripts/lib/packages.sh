@@ -12,6 +12,7 @@ build    cmake                   cmake
 build    ninja-build             ninja
 build    pkg-config              pkg-config
 build    liburing-dev            pc:liburing
+build    libdw-dev               pc:libdw
 
 test     g++                     c++
 test     libcriterion-dev        pc:criterion
@@ -80,7 +81,7 @@ old-kernel  busybox-static       busybox
 old-kernel  e2fsprogs            -
 '
 # shellcheck disable=SC2034 # read by scripts/aarch64-sysroot
-AARCH64_LIBRARIES=(libc6-dev libstdc++6 liburing-dev libcriterion-dev libssl-dev)
+AARCH64_LIBRARIES=(libc6-dev libstdc++6 liburing-dev libdw-dev libcriterion-dev libssl-dev)
 
 has_apt() {
     command -v apt-get >/dev/null && command -v dpkg-query >/dev/null

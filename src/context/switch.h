@@ -25,6 +25,9 @@ void *weft__context_switch(void **save, void *sp, void *pass);
  * paired, so the processor predicts them. */
 void *weft__context_start(void **save, void *top, void *pass, struct weft__resume (*entry)(void *));
 
+/* Where each `entry` returns to, and so where a whole backtrace ends. */
+extern const void *const weft__context_bottom;
+
 /* For an `entry`, which returns after the sanitizers think that its stack has been left. */
 #ifdef __clang__
 #define WEFT__STACK_ENTRY __attribute__((disable_sanitizer_instrumentation, no_sanitize("address")))

@@ -70,9 +70,17 @@ function weft__context_start
     mov x29, xzr
     mov x0, x2
     blr x3
+.Lbottom:
     b .Lresume
     .cfi_endproc
     .size weft__context_start, . - weft__context_start
+
+    .section .data.rel.ro, "aw"
+    .globl weft__context_bottom
+    .hidden weft__context_bottom
+    .p2align 3
+weft__context_bottom:
+    .quad .Lbottom
 
 /* Fit for BTI and pointer authentication, but not for a guarded control stack. */
     .section .note.gnu.property, "a"

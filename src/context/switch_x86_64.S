@@ -53,9 +53,17 @@ function weft__context_start
     xor %ebp, %ebp
     mov %rdx, %rdi
     call *%rcx
+.Lbottom:
     mov %rax, %rsi
     jmp .Lresume
     .cfi_endproc
     .size weft__context_start, . - weft__context_start
+
+    .section .data.rel.ro, "aw"
+    .globl weft__context_bottom
+    .hidden weft__context_bottom
+    .p2align 3
+weft__context_bottom:
+    .quad .Lbottom
 
     .section .note.GNU-stack, "", @progbits

@@ -173,19 +173,30 @@ static void put_group(struct dump *dump, const struct weft__sighting *sighting) 
     fprintf(out, "(%s)\n", name_of(dump, sighting->likeness.owner_function).text);
 }
 
+/* What the library has inlined into its own calls is left out. */
+static void put_frame(struct dump *dump, struct weft__symbol symbol, uintptr_t pc) {
+    struct weft__source_line lines[WEFT__MOST_INLINED + 1];
+    size_t inlined = weft__source_lines(&dump->symbols, pc, lines) - 1;
+    bool is_ours = symbol.name && strncmp(symbol.name, "weft_", 5) == 0;
+    for (size_t i = 0; !is_ours && i < inlined; i++)
+        fprintf(dump->out, "    %s (inlined)%s\n",
+                weft__symbol_text((struct weft__symbol){.name = lines[i].inlined}).text,
+                weft__source_text(lines[i]).text);
+    fprintf(dump->out, "    %s", weft__symbol_text(symbol).text);
+    if (symbol.name) {
+        symbol.name = NULL;
+        fprintf(dump->out, " (%s)", weft__symbol_text(symbol).text);
+    }
+    fprintf(dump->out, "%s\n", weft__source_text(lines[inlined]).text);
+}
+
 static void put_backtrace(struct dump *dump, const struct weft__sighting *sighting) {
     const struct weft__backtrace *backtrace = &sighting->backtrace;
     bool in_switch = sighting->likeness.state != WEFT__TASK_RUNNING; /* alike in all such tasks */
     for (size_t i = 0; i < backtrace->count; i++) {
         struct weft__symbol symbol = weft__symbol_at(&dump->symbols, backtrace->pcs[i]);
         in_switch = in_switch && symbol.name && strncmp(symbol.name, "weft__", 6) == 0;
-        if (in_switch) continue;
-        fprintf(dump->out, "    %s", weft__symbol_text(symbol).text);
-        if (symbol.name) {
-            symbol.name = NULL;
-            fprintf(dump->out, " (%s)", weft__symbol_text(symbol).text);
-        }
-        fputc('\n', dump->out);
+        if (!in_switch) put_frame(dump, symbol, backtrace->pcs[i]);
     }
     if (backtrace->count && !backtrace->whole) fputs("    ...\n", dump->out);
 }
@@ -223,6 +234,8 @@ static int put_folds(struct dump *dump) {
         if (dump->in_state[i]) fprintf(dump->out, ", %zu %s", dump->in_state[i], state_names[i]);
     fputc('\n', dump->out);
     for (size_t i = 0; i < dump->fold_count; i++) put_fold(dump, sorted[i]);
+    const char *advice = weft__symbols_advice(&dump->symbols);
+    if (advice) fprintf(dump->out, "%s\n", advice);
     free(sorted);
     return 0;
 }

@@ -18,7 +18,7 @@ enum { WEFT__CALL_BYTES = 8 };
 
 #ifdef __x86_64__
 
-enum { WEFT__DWARF_FP = 6, WEFT__DWARF_SP = 7 };
+enum { WEFT__DWARF_FP = 6, WEFT__DWARF_SP = 7, WEFT__DWARF_LINK = 16 };
 /* In words from a switched-out task's saved pointer: see switch_x86_64.S. */
 enum { WEFT__SAVED_FP = 5, WEFT__SAVED_PC = 6, WEFT__SAVED_WORDS = 7 };
 
@@ -32,12 +32,14 @@ static inline uintptr_t weft__code_address(uintptr_t saved) {
     return saved;
 }
 
-/* Whether `code`, which ends at `end`, ends in a call to `function` or through a pointer. */
+/* Whether `code`, which ends at `end`, ends in a call to `function` or through a pointer. A
+ * `function` of 0 stands for any. */
 static inline bool weft__may_call(const uint8_t code[WEFT__CALL_BYTES], uintptr_t end,
                                   uintptr_t function) {
     int32_t distance;
     memcpy(&distance, code + WEFT__CALL_BYTES - sizeof distance, sizeof distance);
-    if (code[WEFT__CALL_BYTES - 5] == 0xe8) return end + (uintptr_t)distance == function;
+    if (code[WEFT__CALL_BYTES - 5] == 0xe8)
+        return !function || end + (uintptr_t)distance == function;
     for (const uint8_t *at = code + 1; at < code + WEFT__CALL_BYTES - 1; at++)
         if (at[0] == 0xff && (at[1] & 0x38) == 0x10) return true;
     return false;
@@ -45,7 +47,7 @@ static inline bool weft__may_call(const uint8_t code[WEFT__CALL_BYTES], uintptr_
 
 #else
 
-enum { WEFT__DWARF_FP = 29, WEFT__DWARF_SP = 31 };
+enum { WEFT__DWARF_FP = 29, WEFT__DWARF_SP = 31, WEFT__DWARF_LINK = 30 };
 /* In words from a switched-out task's saved pointer: see switch_aarch64.S. */
 enum { WEFT__SAVED_FP = 0, WEFT__SAVED_PC = 1, WEFT__SAVED_WORDS = 20 };
 
@@ -65,7 +67,8 @@ static inline bool weft__may_call(const uint8_t code[WEFT__CALL_BYTES], uintptr_
                                   uintptr_t function) {
     uint32_t last;
     memcpy(&last, code + WEFT__CALL_BYTES - sizeof last, sizeof last);
-    if (last >> 26 == 0x25) return end - 4 + (uintptr_t)((int32_t)(last << 6) / 16) == function;
+    if (last >> 26 == 0x25)
+        return !function || end - 4 + (uintptr_t)((int32_t)(last << 6) / 16) == function;
     return (last & 0xfffffc1f) == 0xd63f0000; /* blr */
 }
 

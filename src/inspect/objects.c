@@ -1,37 +1,37 @@
 #include "inspect/objects.h"
 
-#include <stddef.h>
+#include <errno.h>
+#include <limits.h>
+#include <link.h>
+#include <unistd.h>
 
-struct search {
-    uintptr_t address;
+#include "base/compiler.h"
+
+struct visitor {
     weft__object_visitor *visit;
     void *arg;
+    char program[PATH_MAX];
 };
 
-uintptr_t weft__segment_end(const struct dl_phdr_info *object, uintptr_t address) {
-    for (size_t i = 0; i < object->dlpi_phnum; i++) {
-        const Elf64_Phdr *segment = &object->dlpi_phdr[i];
-        uintptr_t start = object->dlpi_addr + segment->p_vaddr;
-        if (segment->p_type == PT_LOAD && address - start < segment->p_memsz)
-            return start + segment->p_memsz;
+static int visit_object(struct dl_phdr_info *info, size_t size, void *arg) {
+    (void)size;
+    const struct visitor *visitor = arg;
+    struct weft__object object = {
+        .path = info->dlpi_name, .start = UINTPTR_MAX, .bias = info->dlpi_addr};
+    if (!*object.path) object.path = *visitor->program ? visitor->program : program_invocation_name;
+    for (size_t i = 0; i < info->dlpi_phnum; i++) {
+        const Elf64_Phdr *segment = &info->dlpi_phdr[i];
+        if (segment->p_type != PT_LOAD) continue;
+        uintptr_t start = info->dlpi_addr + segment->p_vaddr;
+        object.start = WEFT__MIN(object.start, start);
+        object.end = WEFT__MAX(object.end, start + segment->p_memsz);
     }
+    if (object.end) visitor->visit(&object, visitor->arg);
     return 0;
 }
 
-const Elf64_Phdr *weft__segment_of_type(const struct dl_phdr_info *object, uint32_t type) {
-    for (size_t i = 0; i < object->dlpi_phnum; i++)
-        if (object->dlpi_phdr[i].p_type == type) return &object->dlpi_phdr[i];
-    return NULL;
-}
-
-static int visit_if_it_holds(struct dl_phdr_info *object, size_t size, void *arg) {
-    (void)size;
-    const struct search *search = arg;
-    if (!weft__segment_end(object, search->address)) return 0;
-    search->visit(object, search->arg);
-    return 1;
-}
-
-void weft__visit_object_at(uintptr_t address, weft__object_visitor *visit, void *arg) {
-    dl_iterate_phdr(visit_if_it_holds, &(struct search){address, visit, arg});
+void weft__each_object(weft__object_visitor *visit, void *arg) {
+    struct visitor visitor = {.visit = visit, .arg = arg};
+    (void)!readlink(WEFT__PROGRAM_FILE, visitor.program, sizeof visitor.program - 1);
+    dl_iterate_phdr(visit_object, &visitor);
 }

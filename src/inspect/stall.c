@@ -16,35 +16,49 @@
 #define REPORT_PERIOD WEFT_SECONDS(10)
 #define PATIENCE WEFT_MS(500)
 
-enum { PLACE_SIZE = 640 };
+enum { PLACE_SIZE = 640, REMARK_SIZE = 320 };
 
 static void log_report(const struct weft__stall_report *report, enum weft__activity activity,
-                       const char *place) {
+                       const char *place, const char *remark) {
     char skipped[64] = "";
     if (report->skipped)
         snprintf(skipped, sizeof skipped, " (%" PRIu64 " earlier stalls were not logged)",
                  report->skipped);
-    weft__log(WEFT_LOG_WARNING, "stall: %s has held worker %u for %" PRId64 " ms%s%s%s",
+    weft__log(WEFT_LOG_WARNING, "stall: %s has held worker %u for %" PRId64 " ms%s%s%s%s",
               report->label.text, report->turn.worker->index, report->duration / WEFT_MS(1),
-              weft__activity_text(activity), place, skipped);
+              weft__activity_text(activity), place, remark, skipped);
 }
 
 /* The innermost frames that fit, then the task's function if they do not end with it. */
-static void describe(char place[PLACE_SIZE], const struct weft__backtrace *backtrace,
-                     uintptr_t function) {
-    struct weft__symbols symbols = {0};
-    struct weft__symbol_text body = weft__symbol_text(weft__symbol_at(&symbols, function));
+static void describe(char place[PLACE_SIZE], struct weft__symbols *symbols,
+                     const struct weft__backtrace *backtrace, uintptr_t function) {
+    struct weft__symbol_text body = weft__symbol_text(weft__symbol_at(symbols, function));
     char *room_end = place + PLACE_SIZE - sizeof body.text - sizeof "; its function is  < ";
     bool ends_with_body = false;
     for (size_t i = 0; i < backtrace->count; i++) {
         struct weft__symbol_text frame =
-            weft__symbol_text(weft__symbol_at(&symbols, backtrace->pcs[i]));
+            weft__symbol_text(weft__symbol_at(symbols, backtrace->pcs[i]));
         if (place + strlen(frame.text) > room_end) break;
         place = stpcpy(stpcpy(place, i ? " < " : ", in "), frame.text);
         ends_with_body = strcmp(frame.text, body.text) == 0;
     }
     if (!ends_with_body) stpcpy(stpcpy(place, "; its function is "), body.text);
-    weft__symbols_clear(&symbols);
+}
+
+/* The line to look at: the innermost in the same program or library as the task's function. */
+static void find_remark(char remark[REMARK_SIZE], struct weft__symbols *symbols,
+                        const struct weft__backtrace *backtrace, uintptr_t function) {
+    const char *advice = weft__symbols_advice(symbols);
+    if (advice) snprintf(remark, REMARK_SIZE, "; %s", advice);
+    const char *own = weft__symbol_at(symbols, function).object;
+    for (size_t i = 0; own && !*remark && i < backtrace->count; i++) {
+        const char *object = weft__symbol_at(symbols, backtrace->pcs[i]).object;
+        if (!object || strcmp(object, own) != 0) continue;
+        struct weft__source_line lines[WEFT__MOST_INLINED + 1];
+        size_t count = weft__source_lines(symbols, backtrace->pcs[i], lines);
+        if (lines[count - 1].file)
+            snprintf(remark, REMARK_SIZE, ",%s", weft__source_text(lines[count - 1]).text);
+    }
 }
 
 static void *write_report(void *arg) {
@@ -54,10 +68,12 @@ static void *write_report(void *arg) {
     struct weft__backtrace backtrace;
     enum weft__activity activity =
         weft__sample(&unwinder, report->turn, weft__clock() + PATIENCE, &backtrace);
-    weft__unwinder_clear(&unwinder);
     char place[PLACE_SIZE];
-    describe(place, &backtrace, report->function);
-    log_report(report, activity, place);
+    char remark[REMARK_SIZE] = "";
+    describe(place, &unwinder.symbols, &backtrace, report->function);
+    find_remark(remark, &unwinder.symbols, &backtrace, report->function);
+    weft__symbols_clear(&unwinder.symbols);
+    log_report(report, activity, place, remark);
     return NULL;
 }
 
@@ -87,7 +103,7 @@ void weft__report_stall(struct weft__worker *worker, weft_task *task, int64_t du
                                           .reusable_at = now + REPORT_PERIOD};
     stalls->skipped = 0;
     report->has_thread = weft__thread_start(&report->thread, true, write_report, report) == 0;
-    if (!report->has_thread) log_report(report, WEFT__UNSEEN, "");
+    if (!report->has_thread) log_report(report, WEFT__UNSEEN, "", "");
 }
 
 void weft__stall_reports_finish(struct weft__stall_reports *stalls) {

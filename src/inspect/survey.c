@@ -3,7 +3,7 @@
  * are inside a task do not notice until they next switch, spawn or wake.
  *
  * A running task changes under the reader. Only what is fixed is read of it, and its stack is
- * sampled once the deques are free again. */
+ * sampled once the deques are free again. Other stacks are copied, and unwound then too. */
 #include "inspect/survey.h"
 
 #include <stdlib.h>
@@ -21,7 +21,12 @@
 #define PATIENCE WEFT_MS(250)
 #define ALL_PATIENCE WEFT_SECONDS(2)
 
-enum { BATCH = 256, MOST_OPS_READ = 64 };
+enum {
+    BATCH = 256,
+    MOST_OPS_READ = 64,
+    MOST_WORDS_COPIED = 32 * 1024, /* of one stack */
+    BATCH_WORDS = 4 * MOST_WORDS_COPIED
+};
 
 struct survey {
     weft_runtime *runtime;
@@ -31,6 +36,8 @@ struct survey {
     bool short_of_memory;
     int64_t patience;
     struct weft__sighting batch[BATCH];
+    uintptr_t copied[BATCH_WORDS]; /* the batch's stacks */
+    size_t copied_count;
     size_t turn_count;
     struct weft__turn turns[]; /* of the workers that were in a task as the pause began */
 };
@@ -97,12 +104,22 @@ static void read_stackless(struct weft__sighting *sighting, weft_task *task, boo
     if (waits) read_ops(sighting, op->type ? op : op->object, op->type ? 1 : (size_t)op->number);
 }
 
+static struct weft__stack_view copy_stack(struct survey *survey, const weft_task *task) {
+    const uintptr_t *from = task->sp;
+    uintptr_t *to = survey->copied + survey->copied_count;
+    size_t used = (size_t)(task->stack->top - (char *)task->sp) / sizeof *from;
+    size_t count = WEFT__MIN(used, MOST_WORDS_COPIED);
+    for (size_t i = 0; i < count; i++) to[i] = weft__glance(from + i);
+    survey->copied_count += count;
+    return (struct weft__stack_view){(char *)to, (uintptr_t)from, count * sizeof *to};
+}
+
 static void read_on_stack(struct survey *survey, struct weft__sighting *sighting, weft_task *task,
                           bool waits) {
     sighting->deadline = task->deadline;
     sighting->likeness.shielded = task->shield;
     if (waits) read_ops(sighting, (struct weft__op *)task->awaits, WEFT__MAX(task->arms, 1U));
-    weft__unwind_switched_out(&survey->unwinder, task->sp, task->stack->top, &sighting->backtrace);
+    sighting->stack = copy_stack(survey, task);
 }
 
 /* With no task in it, unless `task` is running. */
@@ -163,19 +180,28 @@ static void sample(struct survey *survey, struct weft__sighting *sighting) {
     survey->patience -= weft__clock() - began;
 }
 
-static int survey_batch(struct survey *survey, weft_task **tasks, size_t count,
-                        weft__sighting_visitor *visit, void *arg) {
-    for (size_t i = 0; i < count; i++)
+/* Reads the first tasks, and returns how many: a whole batch, unless their stacks are deep. */
+static size_t read_batch(struct survey *survey, weft_task **tasks, size_t most) {
+    for (size_t i = 0; i < most; i++)
         survey->batch[i] = (struct weft__sighting){
             .task = tasks[i], .deadline = WEFT_FOREVER, .wake_at = WEFT_FOREVER};
+    survey->copied_count = 0;
+    size_t count = 0;
     pause_workers(survey);
-    for (size_t i = 0; i < count; i++) read_task(survey, &survey->batch[i]);
+    while (count < most && survey->copied_count + MOST_WORDS_COPIED <= BATCH_WORDS)
+        read_task(survey, &survey->batch[count++]);
     resume_workers(survey->runtime);
+    return count;
+}
 
+static int visit_batch(struct survey *survey, size_t count, weft__sighting_visitor *visit,
+                       void *arg) {
     int error = 0;
     for (struct weft__sighting *at = survey->batch; !error && at < survey->batch + count; at++) {
         if (!read_life(at)) continue;
         if (at->turn.task) sample(survey, at);
+        if (at->stack.size)
+            weft__unwind_switched_out(&survey->unwinder, &at->stack, &at->backtrace);
         error = visit(at, arg);
     }
     return error;
@@ -199,10 +225,13 @@ int weft__survey(weft_runtime *runtime, weft__sighting_visitor *visit, void *arg
     int error = survey->short_of_memory ? -ENOMEM : 0;
     for (size_t done = 0; done < survey->count;) {
         size_t count = WEFT__MIN(survey->count - done, BATCH);
-        if (!error) error = survey_batch(survey, survey->tasks + done, count, visit, arg);
+        if (!error) {
+            count = read_batch(survey, survey->tasks + done, count);
+            error = visit_batch(survey, count, visit, arg);
+        }
         for (; count; count--) weft_task_release(survey->tasks[done++]);
     }
-    weft__unwinder_clear(&survey->unwinder);
+    weft__symbols_clear(&survey->unwinder.symbols);
     free(survey->tasks);
     free(survey);
     return error;

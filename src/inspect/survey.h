@@ -32,7 +32,8 @@ struct weft__sighting {
     int64_t deadline, wake_at; /* or WEFT_FOREVER */
     const void *group, *owner; /* only addresses: these may be gone */
     char owner_name[WEFT__NAME_ROOM];
-    struct weft__turn turn; /* if it is running */
+    struct weft__turn turn;        /* if it is running */
+    struct weft__stack_view stack; /* if it is switched out */
 };
 
 /* The task stays valid during the visit. 0, or an error that ends the survey. */

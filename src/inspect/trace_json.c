@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "inspect/symbols.h"
 #include "inspect/text.h"
 #include "inspect/trace.h"
@@ -177,6 +178,8 @@ int weft__trace_write(struct weft__trace *trace, FILE *out) {
     for (; writer.lane < trace->lane_count; writer.lane++)
         if (lanes[writer.lane].events) put_lane(&writer, &lanes[writer.lane]);
     fputs("\n]}\n", out);
+    const char *advice = weft__symbols_advice(&writer.symbols);
+    if (advice) weft__log(WEFT_LOG_WARNING, "weft_trace_stop: %s", advice);
     weft__symbols_clear(&writer.symbols);
     return 0;
 }

@@ -5,6 +5,7 @@
 #include <stddef.h>
 
 #include "inspect/machine.h"
+#include "inspect/symbols.h"
 
 enum { WEFT__MOST_FRAMES = 48 };
 
@@ -14,25 +15,26 @@ struct weft__backtrace {
     uintptr_t pcs[WEFT__MOST_FRAMES]; /* innermost first; a caller's lies inside its call */
 };
 
-/* The stack from `address` up, or a copy of it. */
+/* A copy of the stack from `address` up. */
 struct weft__stack_view {
     const char *bytes;
     uintptr_t address;
     size_t size;
 };
 
-/* Remembers the code that it has seen, for one thread and one report. All zero is empty. */
+/* For one thread and one report. All zero is empty, and clearing its symbols clears it. */
 struct weft__unwinder {
-    void *rules;
+    struct weft__symbols symbols;
+    struct weft__walk *walk; /* the one under way */
+    bool is_attached;
 };
 
-void weft__unwinder_clear(struct weft__unwinder *unwinder);
-
+/* It may read files. Without libdw the backtrace is empty. */
 void weft__unwind(struct weft__unwinder *unwinder, const struct weft__stack_view *stack,
                   struct weft__registers registers, struct weft__backtrace *out);
 
-/* For a stack that a switch has left at `sp`, and that stays still meanwhile. */
-void weft__unwind_switched_out(struct weft__unwinder *unwinder, const char *sp, const char *top,
-                               struct weft__backtrace *out);
+/* For a stack that a switch has left at its `address`. */
+void weft__unwind_switched_out(struct weft__unwinder *unwinder,
+                               const struct weft__stack_view *stack, struct weft__backtrace *out);
 
 #endif

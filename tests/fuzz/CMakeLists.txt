@@ -25,11 +25,5 @@ endfunction()
 
 weft_add_fuzzer(address 30000 src/net/address.c)
 weft_add_fuzzer(cgroup 3000 src/base/cores.c)
-weft_add_fuzzer(cfi 30000 src/inspect/cfi.c src/inspect/objects.c)
-weft_add_fuzzer(elf 5000 src/inspect/symbols.c src/inspect/objects.c)
 weft_add_fuzzer(reads 1500 src/stream/read.c src/stream/bytes.c)
 weft_add_fuzzer(resp 20000 examples/kv_server/resp.c)
-
-foreach(name cfi elf)
-  target_link_options(fuzz_${name} PRIVATE LINKER:--wrap=weft__visit_object_at)
-endforeach()

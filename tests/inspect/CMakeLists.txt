@@ -1,4 +1,6 @@
 weft_add_suite(inspect)
+target_compile_options(inspect_test PRIVATE -g)
+target_link_options(inspect_test PRIVATE -g)
 
 if(CMAKE_CROSSCOMPILING_EMULATOR OR CMAKE_C_FLAGS MATCHES "-flto")
   return()
@@ -14,7 +16,7 @@ set(cases Prometheus Trace)
 if(CMAKE_C_FLAGS MATCHES "-fsanitize=address")
   list(APPEND cases Leaks)
 elseif(NOT CMAKE_C_FLAGS MATCHES "-fsanitize|-fprofile")
-  list(APPEND cases Gdb Perf Valgrind)
+  list(APPEND cases Gdb Perf Symbols Valgrind)
 endif()
 
 foreach(case IN LISTS cases)

@@ -38,7 +38,7 @@ Test(stall, finds_a_sleeping_task_without_waking_it) {
     need_samples();
     stall_once(2, block_until_released);
     CHECK_LOGGED("stall: unnamed task 0x", ", asleep in the kernel, in ",
-                 "poll < poll_with_big_frame < block_until_released");
+                 "poll < poll_with_big_frame < block_until_released, at helpers.c:");
 }
 
 Test(stall, tells_that_a_task_sleeps_after_privileges_are_dropped) {

@@ -119,6 +119,32 @@ class Valgrind(Case):
         self.assertNotIn("switching stacks", report)
 
 
+class Symbols(Case):
+    def strip(self) -> None:
+        self.output("objcopy", "--only-keep-debug", SUBJECT, f"{self.file}.debug")
+        self.output("objcopy", "--strip-all", f"--add-gnu-debuglink={self.file}.debug",
+                    SUBJECT, self.file)
+
+    def test_a_stripped_program_is_named_from_its_debug_file(self) -> None:
+        self.strip()
+        self.assertRegex(self.output(self.file, "exercise"),
+                         r"main_task \(output\+0x\w+\) at subject\.c:\d+")
+
+    def test_the_debug_file_of_another_build_is_not_used(self) -> None:
+        self.strip()
+        notes = self.output("readelf", "--notes", SUBJECT)
+        build = bytes.fromhex(re.findall(r"Build ID: (\w+)", notes)[0])
+        debug = Path(f"{self.file}.debug")
+        debug.write_bytes(debug.read_bytes().replace(build, bytes(len(build))))
+        dump = self.output(self.file, "exercise")
+        self.assertNotIn("main_task", dump)
+        self.assertRegex(dump, r"    output\+0x\w+\n")
+
+    def test_a_program_whose_file_is_gone_keeps_its_names(self) -> None:
+        script = 'cp "$0" "$1" && exec 3<"$1" && rm "$1" && exec /dev/fd/3 exercise'
+        self.assertIn(" at subject.c:", self.output("sh", "-c", script, SUBJECT, self.file))
+
+
 class Leaks(Case):
     def test_what_parked_tasks_hold_is_no_leak(self) -> None:
         for moved_frames in "01":
