@@ -1,4 +1,6 @@
-/* How the example servers start and stop. */
+/* How the example servers start, stop and restart.
+ *
+ * SIGTERM and SIGINT drain a server. SIGUSR2 first hands its listener to a new process. */
 #ifndef EXAMPLES_SERVER_H
 #define EXAMPLES_SERVER_H
 
@@ -13,6 +15,7 @@ struct server {
     void *arg; /* the handler's */
     int64_t grace;
     unsigned further_descriptors; /* that a handler opens, besides its client's */
+    char **argv; /* starts a successor; NULL if that would lose what this process holds */
 };
 
 /* Words for an error of weft_listen or weft_connect. */
@@ -36,17 +39,50 @@ static inline unsigned most_clients(const struct server *server) {
     return files.rlim_cur < reserve + each ? 1 : (unsigned)((files.rlim_cur - reserve) / each);
 }
 
-static inline int serve_with_signals(const struct server *server, weft_listener *listener) {
+struct running {
+    const struct server *server;
+    weft_listener *listener;
     weft_signals *signals;
-    int error = weft_signals_open(&signals, (const int[]){SIGTERM, SIGINT}, 2);
+};
+
+static inline bool hand_over(const struct running *running) {
+    WEFT_TIMEOUT(WEFT_SECONDS(30));
+    pid_t pid = weft_hand_over((const char *const *)running->server->argv, &running->listener, 1);
+    if (pid > 0) {
+        printf("handed over to %d\n", pid);
+        fflush(stdout);
+    } else {
+        fprintf(stderr, "cannot restart: %s\n",
+                pid == -ECHILD ? "the new process ended before it was ready" : strerror(-pid));
+    }
+    return pid > 0;
+}
+
+static inline int await_stop(void *arg) {
+    const struct running *running = arg;
+    int signal = weft_signals_wait(running->signals);
+    while (signal == SIGUSR2 && !hand_over(running)) signal = weft_signals_wait(running->signals);
+    return signal;
+}
+
+static inline int serve_with_signals(const struct server *server, weft_listener *listener) {
+    struct running running = {server, listener};
+    static const int signals[] = {SIGTERM, SIGINT, SIGUSR2};
+    int error = weft_signals_open(&running.signals, signals, server->argv ? 3 : 2);
     if (error) return error;
     char address[WEFT_ADDRESS_SIZE];
     weft_listener_address(listener, address, sizeof address);
     printf("listening on %s\n", address);
     fflush(stdout);
-    error = weft_serve_until(listener, weft_op_signal(signals), server->handler, server->arg,
+    error = weft_notify_ready();
+    if (error) fprintf(stderr, "cannot reach the service manager: %s\n", strerror(-error));
+
+    weft_task *stopper = weft_spawn(await_stop, &running);
+    error = weft_serve_until(listener, weft_op_done(stopper), server->handler, server->arg,
                              server->grace);
-    weft_signals_close(signals);
+    weft_cancel(stopper);
+    weft_join(stopper);
+    weft_signals_close(running.signals);
     return error;
 }
 

@@ -1,4 +1,5 @@
-/* An HTTP/1.1 server with keep-alive, pipelining, timeouts and TLS, that drains on SIGTERM.
+/* An HTTP/1.1 server with keep-alive, pipelining, timeouts and TLS. It drains on SIGTERM, and
+ * restarts on SIGUSR2 with no failed request.
  *
  *     GET /          a greeting
  *     GET /metrics   the runtime's figures, for Prometheus
@@ -99,7 +100,7 @@ int main(int argc, char **argv) {
 
     http_parser_set_max_header_size(LARGEST_HEAD);
     int status =
-        serve_until_signal((struct server){argv[optind], serve_http, &settings, WEFT_SECONDS(30)});
+        serve_until_signal((struct server){argv[optind], serve_http, &settings, WEFT_SECONDS(30), .argv = argv});
     weft_tls_free(settings.tls);
     return status;
 }

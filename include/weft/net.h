@@ -122,6 +122,19 @@ WEFT_API void weft_listener_leave_file(weft_listener *listener);
  * @return 0. */
 WEFT_API int weft_listener_close(weft_listener *listener);
 
+/** Starts a successor as weft_process_start() does, gives it the listeners, and waits for its
+ * weft_notify_ready(). Both processes then accept, until the caller stops its servers; no client is
+ * refused meanwhile. The successor gets a listener by calling weft_listen() with the same address
+ * text, or for one from weft_listener_from_fd(), with its weft_listener_address(). systemd is told
+ * of the new main process.
+ *
+ * After a failure the successor is killed, and the caller can go on serving. Set a timeout.
+ * **Waits. Tasks only.**
+ * @return The successor's process ID; `-ECHILD` if it ended before it was ready; `-EBADF` for a
+ * listener that serves no more; `-EINVAL` for over 1,024; or an error of weft_process_start(). */
+WEFT_API WEFT_MUST_USE pid_t weft_hand_over(const char *const argv[],
+                                            weft_listener *const listeners[], size_t count);
+
 /** Says that this process has all its listeners and is about to serve: to the predecessor that
  * waits in weft_hand_over(), or else to systemd under `Type=notify`. It closes the listeners that
  * were handed over and not taken. With nobody to tell, it does nothing. **Any thread.**

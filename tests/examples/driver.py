@@ -9,6 +9,7 @@ Every server listens on a loopback port that the kernel chose, and ends with its
 
 import os
 import resource
+import select
 import signal
 import socket
 import subprocess
@@ -61,6 +62,7 @@ class Server:
     def __init__(self, process: "subprocess.Popen[bytes]", errors: IO[bytes]) -> None:
         self.process = process
         self._errors = errors
+        self._successors: list[int] = []
         assert process.stdout
         words = process.stdout.readline().decode().split()
         assert words, f"the server did not start:\n{self.errors()}"
@@ -74,17 +76,32 @@ class Server:
         """What it has written to standard error so far."""
         return os.pread(self._errors.fileno(), 1 << 20, 0).decode(errors="replace")
 
-    def terminate(self) -> None:
-        self.process.send_signal(signal.SIGTERM)
+    def terminate(self, number: int = signal.SIGTERM) -> None:
+        if self._successors:
+            signal.pidfd_send_signal(self._successors[-1], number)
+        else:
+            self.process.send_signal(number)
 
     def wait(self) -> None:
         """Checks that it exits with 0."""
         status = self.process.wait(PATIENCE)
         assert status == 0, f"the server ended with {status}:\n{self.errors()}"
+        while self._successors:
+            with open(self._successors.pop(), "rb") as successor:
+                assert select.select([successor], [], [], PATIENCE)[0], "a successor did not end"
+        assert "Sanitizer" not in self.errors(), self.errors()
 
     def stop(self) -> None:
         self.terminate()
         self.wait()
+
+    def restart(self) -> None:
+        """Has the latest process hand over to a new one. All write to the same two files."""
+        assert self.process.stdout
+        self.terminate(signal.SIGUSR2)
+        assert self.process.stdout.readline().split()[-1].decode() == self.address, self.errors()
+        pid = int(self.process.stdout.readline().split()[-1])
+        self._successors.append(os.pidfd_open(pid))
 
 
 @dataclass

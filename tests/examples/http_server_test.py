@@ -184,6 +184,44 @@ class Http(Case):
         errors = run(program(), "127.0.0.1:0", "--certificate", missing, status=1).errors
         self.assertIn("missing.pem: No such file", errors)
 
+    def test_restarts_under_wrk_fail_no_request(self) -> None:
+        script = self.directory / "count.lua"
+        script.write_text(WRK_SCRIPT.format(connections=500))
+        for connection in ("keep-alive", "close"):
+            with self.subTest(connection):
+                server = self.serve()
+                wrk = self.start("wrk", "-t1", "-c50", "-d", PATIENCE, "--timeout", PATIENCE, "-s",
+                                 script, "-H", f"Connection: {connection}",
+                                 f"http://{server.address}/")
+                assert wrk.stdout
+                for _ in range(3):
+                    self.assertEqual(wrk.stdout.readline(), b"round\n")
+                    server.restart()
+                self.assertEqual(server.process.wait(PATIENCE), 0)
+                wrk.send_signal(signal.SIGINT)
+                said = wrk.stdout.read().decode()
+                self.assertIn("requests in", said)
+                self.assertNotIn("Socket errors", said)
+                self.assertNotIn("Non-2xx", said)
+                self.assertEqual(statuses(self.exchange(server, LAST_GET)), [200])
+                server.stop()
+
+    def test_a_restart_that_fails_leaves_the_server_and_its_socket_file(self) -> None:
+        path = self.directory / "socket"
+        certificate, key = self.certificate()
+        server = self.serve("--certificate", certificate, "--key", key, address=f"unix:{path}")
+        ask = ("curl", "-sS", "--cacert", certificate, "--unix-socket", path, "https://localhost/")
+        away = key.rename(self.directory / "away")
+        server.terminate(signal.SIGUSR2)
+        while "ended before it was ready" not in server.errors():
+            self.assertEqual(run(*ask).text, HELLO)
+        away.rename(key)
+        server.restart()
+        self.assertEqual(server.process.wait(PATIENCE), 0)
+        self.assertEqual(run(*ask).text, HELLO)
+        server.stop()
+        self.assertFalse(path.exists())
+
     def test_wrk_sees_no_errors(self) -> None:
         is_variant = {"WEFT_IO", "WEFT_KERNEL"} & os.environ.keys()
         connections = 1000 if is_variant else 10000
