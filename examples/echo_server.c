@@ -24,5 +24,6 @@ int main(int argc, char **argv) {
         fputs("usage: echo_server ADDRESS\n", stderr);
         return 2;
     }
-    return serve_until_signal((struct server){argv[1], serve_client, NULL, WEFT_SECONDS(5), .argv = argv});
+    return serve_until_signal(
+        (struct server){argv[1], serve_client, NULL, WEFT_SECONDS(5), .argv = argv});
 }

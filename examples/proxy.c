@@ -113,6 +113,6 @@ int main(int argc, char **argv) {
         return 2;
     }
     struct settings settings = {argv[2], WEFT_SECONDS(idle)};
-    return serve_until_signal(
-        (struct server){argv[1], serve_client, &settings, GRACE, .further_descriptors = 1, .argv = argv});
+    return serve_until_signal((struct server){argv[1], serve_client, &settings, GRACE,
+                                              .further_descriptors = 1, .argv = argv});
 }

@@ -99,8 +99,8 @@ int main(int argc, char **argv) {
     }
 
     http_parser_set_max_header_size(LARGEST_HEAD);
-    int status =
-        serve_until_signal((struct server){argv[optind], serve_http, &settings, WEFT_SECONDS(30), .argv = argv});
+    int status = serve_until_signal(
+        (struct server){argv[optind], serve_http, &settings, WEFT_SECONDS(30), .argv = argv});
     weft_tls_free(settings.tls);
     return status;
 }

@@ -131,7 +131,8 @@ WEFT_API int weft_listener_close(weft_listener *listener);
  * After a failure the successor is killed, and the caller can go on serving. Set a timeout.
  * **Waits. Tasks only.**
  * @return The successor's process ID; `-ECHILD` if it ended before it was ready; `-EBADF` for a
- * listener that serves no more; `-EINVAL` for over 1,024; or an error of weft_process_start(). */
+ * listener that serves no more; `-EINVAL` for over 1,024; or an error of weft_process_start() or
+ * weft_process_detach(). */
 WEFT_API WEFT_MUST_USE pid_t weft_hand_over(const char *const argv[],
                                             weft_listener *const listeners[], size_t count);
 

@@ -38,7 +38,8 @@ int weft__listener_try_accept(weft_listener *listener, weft_stream **out) {
     /* It comes first, so that without memory the client stays in the backlog. */
     weft_stream *stream = weft__stream_new(-1, listener->is_tcp ? WEFT__TCP : WEFT__LOCAL);
     if (!stream) return -ENOMEM;
-    stream->source.is_private = stream->kind == WEFT__TCP;
+    /* Only plain TCP is known to suit a ring's multishot receive. */
+    stream->source.is_private = listener->is_tcp && !listener->is_multipath;
     int fd = accept_once(listener);
     for (unsigned tries = 1; tries < MOST_TRIES && is_clients_fault(fd); tries++)
         fd = accept_once(listener);

@@ -67,8 +67,8 @@ static bool starts_with(const char *text, const char *start) {
 /* This process's environment, with `variable` in place of all that tells of its own descriptors.
  * WATCHDOG_PID goes too, or the successor would leave systemd's watchdog to a process that ends. */
 static const char **environment_with(const char *variable) {
-    static const char *const dropped[] = {VARIABLE, "LISTEN_PID=", "LISTEN_FDS=",
-                                          "LISTEN_FDNAMES=", "WATCHDOG_PID="};
+    static const char *const dropped[] = {
+        VARIABLE, "LISTEN_PID=", "LISTEN_FDS=", "LISTEN_FDNAMES=", "WATCHDOG_PID="};
     size_t count = 0;
     while (environ && environ[count]) count++;
     const char **copy = calloc(count + 2, sizeof *copy);
@@ -89,7 +89,8 @@ static int launch(const struct hand_over *plan, weft_process **out) {
     int error = write_variable(plan, &variable);
     weft_process_options options = {.fds = plan->fds, .fd_count = plan->count + 1};
     if (!error) options.environment = environment_with(variable);
-    if (!error) error = options.environment ? weft_process_start(out, plan->argv, &options) : -ENOMEM;
+    if (!error)
+        error = options.environment ? weft_process_start(out, plan->argv, &options) : -ENOMEM;
     free((void *)options.environment);
     free(variable);
     return error;
@@ -144,12 +145,12 @@ pid_t weft_hand_over(const char *const argv[], weft_listener *const listeners[],
     int error = start_successor(&plan, &successor);
     if (!error) error = await_ready(plan.ready, successor);
     weft_close(plan.ready);
+    pid_t pid = error ? 0 : weft_process_id(successor);
+    if (!error) error = weft_process_detach(successor);
     if (error) {
         weft_process_close(successor);
         return error;
     }
-    pid_t pid = weft_process_id(successor);
-    weft_process_detach(successor);
     for (size_t i = 0; i < count; i++) weft_listener_leave_file(listeners[i]);
     tell_manager(pid);
     return pid;

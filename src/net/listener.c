@@ -50,7 +50,8 @@ static int wrap(weft_listener **out, int fd, const weft_listen_options *options)
     listener->reuses_port = options->reuse_port;
     listener->forks = weft__load(&forks, seq_cst);
     int protocol = weft__socket_get(fd, SO_PROTOCOL);
-    listener->is_tcp = protocol == IPPROTO_TCP || protocol == IPPROTO_MPTCP;
+    listener->is_multipath = protocol == IPPROTO_MPTCP;
+    listener->is_tcp = protocol == IPPROTO_TCP || listener->is_multipath;
     /* Its clients inherit it. */
     if (listener->is_tcp) weft__socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
     return 0;

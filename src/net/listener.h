@@ -21,7 +21,7 @@ struct weft_listener {
     _Atomic unsigned handlers;   /* that are running, or about to, in every weft_serve */
     _Atomic unsigned streak;     /* waits to accept that have succeeded without parking, in a row */
     unsigned max_connections;
-    bool is_tcp, reuses_port;
+    bool is_tcp, is_multipath, reuses_port;
     _Atomic bool is_given_out;    /* its descriptor came from the user, or went to them */
     unsigned forks;               /* how often the process had forked when it was opened */
     _Atomic bool is_socket_taken; /* by whoever closes it */

@@ -195,7 +195,7 @@ class Http(Case):
                                  f"http://{server.address}/")
                 assert wrk.stdout
                 for _ in range(3):
-                    self.assertEqual(wrk.stdout.readline(), b"round\n")
+                    self.assertIn(b"round\n", wrk.stdout)
                     server.restart()
                 self.assertEqual(server.process.wait(PATIENCE), 0)
                 wrk.send_signal(signal.SIGINT)

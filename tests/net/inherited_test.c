@@ -106,7 +106,8 @@ Test(inherited, the_service_manager_hears_of_readiness) {
     CHECK_EQ(weft_notify_ready(), -ECONNREFUSED);
 }
 
-/* Its successors are shells, which find the listeners from 3 on, and then the socket to write to. */
+/* Its successors are shells, which find the listeners from 3 on, and then the socket to write to.
+ */
 static pid_t hand_to_shell(const char *script, weft_listener *const listeners[], size_t count) {
     return weft_hand_over((const char *[]){"sh", "-c", script, NULL}, listeners, count);
 }
@@ -136,7 +137,8 @@ TASK_TEST(inherited, a_hand_over_names_the_new_main_process_to_the_manager) {
     int manager = play_manager();
     announce(getpid(), "0", "");
     weft_listener *listeners[] = {listen_on_loopback(), listen_on_loopback()};
-    pid_t pid = hand_to_shell("[ -z \"$LISTEN_PID\" ] && [ -S /dev/fd/4 ] && echo >&5", listeners, 2);
+    pid_t pid =
+        hand_to_shell("[ -z \"$LISTEN_PID\" ] && [ -S /dev/fd/4 ] && echo >&5", listeners, 2);
     CHECK_GE(pid, 1);
     char expected[64];
     snprintf(expected, sizeof expected, "MAINPID=%d\nREADY=1", pid);

@@ -1,11 +1,12 @@
+#include <linux/net_tstamp.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#include "net/serving.h"
 #include "support/census.h"
-#include "support/streams.h"
 
 static int option_of(weft_stream *stream, int level, int name) {
     int value;
@@ -267,5 +268,27 @@ TASK_TEST(listener, a_unix_socket_has_its_mode_and_knows_its_peer_and_can_be_lef
 
     link = link_open(LINK_TCP);
     CHECK_EQ(weft_stream_peer_credentials(link.far, &peer), -EAFNOSUPPORT);
+    link_close(link);
+}
+
+/* A spin would keep the virtual clock from moving. */
+VIRTUAL_TEST(listener, an_accept_or_a_read_that_polls_ready_in_vain_sleeps) {
+    weft_listener *listener = listen_locally(0);
+    CHECK_OK(shutdown(weft_listener_fd(listener), SHUT_RD));
+    CHECK_EQ(poll(&(struct pollfd){weft_listener_fd(listener), POLLIN}, 1, 0), 1);
+    CHECK_EQ(accept_in_vain(listener), -ETIMEDOUT);
+    weft_listener_close(listener);
+
+    /* A time stamp of each send goes to the socket's queue of errors, which nobody reads. */
+    struct link link = link_open(LINK_TCP);
+    CHECK_OK(
+        weft_stream_set_option(link.near, SOL_SOCKET, SO_TIMESTAMPING, SOF_TIMESTAMPING_TX_SCHED));
+    for (size_t size = 1; size <= 8192; size *= 8192) {
+        static const char zeros[8192];
+        say(link.near, "x");
+        CHECK_EQ(weft_write(link.far, zeros, size), size);
+        hear_zeros(link.near, size);
+        hear_nothing(link.near);
+    }
     link_close(link);
 }

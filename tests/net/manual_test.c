@@ -115,7 +115,8 @@ static int restart(void *arg) {
 /* The successor is a shell. The socket on which it says that it is ready follows the listener. */
 TASK_TEST(manual, a_restart_drains_once_the_successor_is_ready) {
     CHECK_OK(unsetenv("NOTIFY_SOCKET"));
-    struct restarter service = {(const char *[]){"sh", "-c", "echo >&4", NULL}, listen_on_loopback()};
+    struct restarter service = {(const char *[]){"sh", "-c", "echo >&4", NULL},
+                                listen_on_loopback()};
     CHECK_OK(weft_signals_open(&service.signals, (int[]){SIGTERM, SIGUSR2}, 2));
     weft_task *server = weft_spawn(restart, &service);
     weft_stream *client = connect_to(service.listener);

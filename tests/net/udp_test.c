@@ -339,3 +339,25 @@ TASK_TEST(udp, a_full_unix_receiver_holds_up_only_its_own_senders) {
         weft_udp_close(deaf);
     }
 }
+
+/* Each of these polls as readable for ever, and has nothing to give. A spin would keep the virtual
+ * clock from moving. */
+VIRTUAL_TEST(udp, a_receive_that_polls_ready_in_vain_sleeps) {
+    for (int way = 0; way < 2; way++) {
+        struct pair pair = open_pair("127.0.0.1:0", "127.0.0.1");
+        int fd = weft_udp_fd(pair.client);
+        weft_udp_close(pair.server);
+        if (way == 0) {
+            CHECK_OK(shutdown(fd, SHUT_RD));
+        } else {
+            CHECK_OK(setsockopt(fd, IPPROTO_IP, IP_RECVERR, &(int){1}, sizeof(int)));
+            CHECK_OK(weft_udp_send_to(pair.client, "", 0, NULL));
+            CHECK_EQ(poll(&(struct pollfd){fd}, 1, -1), 1);
+            CHECK_EQ(weft_udp_receive(pair.client, &(weft_datagram){0}), -ECONNREFUSED);
+        }
+        CHECK_EQ(poll(&(struct pollfd){fd, POLLIN}, 1, 0), 1);
+        WEFT_TIMEOUT(WEFT_SECONDS(100));
+        CHECK_EQ(weft_udp_receive(pair.client, &(weft_datagram){0}), -ETIMEDOUT);
+        weft_udp_close(pair.client);
+    }
+}
