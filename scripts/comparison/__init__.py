@@ -14,4 +14,5 @@ results    the samples, kept between runs
 report     medians, ratios and targets
 summary    the short tables of the README and of docs/performance.md
 chart      the two charts
+counts     what scripts/count prints
 """

@@ -16,7 +16,8 @@ EPOLL = "WEFT_BACKEND=epoll"
 # Each default, and the same handler on epoll.
 STYLES = {"weft": "epoll", "stack": "epoll stack"}
 ECHO_SERVERS = ("weft", "stack", "epoll", "epoll stack", "thread", "libuv", "Tokio", "Go", "floor")
-MOST_ECHO_MIB = 6.2
+# For 10,000 connections, and for each worker's ring with all its buffers.
+MOST_ECHO_MIB, MOST_RING_MIB = 6.2, 1068 / 1024
 # For each case: the command, how many connections send it, and how many milliseconds apart.
 HOGS = {"hog-sleep": (b"s", 8, 1000), "hog-fsync": (b"f", 4, 100), "hog-spin": (b"c", 1, 1000)}
 
@@ -153,7 +154,7 @@ def echo_memory(report: Report, rows: list[Row]) -> str:
         if connections_of(row) == 10_000:
             weft, *others = report.cells(row, ECHO_SERVERS, "rss-KiB", 1024)
             judged = report.judge(f"{row.label}: MiB", report.of(row, "weft", "rss-KiB", 1024),
-                                  high=MOST_ECHO_MIB, show=number)
+                                  high=MOST_ECHO_MIB + row.numbers[1] * MOST_RING_MIB, show=number)
             lines.append([row.label, judged or weft, *others])
     return layout(["memory, MiB", *ECHO_SERVERS], lines)
 

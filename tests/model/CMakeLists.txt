@@ -28,3 +28,5 @@ weft_add_suite(model ONCE NO_LIBRARY SOURCES ${engine} ${checks} LIBRARIES model
 set_source_files_properties(${library} ${checks} PROPERTIES COMPILE_OPTIONS "${watched}")
 # The engine's stand-ins come first, and so take the place of the library's own functions.
 target_link_options(model_test PRIVATE LINKER:--allow-multiple-definition)
+
+add_subdirectory(counting)
