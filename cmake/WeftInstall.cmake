@@ -22,8 +22,11 @@ install(DIRECTORY include/weft TYPE INCLUDE PATTERN tls.h EXCLUDE)
 weft_install_library(weft)
 install(FILES src/inspect/weft-gdb.py DESTINATION ${CMAKE_INSTALL_DATADIR}/weft)
 
+# A program's run path does not serve its libraries' own needs.
+set_target_properties(weft_intercept_shared PROPERTIES INSTALL_RPATH $ORIGIN)
+weft_install_library(weft_intercept)
+
 if(TARGET weft::tls)
-  # A program's run path does not serve its libraries' own needs.
   set_target_properties(weft_tls_shared PROPERTIES INSTALL_RPATH $ORIGIN)
   install(FILES include/weft/tls.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/weft)
   weft_install_library(weft_tls)

@@ -1,8 +1,8 @@
-# find_package(weft [COMPONENTS tls]) defines:
+# find_package(weft [COMPONENTS tls intercept]) defines:
 #
-#   weft::weft, weft::tls                 the shared libraries
-#   weft::shared, weft::tls_shared        the same
-#   weft::static, weft::tls_static        the static ones
+#   weft::weft, weft::tls, weft::intercept                    the shared libraries
+#   weft::shared, weft::tls_shared, weft::intercept_shared    the same
+#   weft::static, weft::tls_static, weft::intercept_static    the static ones
 #
 # The TLS targets exist if weft was built with OpenSSL 3 and that is found here too.
 
@@ -20,8 +20,10 @@ if(NOT Liburing_FOUND)
 endif()
 
 include("${CMAKE_CURRENT_LIST_DIR}/weft-targets.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/weft-intercept-targets.cmake")
 if(NOT TARGET weft::weft)
   add_library(weft::weft ALIAS weft::shared)
+  add_library(weft::intercept ALIAS weft::intercept_shared)
 endif()
 
 if(EXISTS "${CMAKE_CURRENT_LIST_DIR}/weft-tls-targets.cmake" AND NOT TARGET weft::tls)

@@ -19,7 +19,7 @@ endif()
 # Compiles SOURCES once, for the targets <name>_static and <name>_shared. Users name those
 # weft::<prefix>static and weft::<prefix>shared.
 function(weft_add_library name prefix)
-  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "SOURCES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "VERSION_SCRIPT" "SOURCES;LIBRARIES")
   add_library(${name}_objects OBJECT ${arg_SOURCES})
   set_target_properties(${name}_objects PROPERTIES
     POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
@@ -46,6 +46,9 @@ function(weft_add_library name prefix)
   endforeach()
 
   set(version_script ${PROJECT_SOURCE_DIR}/cmake/weft.map)
+  if(arg_VERSION_SCRIPT)
+    set(version_script ${arg_VERSION_SCRIPT})
+  endif()
   set_target_properties(${name}_shared PROPERTIES
     VERSION ${PROJECT_VERSION} SOVERSION ${abi_version} LINK_DEPENDS ${version_script})
   # nodelete: signal handlers and threads point into the library, so dlclose() must not unmap it.
@@ -86,6 +89,24 @@ target_compile_options(weft_objects PRIVATE
   "$<$<COMPILE_LANGUAGE:C>:-DWEFT__RENAMES_OWN_CALLS;SHELL:-include base/own_calls.h>")
 set_source_files_properties(base/own_calls.c PROPERTIES COMPILE_DEFINITIONS WEFT__DEFINES_OWN_CALLS)
 add_library(weft::weft ALIAS weft_${default_kind})
+
+# The hooks get no version, since only then do they stand in for the C library's, which have one.
+file(READ ${PROJECT_SOURCE_DIR}/cmake/weft.map versions)
+string(REPLACE "local: *;" "" versions "${versions}")
+file(CONFIGURE OUTPUT weft-intercept.map CONTENT "${versions}")
+file(GLOB intercept_sources CONFIGURE_DEPENDS intercept/*.c)
+weft_add_library(weft_intercept intercept_ SOURCES ${intercept_sources}
+  LIBRARIES Threads::Threads VERSION_SCRIPT ${CMAKE_CURRENT_BINARY_DIR}/weft-intercept.map)
+# C++ exceptions pass through it, and link-time optimisation cannot see who calls a hook.
+target_compile_options(weft_intercept_objects PRIVATE -fexceptions -fno-lto)
+foreach(kind static shared)
+  target_link_libraries(weft_intercept_${kind} PUBLIC weft_${kind})
+  if(CMAKE_C_FLAGS MATCHES "-fsanitize=thread") # See intercept/locks.c.
+    target_link_options(weft_intercept_${kind} PUBLIC
+      LINKER:--wrap=__cxa_guard_acquire,--wrap=__cxa_guard_release,--wrap=__cxa_guard_abort)
+  endif()
+endforeach()
+add_library(weft::intercept ALIAS weft_intercept_${default_kind})
 
 if(NOT OpenSSL_FOUND)
   message(STATUS "weft: OpenSSL 3 was not found, so weft::tls is left out")

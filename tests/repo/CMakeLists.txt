@@ -8,7 +8,7 @@ set(here ${CMAKE_CURRENT_SOURCE_DIR})
 weft_add_test(includes ONCE LABELS tree COMMAND ${Python3_EXECUTABLE} ${here}/includes.py)
 weft_add_test(guarantees ONCE LABELS tree COMMAND ${Python3_EXECUTABLE} ${here}/guarantees.py)
 
-set(libraries $<TARGET_LINKER_FILE:weft_shared>)
+set(libraries $<TARGET_LINKER_FILE:weft_shared> $<TARGET_LINKER_FILE:weft_intercept_shared>)
 if(TARGET weft::tls)
   list(APPEND libraries $<TARGET_LINKER_FILE:weft_tls_shared>)
 endif()

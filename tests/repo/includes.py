@@ -10,7 +10,7 @@ ROOT = Path(__file__).resolve().parents[2]
 # From the bottom up. "runtime" is the files directly in src/. Layers of one rank may use each
 # other, in one direction.
 RANKS = [["base"], ["context"], ["sched"], ["io", "sync"], ["stream"], ["net", "os", "inspect"],
-         ["runtime"], ["tls"]]
+         ["runtime"], ["tls", "intercept"]]
 RANK_OF = {layer: rank for rank, layers in enumerate(RANKS) for layer in layers}
 
 INCLUDE = re.compile(r'^\s*#\s*include\s*(?:"([^"]+)"|<(weft/[^>]+)>)', re.MULTILINE)
@@ -39,7 +39,7 @@ def includes_of(file: Path) -> list[Path]:
 def may_include(user: str, used: str) -> bool:
     if used in (user, "include"):
         return True
-    if user in ("include", "tls"):
+    if user in ("include", "tls", "intercept"):
         return False
     return user in RANK_OF and used in RANK_OF and RANK_OF[used] <= RANK_OF[user]
 

@@ -9,6 +9,17 @@
 #ifdef WITH_TLS
 #include <weft/tls.h>
 #endif
+#ifdef WITH_INTERCEPT
+#include <unistd.h>
+#include <weft/intercept.h>
+
+/* Only an intercepted sleep heeds the deadline. */
+static int oversleep(void *unused) {
+    (void)unused;
+    WEFT_TIMEOUT(1000);
+    return usleep(900000) == 0 ? 0 : -errno;
+}
+#endif
 
 static int twice(void *arg) {
     errno = EDOM;
@@ -22,6 +33,9 @@ static int start(void *arg) {
     int made = weft_tls_new_client(&client, NULL, NULL);
     if (made < 0) return made;
     weft_tls_free(client);
+#endif
+#ifdef WITH_INTERCEPT
+    if (weft_intercept(oversleep, NULL) != -ETIMEDOUT) return -EINVAL;
 #endif
     weft_task *task = weft_spawn(twice, arg);
     return task ? weft_join(task) : -ENOMEM;

@@ -1,0 +1,130 @@
+/* The hooks of condition variables.
+ *
+ * A task joins the lot before it unlocks the mutex, so whoever changes the condition under that
+ * mutex finds it there. A signal wakes the first such task, and goes on to the C library for the
+ * threads. Waking one of each is allowed, since any wait may end for no reason. */
+#include "locks.h"
+#include "lot.h"
+#include "waits.h"
+
+/* pthread_cond_init keeps its attributes in these bits, in every glibc since 2.25. */
+enum { IS_SHARED = 1, IS_MONOTONIC = 2 };
+
+static unsigned attributes_of(pthread_cond_t *condition) {
+    return __atomic_load_n(&condition->__data.__wrefs, __ATOMIC_RELAXED);
+}
+
+static void wake(const void *condition, bool all) {
+    uintptr_t key = (uintptr_t)condition;
+    if (!weft__lot_may_hold(key) || weft_is_own_call() || !weft__lot_lock(key)) return;
+    do {
+        struct weft__lot_entry *entry = weft__lot_first(key);
+        if (!entry) break;
+        weft__lot_remove(entry);
+        weft_event_set(&entry->woken);
+    } while (all);
+    weft__lot_unlock(key);
+}
+
+static int park(struct weft__interception *self, pthread_cond_t *condition,
+                pthread_mutex_t *mutex) {
+    struct weft__lot_entry entry = {.key = (uintptr_t)condition};
+    weft__lot_lock(entry.key);
+    weft__lot_add(&entry);
+    weft__lot_unlock(entry.key);
+    int error = WEFT__NEXT(pthread_mutex_unlock)(mutex);
+    if (!error) {
+        weft__interception_suspend(self);
+        weft_event_wait(&entry.woken);
+        weft__interception_resume(self);
+    }
+    /* A signal that raced with the time limit was given to this task, and so must count. */
+    weft__lot_lock(entry.key);
+    bool was_woken = !entry.next;
+    if (!was_woken) weft__lot_remove(&entry);
+    weft__lot_unlock(entry.key);
+    if (!error) error = WEFT__NEXT(pthread_mutex_lock)(mutex);
+    return error || was_woken ? error : ETIMEDOUT;
+}
+
+static int block(pthread_cond_t *condition, pthread_mutex_t *mutex) {
+    int64_t left = weft_check() ? 0 : weft_time_left();
+    if (left == WEFT_FOREVER) return WEFT__NEXT(pthread_cond_wait)(condition, mutex);
+    struct timespec until = weft__clock_after(CLOCK_MONOTONIC, left);
+    return WEFT__NEXT(pthread_cond_clockwait)(condition, mutex, CLOCK_MONOTONIC, &until);
+}
+
+static int wait_until(struct weft__interception *self, pthread_cond_t *condition,
+                      pthread_mutex_t *mutex, int64_t due) {
+    unsigned given_up = weft__find_lock(self, mutex) >= 0;
+    /* Another process's signal would not reach the lot. */
+    bool may_park = weft__locks_held(self) == given_up && !(attributes_of(condition) & IS_SHARED);
+    weft_scope outer = weft__limit_thread_wait(self, due);
+    int error = may_park ? park(self, condition, mutex) : block(condition, mutex);
+    weft__end_thread_wait(self, &outer, error == ETIMEDOUT);
+    return error;
+}
+
+WEFT__HOOK(int, pthread_cond_wait, pthread_cond_t *condition, pthread_mutex_t *mutex) {
+    struct weft__interception *self = weft__intercepting();
+    if (!self) return WEFT__NEXT(pthread_cond_wait)(condition, mutex);
+    return wait_until(self, condition, mutex, WEFT_FOREVER);
+}
+
+WEFT__HOOK(int, pthread_cond_timedwait, pthread_cond_t *condition, pthread_mutex_t *mutex,
+           const struct timespec *until) {
+    struct weft__interception *self = weft__intercepting();
+    if (!self || !weft__is_valid_time(until))
+        return WEFT__NEXT(pthread_cond_timedwait)(condition, mutex, until);
+    clockid_t clock = attributes_of(condition) & IS_MONOTONIC ? CLOCK_MONOTONIC : CLOCK_REALTIME;
+    return wait_until(self, condition, mutex, weft__due_at(clock, until));
+}
+
+WEFT__HOOK(int, pthread_cond_clockwait, pthread_cond_t *condition, pthread_mutex_t *mutex,
+           clockid_t clock, const struct timespec *until) {
+    struct weft__interception *self = weft__intercepting();
+    if (!self || !weft__is_valid_limit(clock, until))
+        return WEFT__NEXT(pthread_cond_clockwait)(condition, mutex, clock, until);
+    return wait_until(self, condition, mutex, weft__due_at(clock, until));
+}
+
+WEFT__HOOK(int, pthread_cond_signal, pthread_cond_t *condition) {
+    int result = WEFT__NEXT(pthread_cond_signal)(condition);
+    wake(condition, false);
+    return result;
+}
+
+WEFT__HOOK(int, pthread_cond_broadcast, pthread_cond_t *condition) {
+    int result = WEFT__NEXT(pthread_cond_broadcast)(condition);
+    wake(condition, true);
+    return result;
+}
+
+/* In glibc, C11's conditions and mutexes are the pthread ones under other names. */
+
+static int c11_result(int error) {
+    if (error == ETIMEDOUT) return thrd_timedout;
+    return error ? thrd_error : thrd_success;
+}
+
+WEFT__HOOK(int, cnd_wait, cnd_t *condition, mtx_t *mutex) {
+    if (!weft__intercepting()) return WEFT__NEXT(cnd_wait)(condition, mutex);
+    return c11_result(weft__hook_pthread_cond_wait((void *)condition, (void *)mutex));
+}
+
+WEFT__HOOK(int, cnd_timedwait, cnd_t *condition, mtx_t *mutex, const struct timespec *until) {
+    if (!weft__intercepting()) return WEFT__NEXT(cnd_timedwait)(condition, mutex, until);
+    return c11_result(weft__hook_pthread_cond_timedwait((void *)condition, (void *)mutex, until));
+}
+
+WEFT__HOOK(int, cnd_signal, cnd_t *condition) {
+    int result = WEFT__NEXT(cnd_signal)(condition);
+    wake(condition, false);
+    return result;
+}
+
+WEFT__HOOK(int, cnd_broadcast, cnd_t *condition) {
+    int result = WEFT__NEXT(cnd_broadcast)(condition);
+    wake(condition, true);
+    return result;
+}

@@ -1,0 +1,179 @@
+/* Nothing is remembered about a descriptor between calls, so it does not matter who made it, or
+ * what was done to it since. Its flags and its timeout are read when a call first has to wait.
+ *
+ * A blocked system call holds its file, even if the descriptor is closed and its number reused. So
+ * does a parked one: it is in the lot under its number, and whoever closes that number first gives
+ * it a copy to go on with. Attempts are made under the lot's lock, so none meets a reused number.
+ */
+#include "fd_call.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+enum { GATES = 61 };
+
+bool weft__fd_blocks(int fd) {
+    int flags = fcntl(fd, F_GETFL);
+    return flags >= 0 && !(flags & O_NONBLOCK);
+}
+
+enum weft__fd_kind weft__fd_kind_of(int fd, ino_t *inode) {
+    struct stat status;
+    if (fstat(fd, &status) != 0) return WEFT__FD_OTHER;
+    if (inode) *inode = status.st_ino;
+    if (S_ISSOCK(status.st_mode)) return WEFT__FD_SOCKET;
+    if (S_ISFIFO(status.st_mode)) return WEFT__FD_PIPE;
+    return status.st_mode & S_IFMT ? WEFT__FD_OTHER : WEFT__FD_EVENTS;
+}
+
+int weft__fd_call_begin(struct weft__interception *self, int fd, bool may_yield) {
+    bool turn_is_over = may_yield && ++self->calls > WEFT__CALLS_IN_A_TURN;
+    if (!turn_is_over && weft_check() == 0) return 0;
+    self->calls = 0;
+    /* A library may hold a lock that cannot be seen around a call that it knows to be short. */
+    if (!weft__fd_blocks(fd)) return 0;
+    enum weft__fd_kind kind = weft__fd_kind_of(fd, NULL);
+    /* Libraries stop their threads through pipes, and would wait for them for ever. */
+    if (kind == WEFT__FD_OTHER || (!may_yield && kind != WEFT__FD_SOCKET)) return 0;
+    if (may_yield) weft__interception_yield(self);
+    return weft_check();
+}
+
+static bool is_ready(int fd, short events) {
+    return WEFT__NEXT(poll)(&(struct pollfd){.fd = fd, .events = events}, 1, 0) > 0;
+}
+
+static int present_fd(struct weft__fd_call *call) {
+    if (!call->has_waited) return call->fd;
+    weft__lot_lock(call->entry.key);
+    int fd = call->fd;
+    weft__lot_unlock(call->entry.key);
+    return fd;
+}
+
+/* The gate keeps two tasks from acting on one readiness, which would block the second's thread. */
+static ssize_t attempt_through_gate(struct weft__fd_call *call) {
+    static atomic_bool gates[GATES][2];
+    atomic_bool *gate = &gates[call->inode % GATES][call->events == POLLOUT];
+    int fd = present_fd(call);
+    if (fd < 0) return -EBADF;
+    if (atomic_exchange(gate, true)) return -EAGAIN;
+    ssize_t result = is_ready(fd, call->events) ? call->attempt(call, fd) : -EAGAIN;
+    atomic_store(gate, false);
+    return result;
+}
+
+static ssize_t attempt(struct weft__fd_call *call) {
+    if (call->is_gated) return attempt_through_gate(call);
+    if (!call->has_waited) return call->attempt(call, call->fd);
+    weft__lot_lock(call->entry.key);
+    ssize_t result = call->attempt(call, call->fd);
+    weft__lot_unlock(call->entry.key);
+    return result;
+}
+
+static int64_t socket_due(const struct weft__fd_call *call) {
+    struct timeval limit = {0};
+    int option = call->events == POLLOUT ? SO_SNDTIMEO : SO_RCVTIMEO;
+    if (call->is_socket)
+        getsockopt(call->fd, SOL_SOCKET, option, &limit, &(socklen_t){sizeof limit});
+    if (!limit.tv_sec && !limit.tv_usec) return WEFT_FOREVER;
+    return weft__due_after(&(struct timespec){limit.tv_sec, WEFT_US(limit.tv_usec)});
+}
+
+static void enter_lot(struct weft__fd_call *call) {
+    call->due = socket_due(call);
+    call->has_waited = true;
+    call->entry.key = (uintptr_t)call->fd;
+    weft__lot_lock(call->entry.key);
+    weft__lot_add(&call->entry);
+    weft__lot_unlock(call->entry.key);
+}
+
+static void leave_lot(struct weft__fd_call *call) {
+    weft__lot_lock(call->entry.key);
+    bool has_copy = !call->entry.next;
+    if (!has_copy) weft__lot_remove(&call->entry);
+    weft__lot_unlock(call->entry.key);
+    if (has_copy && call->fd >= 0) WEFT__NEXT(close)(call->fd);
+}
+
+/* The waits below give 0 to try again, -EAGAIN once the call is due, or another negative errno. */
+
+/* From 125 microseconds, doubling up to 32 ms, so that a long wait costs little. */
+static int back_off(struct weft__fd_call *call) {
+    int64_t until = weft_now() + (WEFT_US(125) << (call->vain < 8 ? call->vain : 8));
+    int error = weft__interception_sleep(call->self, until < call->due ? until : call->due);
+    return error == 0 && until >= call->due ? -EAGAIN : error;
+}
+
+static int wait_until_ready(struct weft__fd_call *call, int fd) {
+    int ready =
+        weft__interception_poll(call->self, &(struct pollfd){fd, call->events}, 1, call->due);
+    if (ready == 0) return -EAGAIN;
+    return ready < 0 ? ready : 0;
+}
+
+static int wait_to_retry(struct weft__fd_call *call, bool can_poll) {
+    if (!call->has_waited) {
+        if (!weft__fd_blocks(call->fd)) return -EAGAIN;
+        int fd = call->fd;
+        enter_lot(call);
+        if (can_poll) return wait_until_ready(call, fd);
+    }
+    /* Another task may have been quicker. But if the descriptor is still ready, then being ready
+     * is not enough, as for a datagram whose receiver is full, and waiting for that would spin. */
+    int fd = present_fd(call);
+    if (can_poll && !is_ready(fd, call->events)) {
+        call->vain = 0;
+        return wait_until_ready(call, fd);
+    }
+    return call->vain++ == 0 ? weft_check() : back_off(call);
+}
+
+ssize_t weft__fd_call_run(struct weft__fd_call *call) {
+    ssize_t result;
+    for (;;) {
+        result = attempt(call);
+        if (result != -EAGAIN && result != WEFT__TRY_LATER) break;
+        result = wait_to_retry(call, result == -EAGAIN);
+        if (result < 0) break;
+    }
+    if (call->has_waited) leave_lot(call);
+    return result;
+}
+
+static void hand_out_copies(int fd) {
+    uintptr_t key = (uintptr_t)fd;
+    if (weft_is_own_call() || !weft__lot_lock(key)) return;
+    int saved_errno = errno;
+    for (;;) {
+        struct weft__lot_entry *entry = weft__lot_first(key);
+        if (!entry || weft__lot_is_borrowed()) break;
+        /* With no descriptor to spare, the call fails with EBADF. */
+        ((struct weft__fd_call *)entry)->fd = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+        weft__lot_remove(entry);
+        weft_event_set(&entry->woken);
+    }
+    errno = saved_errno;
+    weft__lot_unlock(key);
+}
+
+static inline void before_closing(int fd) {
+    if (weft__lot_may_hold((uintptr_t)fd)) hand_out_copies(fd);
+}
+
+WEFT__HOOK(int, close, int fd) {
+    before_closing(fd);
+    return WEFT__NEXT(close)(fd);
+}
+
+WEFT__HOOK(int, dup2, int from, int to) {
+    before_closing(to);
+    return WEFT__NEXT(dup2)(from, to);
+}
+
+WEFT__HOOK(int, dup3, int from, int to, int flags) {
+    before_closing(to);
+    return WEFT__NEXT(dup3)(from, to, flags);
+}

@@ -1,0 +1,54 @@
+/* A blocking call on one descriptor, made of attempts that do not block and waits between them. */
+#ifndef WEFT_INTERCEPT_FD_CALL_H
+#define WEFT_INTERCEPT_FD_CALL_H
+
+#include "lot.h"
+#include "waits.h"
+
+/* An attempt's result if it must be made again, and poll(2) cannot tell when. */
+enum { WEFT__TRY_LATER = -EBUSY };
+
+struct weft__fd_call {
+    struct weft__lot_entry entry;
+
+    /* The hook sets these. */
+    struct weft__interception *self;
+    int fd;
+    short events; /* POLLIN or POLLOUT */
+    bool is_socket;
+    /* The call's result, or -EAGAIN or WEFT__TRY_LATER to be called again. */
+    ssize_t (*attempt)(struct weft__fd_call *call, int fd);
+
+    bool is_gated;   /* see weft__fd_call_gate */
+    ino_t inode;     /* of a gated call's file */
+    bool has_waited; /* then the descriptor is known to block, and the call is in the lot */
+    unsigned vain;   /* attempts in a row that failed though the descriptor was ready */
+    int64_t due;     /* by the socket's own timeout */
+};
+
+/* The result of the last attempt, or another negative errno. It is -EAGAIN if the descriptor is
+ * non-blocking, or once the socket's timeout has passed. */
+ssize_t weft__fd_call_run(struct weft__fd_call *call);
+
+/* What a wait would fail with, if `fd` is one that blocks; else 0. With `may_yield`, it also lets
+ * other tasks run now and then. */
+int weft__fd_call_begin(struct weft__interception *self, int fd, bool may_yield);
+
+/* For a call that has no flag against blocking. Its attempts are made only when poll(2) has found
+ * the descriptor ready, and one at a time. */
+static inline void weft__fd_call_gate(struct weft__fd_call *call, ino_t inode) {
+    call->is_gated = true;
+    call->inode = inode;
+}
+
+bool weft__fd_blocks(int fd);
+
+enum weft__fd_kind {
+    WEFT__FD_SOCKET,
+    WEFT__FD_PIPE,
+    WEFT__FD_EVENTS, /* an eventfd, a timerfd, a signalfd or inotify */
+    WEFT__FD_OTHER   /* a file, a device, or no descriptor at all */
+};
+enum weft__fd_kind weft__fd_kind_of(int fd, ino_t *inode);
+
+#endif

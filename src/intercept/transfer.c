@@ -1,0 +1,239 @@
+#include "transfer.h"
+
+#include <limits.h>
+#include <signal.h>
+
+#include "fd_call.h"
+
+struct transfer {
+    struct weft__fd_call call;
+    struct msghdr *message; /* its parts are never changed */
+    size_t control_room;
+    int flags;
+    size_t done;
+    size_t part, offset; /* where the next byte is */
+    struct iovec rest;   /* of a part that is half done */
+};
+
+static struct transfer transfer_of(struct weft__interception *self, int fd, short events,
+                                   struct msghdr *message) {
+    return (struct transfer){.call = {.self = self, .fd = fd, .events = events},
+                             .message = message,
+                             .control_room = message->msg_controllen};
+}
+
+/* The parts for the next attempt. */
+static struct msghdr remainder_of(struct transfer *transfer) {
+    struct iovec *parts = transfer->message->msg_iov + transfer->part;
+    if (transfer->offset == 0)
+        return (struct msghdr){.msg_iov = parts,
+                               .msg_iovlen = transfer->message->msg_iovlen - transfer->part};
+    transfer->rest = (struct iovec){(char *)parts->iov_base + transfer->offset,
+                                    parts->iov_len - transfer->offset};
+    return (struct msghdr){.msg_iov = &transfer->rest, .msg_iovlen = 1};
+}
+
+/* Returns whether all is done. */
+static bool advance(struct transfer *transfer, size_t count) {
+    const struct msghdr *message = transfer->message;
+    transfer->call.vain = 0;
+    transfer->done += count;
+    transfer->offset += count;
+    while (transfer->part < message->msg_iovlen &&
+           transfer->offset >= message->msg_iov[transfer->part].iov_len)
+        transfer->offset -= message->msg_iov[transfer->part++].iov_len;
+    return transfer->part == message->msg_iovlen;
+}
+
+/* Bytes that have moved are reported, and what stopped the rest is left to the next call. */
+static ssize_t run(struct transfer *transfer, ssize_t (*attempt)(struct weft__fd_call *, int)) {
+    transfer->call.attempt = attempt;
+    ssize_t result = weft__fd_call_run(&transfer->call);
+    return transfer->done > 0 ? (ssize_t)transfer->done : result;
+}
+
+/* The plain calls are quicker, since the kernel has no header to copy. */
+static bool is_plain(const struct msghdr *message) {
+    return message->msg_iovlen == 1 && !message->msg_name && !message->msg_control;
+}
+
+static ssize_t try_send(struct weft__fd_call *call, int fd) {
+    struct transfer *transfer = (struct transfer *)call;
+    struct msghdr next = transfer->done ? remainder_of(transfer) : *transfer->message;
+    int flags = transfer->flags | MSG_DONTWAIT | MSG_NOSIGNAL;
+    ssize_t sent = weft__or_errno(
+        is_plain(&next) ? WEFT__NEXT(send)(fd, next.msg_iov->iov_base, next.msg_iov->iov_len, flags)
+                        : WEFT__NEXT(sendmsg)(fd, &next, flags));
+    /* With TCP Fast Open, the first send is the connect. */
+    transfer->flags &= ~MSG_FASTOPEN;
+    if (sent == -EINPROGRESS && weft__fd_blocks(fd)) return -EAGAIN;
+    if (sent < 0) return sent;
+    return advance(transfer, (size_t)sent) ? 0 : -EAGAIN;
+}
+
+static bool is_stream(int fd) {
+    int type = 0;
+    getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type});
+    return type == SOCK_STREAM;
+}
+
+static bool has_descriptors(struct msghdr *message) {
+    for (struct cmsghdr *item = CMSG_FIRSTHDR(message); item; item = CMSG_NXTHDR(message, item))
+        if (item->cmsg_level == SOL_SOCKET && item->cmsg_type == SCM_RIGHTS) return true;
+    return message->msg_flags & MSG_CTRUNC;
+}
+
+/* For MSG_WAITALL. A peek sees the same bytes again, so it starts afresh each time. */
+static ssize_t want_all(struct transfer *transfer, int fd, size_t received) {
+    bool peeks = transfer->flags & MSG_PEEK;
+    if (peeks) transfer->done = 0;
+    unsigned vain = transfer->call.vain;
+    if (advance(transfer, received) || has_descriptors(transfer->message) || !is_stream(fd))
+        return 0;
+    if (!peeks) return -EAGAIN;
+    transfer->part = transfer->offset = 0;
+    transfer->call.vain = vain;
+    if (WEFT__NEXT(poll)(&(struct pollfd){fd, POLLRDHUP}, 1, 0) == 0) return WEFT__TRY_LATER;
+    /* No more will come, but some may have come since the peek. */
+    transfer->flags &= ~MSG_WAITALL;
+    transfer->done = 0;
+    transfer->call.vain = 0;
+    return transfer->call.attempt(&transfer->call, fd);
+}
+
+static ssize_t try_receive(struct weft__fd_call *call, int fd) {
+    struct transfer *transfer = (struct transfer *)call;
+    struct msghdr *message = transfer->message;
+    struct msghdr next = remainder_of(transfer);
+    next.msg_name = message->msg_name;
+    next.msg_namelen = message->msg_namelen;
+    next.msg_control = message->msg_control;
+    next.msg_controllen = transfer->control_room;
+    int flags = transfer->flags | MSG_DONTWAIT;
+    ssize_t received = weft__or_errno(WEFT__NEXT(recvmsg)(fd, &next, flags));
+    if (received < 0) return received;
+    if (transfer->done == 0) message->msg_namelen = next.msg_namelen;
+    message->msg_controllen = next.msg_controllen;
+    message->msg_flags = next.msg_flags;
+    return received > 0 && flags & MSG_WAITALL ? want_all(transfer, fd, (size_t)received)
+                                               : received;
+}
+
+static ssize_t try_receive_plain(struct weft__fd_call *call, int fd) {
+    struct transfer *transfer = (struct transfer *)call;
+    const struct iovec *part = transfer->message->msg_iov;
+    return weft__or_errno(
+        WEFT__NEXT(recv)(fd, part->iov_base, part->iov_len, transfer->flags | MSG_DONTWAIT));
+}
+
+ssize_t weft__socket_receive(struct weft__interception *self, int fd, struct msghdr *message,
+                             int flags, bool wants_header) {
+    if (flags & (MSG_DONTWAIT | MSG_OOB | MSG_ERRQUEUE))
+        return weft__or_errno(WEFT__NEXT(recvmsg)(fd, message, flags));
+    int error = weft__fd_call_begin(self, fd, true);
+    if (error) return error;
+    struct transfer transfer = transfer_of(self, fd, POLLIN, message);
+    transfer.call.is_socket = true;
+    transfer.flags = flags;
+    bool plain = !wants_header && is_plain(message) && !(flags & MSG_WAITALL);
+    return run(&transfer, plain ? try_receive_plain : try_receive);
+}
+
+ssize_t weft__socket_send(struct weft__interception *self, int fd, const struct msghdr *message,
+                          int flags) {
+    if (flags & MSG_DONTWAIT)
+        return weft__or_errno(WEFT__NEXT(sendmsg)(fd, message, flags | MSG_NOSIGNAL));
+    /* A write that fits never yields, so a signal handler may make one. */
+    int error = weft__fd_call_begin(self, fd, false);
+    if (error) return error;
+    struct transfer transfer = transfer_of(self, fd, POLLOUT, (struct msghdr *)message);
+    transfer.call.is_socket = true;
+    transfer.flags = flags;
+    return run(&transfer, try_send);
+}
+
+static ssize_t try_read(struct weft__fd_call *call, int fd) {
+    const struct msghdr *message = ((struct transfer *)call)->message;
+    return weft__or_errno(WEFT__NEXT(preadv2)(fd, message->msg_iov, (int)message->msg_iovlen, -1,
+                                              call->is_gated ? 0 : RWF_NOWAIT));
+}
+
+/* Only sockets have a flag against SIGPIPE, so here it is blocked, and then taken back. */
+static ssize_t write_without_signal(int fd, const struct msghdr *parts, int flags) {
+    sigset_t pipe_signal, saved;
+    sigemptyset(&pipe_signal);
+    sigaddset(&pipe_signal, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &pipe_signal, &saved);
+    ssize_t result =
+        weft__or_errno(WEFT__NEXT(pwritev2)(fd, parts->msg_iov, (int)parts->msg_iovlen, -1, flags));
+    if (result == -EPIPE) sigtimedwait(&pipe_signal, NULL, &(struct timespec){0});
+    pthread_sigmask(SIG_SETMASK, &saved, NULL);
+    return result;
+}
+
+/* A pipe that polls ready takes PIPE_BUF bytes. So many are written whole, as pipe(7) promises. */
+static void cut_to_fit(struct transfer *transfer, struct msghdr *next) {
+    size_t size = 0, count = 0;
+    while (count < next->msg_iovlen && next->msg_iov[count].iov_len <= PIPE_BUF - size)
+        size += next->msg_iov[count++].iov_len;
+    if (count == 0 && next->msg_iovlen > 0) {
+        transfer->rest = (struct iovec){next->msg_iov->iov_base, PIPE_BUF};
+        next->msg_iov = &transfer->rest;
+        count = 1;
+    }
+    next->msg_iovlen = count;
+}
+
+static ssize_t try_write(struct weft__fd_call *call, int fd) {
+    struct transfer *transfer = (struct transfer *)call;
+    struct msghdr next = remainder_of(transfer);
+    if (call->is_gated) cut_to_fit(transfer, &next);
+    ssize_t written = write_without_signal(fd, &next, call->is_gated ? 0 : RWF_NOWAIT);
+    if (written < 0) return written;
+    return advance(transfer, (size_t)written) ? 0 : -EAGAIN;
+}
+
+/* Named pipes refuse RWF_NOWAIT, and so do all pipes before Linux 6.4. */
+static ssize_t run_on_pipe(struct transfer *transfer, ino_t inode,
+                           ssize_t (*attempt)(struct weft__fd_call *, int)) {
+    ssize_t result = run(transfer, attempt);
+    if (result != -EOPNOTSUPP) return result;
+    weft__fd_call_gate(&transfer->call, inode);
+    return run(transfer, attempt);
+}
+
+static bool is_empty(const struct iovec *parts, int count) {
+    while (count > 0 && parts[count - 1].iov_len == 0) count--;
+    return count == 0;
+}
+
+ssize_t weft__any_read(struct weft__interception *self, int fd, const struct iovec *parts,
+                       int count) {
+    struct msghdr message = {.msg_iov = (struct iovec *)parts, .msg_iovlen = (size_t)count};
+    /* A read of nothing returns at once, where a receive of nothing would take a datagram. */
+    if (count >= 0 && count <= IOV_MAX && !is_empty(parts, count)) {
+        ssize_t result = weft__socket_receive(self, fd, &message, 0, false);
+        if (result != -ENOTSOCK) return result;
+        ino_t inode = 0;
+        struct transfer transfer = transfer_of(self, fd, POLLIN, &message);
+        if (weft__fd_kind_of(fd, &inode) != WEFT__FD_OTHER && weft__fd_blocks(fd))
+            return run_on_pipe(&transfer, inode, try_read);
+    }
+    return weft__or_errno(WEFT__NEXT(readv)(fd, parts, count));
+}
+
+ssize_t weft__any_write(struct weft__interception *self, int fd, const struct iovec *parts,
+                        int count) {
+    struct msghdr message = {.msg_iov = (struct iovec *)parts, .msg_iovlen = (size_t)count};
+    if (count > 0 && count <= IOV_MAX) {
+        ssize_t result = weft__socket_send(self, fd, &message, 0);
+        if (result != -ENOTSOCK) return result;
+        ino_t inode = 0;
+        struct transfer transfer = transfer_of(self, fd, POLLOUT, &message);
+        if (weft__fd_kind_of(fd, &inode) == WEFT__FD_PIPE)
+            return weft__fd_blocks(fd) && !is_empty(parts, count)
+                       ? run_on_pipe(&transfer, inode, try_write)
+                       : write_without_signal(fd, &message, 0);
+    }
+    return weft__or_errno(WEFT__NEXT(writev)(fd, parts, count));
+}

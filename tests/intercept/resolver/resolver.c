@@ -1,0 +1,27 @@
+#include "resolver.h"
+
+#include <dlfcn.h>
+#include <netdb.h>
+#include <string.h>
+
+sem_t resolver_asked, resolver_may_answer;
+static __typeof__(getaddrinfo) *next;
+
+__attribute__((constructor)) static void start(void) {
+    sem_init(&resolver_asked, 0, 0);
+    sem_init(&resolver_may_answer, 0, 0);
+    next = (__typeof__(next))dlsym(RTLD_NEXT, "getaddrinfo");
+}
+
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+int getaddrinfo(const char *name, const char *service, const struct addrinfo *hints,
+                struct addrinfo **found) {
+    struct addrinfo numeric = hints ? *hints : (struct addrinfo){0};
+    if (name && strcmp(name, "slow.test") == 0 && !(numeric.ai_flags & AI_NUMERICHOST)) {
+        sem_post(&resolver_asked);
+        while (sem_wait(&resolver_may_answer) != 0) continue;
+        name = "127.0.0.2";
+    }
+    numeric.ai_flags = (numeric.ai_flags | AI_NUMERICHOST) & ~AI_ADDRCONFIG;
+    return next(name, service, &numeric, found);
+}
