@@ -133,9 +133,12 @@ WEFT_API weft_op weft_op_writable(weft_stream *stream);
 /** `poll(2)` with the task's deadline for a timeout, for other libraries' descriptors. They are not
  * touched after it returns. With nothing to watch, it waits until it fails. **Waits. Tasks only.**
  * @return How many entries have `revents`; `-ECANCELED` or `-ETIMEDOUT`; or the host's error, such
- * as `-EMFILE`, since it needs a descriptor of its own to park, or without io_uring `-EINVAL` when
- * over 500 tasks poll one descriptor. */
+ * as `-ENOMEM`. */
 WEFT_API WEFT_MUST_USE int weft_poll(struct pollfd *fds, nfds_t count);
+
+/** weft_poll() of one descriptor as an op, whose result is the `revents` or the host's error. The
+ * descriptor stays the caller's. A negative one is never ready. **Any thread.** */
+WEFT_API weft_op weft_op_poll(int fd, short events);
 
 /** A layer's way to the bytes beneath it. Valid only during the call that is given it. */
 typedef struct weft_layer weft_layer;

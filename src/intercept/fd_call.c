@@ -108,10 +108,15 @@ static int back_off(struct weft__fd_call *call) {
 }
 
 static int wait_until_ready(struct weft__fd_call *call, int fd) {
-    int ready =
-        weft__interception_poll(call->self, &(struct pollfd){fd, call->events}, 1, call->due);
-    if (ready == 0) return -EAGAIN;
-    return ready < 0 ? ready : 0;
+    if (fd < 0) return -EBADF;
+    /* Nobody else knows the number of a copy, so nobody closes it. */
+    weft_event never = {0};
+    weft_event *closed = (uintptr_t)fd == call->entry.key ? &call->entry.woken : &never;
+    int ready = weft__interception_poll_one(call->self, (struct pollfd){fd, call->events},
+                                            call->due, closed);
+    if (ready < 0) return ready;
+    /* On a busy worker, the bytes may have come long before the timer was served. */
+    return ready > 0 || is_ready(present_fd(call), call->events) ? 0 : -EAGAIN;
 }
 
 static int wait_to_retry(struct weft__fd_call *call, bool can_poll) {

@@ -40,12 +40,13 @@ int64_t weft__time_until(int64_t due) {
 }
 
 /* It counts in real time, since a virtual clock stands still while its thread is blocked. */
-static int block(struct pollfd *fds, nfds_t count, int64_t due) {
+static int block(struct pollfd *fds, nfds_t count, int64_t due, weft_event *unless) {
     int64_t own = weft__time_until(due), tasks = weft_time_left();
     int64_t start = read_clock(CLOCK_MONOTONIC);
     for (;;) {
         int error = weft_check();
         if (error) return error;
+        if (weft_event_is_set(unless)) return 1;
         int64_t left = least(own, tasks) - (read_clock(CLOCK_MONOTONIC) - start);
         if (left <= 0) return own <= tasks ? 0 : -ETIMEDOUT;
         struct timespec slice = weft__to_timespec(least(left, WEFT__SLICE));
@@ -67,7 +68,7 @@ int weft__interception_poll(struct weft__interception *self, struct pollfd *fds,
                             int64_t due) {
     int ready;
     if (weft__locks_held(self)) {
-        ready = block(fds, count, due);
+        ready = block(fds, count, due, &(weft_event){0});
     } else {
         weft__interception_suspend(self);
         ready = park(fds, count, due);
@@ -76,6 +77,20 @@ int weft__interception_poll(struct weft__interception *self, struct pollfd *fds,
     /* The limit may have passed before the first look, and poll(2) always takes one. */
     if (ready == 0 && count > 0) return (int)weft__or_errno(WEFT__NEXT(poll)(fds, count, 0));
     return ready;
+}
+
+int weft__interception_poll_one(struct weft__interception *self, struct pollfd entry, int64_t due,
+                                weft_event *unless) {
+    if (weft__locks_held(self)) return block(&entry, 1, due, unless);
+    enum { READY, CALLED_OFF, DUE };
+    weft_op ops[] = {weft_op_poll(entry.fd, entry.events), weft_op_event(unless),
+                     weft_op_sleep_until(due)};
+    weft__interception_suspend(self);
+    int index = weft_select(ops, due == WEFT_FOREVER ? DUE : DUE + 1);
+    weft__interception_resume(self);
+    if (index < 0) return index;
+    if (index == READY && ops[READY].result < 0) return ops[READY].result;
+    return index != DUE;
 }
 
 void weft__interception_yield(struct weft__interception *self) {

@@ -9,6 +9,10 @@
 int weft__interception_poll(struct weft__interception *self, struct pollfd *fds, nfds_t count,
                             int64_t due);
 
+/* The same for one descriptor. It also ends, as if that were ready, once `unless` is set. */
+int weft__interception_poll_one(struct weft__interception *self, struct pollfd entry, int64_t due,
+                                weft_event *unless);
+
 /* 0, -ECANCELED or -ETIMEDOUT. */
 static inline int weft__interception_sleep(struct weft__interception *self, int64_t due) {
     return weft__interception_poll(self, NULL, 0, due);

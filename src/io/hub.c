@@ -11,6 +11,7 @@
 
 #include "base/fd.h"
 #include "io/deliver.h"
+#include "io/polls.h"
 #include "io/receive.h"
 
 enum { AWAKE, ASLEEP, WOKEN };
@@ -167,7 +168,8 @@ static bool is_awaited(struct weft__hub *hub, struct weft__source *source) {
 }
 
 static bool hub_is_busy(struct weft__poller *poller) {
-    return any_slot(weft__hub_of(poller), is_awaited);
+    struct weft__hub *hub = weft__hub_of(poller);
+    return any_slot(hub, is_awaited) || weft__polls_are_awaited(hub);
 }
 
 /* A source may outlive the runtime, and have waiters in another: they must watch it afresh. */
@@ -227,6 +229,7 @@ int weft__hub_open(struct weft__hub **out, weft_runtime *runtime, struct weft__w
     if (!error)
         error = weft__set_control(hub->set, EPOLL_CTL_ADD, hub->wake_fd, WEFT__NO_SLOT,
                                   WEFT__BIT(WEFT__IN));
+    if (!error && !owner) error = weft__polls_open(hub);
     if (error)
         weft__hub_close(hub);
     else
@@ -236,6 +239,7 @@ int weft__hub_open(struct weft__hub **out, weft_runtime *runtime, struct weft__w
 
 void weft__hub_close(struct weft__hub *hub) {
     weft__ring_free(hub);
+    weft__polls_close(hub);
     weft__set_close(hub->set);
     if (hub->wake_fd >= 0) close(hub->wake_fd);
     weft__slots_destroy(&hub->slots);

@@ -3,7 +3,8 @@
  *   the set       an epoll set, which watches any descriptor and which any thread can serve;
  *   the ring      an io_uring, if there is one. It receives from private connections and runs
  *                 requests, and it polls the set, so that the thread sleeps in the ring alone;
- *   the slots     a table of the watches and requests that those two hold.
+ *   the polls     a second epoll set, inside the first, for other libraries' descriptors;
+ *   the slots     a table of the watches and requests that the set and the ring hold.
  *
  * The owner is the thread whose hub it is. The reaper is whoever holds `reaper`: the owner, or
  * another thread that covers for it.
@@ -27,8 +28,9 @@ struct weft__hub {
     struct weft__worker *owner; /* NULL for the I/O thread's */
     int wake_fd;
     struct weft__set *set;
-    _Atomic(struct weft__ring *) ring; /* a worker adds its own at its first private connection */
-    int64_t ring_refused_at;           /* the owner's: 0, or when it last failed to get one */
+    _Atomic(struct weft__ring *) ring;   /* a worker adds its own at its first private connection */
+    _Atomic(struct weft__polls *) polls; /* and these at its first weft_op_poll */
+    int64_t ring_refused_at;             /* the owner's: 0, or when it last failed to get one */
 
     /* The I/O thread's hub only: what all of the runtime's hubs share. */
     bool files_on_ring;                 /* see weft__io_is_all_on_rings */

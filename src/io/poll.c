@@ -1,59 +1,77 @@
-/* weft_poll. The descriptors are another library's: it may close them the moment the call returns,
- * and other tasks may poll the same ones. So they go into an epoll set that lasts for one call, and
- * only that set is watched. */
-#include <sys/epoll.h>
-#include <unistd.h>
+/* weft_op_poll and weft_poll. polls.c has the protocol. */
+#include <stdlib.h>
 #include <weft/stream.h>
 
-#include "io/source.h"
+#include "io/io.h"
+#include "io/polls.h"
 #include "wait/wait.h"
 
-struct polling {
-    struct pollfd *fds;
-    nfds_t count;
-};
-
-static int poll_now(const struct polling *polling) {
-    int count;
-    do count = poll(polling->fds, polling->count, 0);
-    while (count < 0 && errno == EINTR);
-    if (count < 0) return -errno;
-    return count ? count : -EAGAIN;
+/* How many entries have `revents`, or a negative errno. */
+static int poll_now(struct pollfd *fds, nfds_t count) {
+    int ready;
+    do ready = poll(fds, count, 0);
+    while (ready < 0 && errno == EINTR);
+    return ready < 0 ? -errno : ready;
 }
 
-static int attempt(struct weft__source *set, void *polling) {
-    (void)set;
-    return poll_now(polling);
+/* A descriptor that is ready already makes an event at once. */
+static bool arm(struct weft__op *op) {
+    struct weft__hub *hub = weft__hub_for_watches();
+    /* The I/O thread's hub has had its set from the start, so no wait needs a descriptor. */
+    if (weft__polls_open(hub) != 0) hub = weft__hub_of(hub->runtime->poller);
+    int error = weft__polls_arm(hub, op);
+    if (error) op->result = error == -EBADF ? POLLNVAL : error;
+    return error != 0;
 }
 
-static int add(int set, const struct polling *polling, nfds_t index) {
-    int fd = polling->fds[index].fd;
-    struct epoll_event event = {.events = (uint16_t)polling->fds[index].events};
-    if (fd < 0 || epoll_ctl(set, EPOLL_CTL_ADD, fd, &event) == 0) return 0;
-    if (errno == EPERM) return 0; /* a file, whose state never changes */
-    if (errno != EEXIST) return -errno;
-    for (nfds_t i = 0; i < index; i++)
-        if (polling->fds[i].fd == fd) event.events |= (uint16_t)polling->fds[i].events;
-    return epoll_ctl(set, EPOLL_CTL_MOD, fd, &event) == 0 ? 0 : -errno;
+static bool look_or_arm(struct weft__op *op) {
+    struct pollfd entry = weft__polls_unpack(op);
+    int ready = poll_now(&entry, 1);
+    weft__io_spend(0);
+    if (ready == 0) return arm(op);
+    op->result = ready < 0 ? ready : (uint16_t)entry.revents;
+    return true;
+}
+
+#define POLL_OP(try)                                                                               \
+    {                                                                                              \
+        .call = "weft_poll", .try_now = (try), .enlist = weft__polls_enlist,                       \
+        .withdraw = weft__polls_withdraw                                                           \
+    }
+
+static weft_op op_of(const struct weft__op_type *type, int fd, short events) {
+    return weft__op_new(type, NULL, (void *)weft__polls_pack(fd, events));
+}
+
+weft_op weft_op_poll(int fd, short events) {
+    static const struct weft__op_type polling = POLL_OP(look_or_arm);
+    return op_of(&polling, fd, events);
+}
+
+/* For entries that one poll(2) has just found idle. Returns as weft_poll does, or 0 to go again. */
+static int wait_for_entries(struct pollfd *fds, nfds_t count, weft_op ops[]) {
+    static const struct weft__op_type arming = POLL_OP(arm);
+    ops[0] = op_of(&arming, -1, 0); /* for a list with no entries */
+    for (nfds_t i = 0; i < count; i++) ops[i] = op_of(&arming, fds[i].fd, fds[i].events);
+    int index = weft__wait_any(ops, WEFT__MAX(count, 1), arming.call);
+    if (index < 0) return index;
+    if (ops[index].result < 0) return ops[index].result;
+    if (count > 1) return poll_now(fds, count);
+    fds->revents = (short)ops->result;
+    return 1;
 }
 
 int weft_poll(struct pollfd *fds, nfds_t count) {
-    static const struct weft__source_op op = WEFT__SOURCE_OP("weft_poll", WEFT__IN, attempt);
-    struct polling polling = {fds, count};
-    weft__task_worker(op.type.call);
-    int result = weft__wait_begin(op.type.call, WEFT__SYSTEM_CALL_COST);
-    if (result || (result = poll_now(&polling)) != -EAGAIN) return result;
+    weft__task_worker(__func__);
+    int result = weft__wait_begin(__func__, WEFT__SYSTEM_CALL_COST);
+    if (result == 0) result = poll_now(fds, count);
+    if (result != 0) return result;
 
-    int set = epoll_create1(EPOLL_CLOEXEC);
-    if (set < 0) return -errno;
-    result = 0;
-    for (nfds_t i = 0; i < count && !result; i++) result = add(set, &polling, i);
-    if (!result) {
-        struct weft__source source;
-        weft__source_init(&source, set);
-        result = weft__source_wait(&op, &source, &polling);
-        weft__source_close(&source);
-    }
-    close(set);
+    /* The kernel has refused a count above the limit on descriptors, so it fits an int. */
+    weft_op few[8];
+    weft_op *ops = count <= WEFT__COUNT_OF(few) ? few : malloc(count * sizeof *ops);
+    if (!ops) return -ENOMEM;
+    while (result == 0) result = wait_for_entries(fds, count, ops);
+    if (ops != few) free(ops);
     return result;
 }

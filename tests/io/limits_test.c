@@ -103,7 +103,7 @@ Test(limits, a_start_without_descriptors_names_the_limit_and_leaks_nothing) {
     for (int i = 0; i < 5; i++) close(free_numbers[i]);
 
     const char *backend = getenv("WEFT_BACKEND");
-    int needed = backend && strcmp(backend, "uring") == 0 ? 3 : 2;
+    int needed = backend && strcmp(backend, "uring") == 0 ? 4 : 3;
     for (int spare = 0; spare < 5; spare++) {
         check_context("%d descriptors to spare", spare);
         logs_capture();

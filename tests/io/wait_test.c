@@ -1,81 +1,15 @@
-/* weft_poll, and the layer's two services: sources and requests. */
+/* The layer's two services: sources and requests. */
 #include <liburing.h>
 #include <sys/eventfd.h>
 
 #include "io/io.h"
-#include "support/census.h"
 #include "support/logs.h"
 #include "support/streams.h"
-
-static int poll_for_input(void *fd) {
-    struct pollfd entry = {*(int *)fd, POLLIN};
-    int count = weft_poll(&entry, 1);
-    CHECK(count == 1 || count < 0);
-    return count < 0 ? count : entry.revents;
-}
-
-TASK_TEST(poll, wakes_every_task_that_polls_a_descriptor) {
-    int fds[2];
-    CHECK_OK(pipe(fds));
-    weft_task *tasks[] = {weft_spawn(poll_for_input, fds), weft_spawn(poll_for_input, fds)};
-    CHECK_OK(weft_sleep(WEFT_US(300)));
-    CHECK_EQ(write(fds[1], "x", 1), 1);
-    CHECK_EQ(weft_join(tasks[0]), POLLIN);
-    CHECK_EQ(weft_join(tasks[1]), POLLIN);
-    close(fds[1]);
-    CHECK_EQ(poll_for_input(fds), POLLIN | POLLHUP);
-    close(fds[0]);
-    CHECK_EQ(poll_for_input(fds), POLLNVAL);
-}
 
 static bool has_ring(void) {
     weft_metrics metrics;
     weft_metrics_get(weft_runtime_current(), &metrics);
     return metrics.backend == WEFT_BACKEND_URING;
-}
-
-/* Linux lets at most 500 nested sets hold one descriptor. */
-VIRTUAL_TEST(poll, hundreds_of_tasks_poll_one_descriptor) {
-    enum { POLLERS = 600 };
-    int fds[2];
-    CHECK_OK(pipe(fds));
-    weft_task *tasks[POLLERS];
-    for (int i = 0; i < POLLERS; i++) tasks[i] = weft_spawn(poll_for_input, fds);
-    settle();
-    CHECK_EQ(write(fds[1], "x", 1), 1);
-    for (int i = 0; i < POLLERS; i++) {
-        int result = weft_join(tasks[i]);
-        CHECK(result == POLLIN || (result == -EINVAL && i >= 500));
-    }
-    close(fds[0]);
-    close(fds[1]);
-}
-
-static int write_later(void *fd) {
-    CHECK_OK(weft_sleep(WEFT_MS(1)));
-    return write(*(int *)fd, "x", 1) == 1 ? 0 : -EIO;
-}
-
-VIRTUAL_TEST(poll, takes_repeated_negative_and_unpollable_entries) {
-    int fds[2];
-    CHECK_OK(socketpair(AF_UNIX, SOCK_STREAM, 0, fds));
-    int file = open("/dev/null", O_RDONLY);
-    struct pollfd entries[] = {{fds[0], POLLIN}, {-1, POLLIN}, {file, POLLPRI}, {fds[0], POLLPRI}};
-    {
-        WEFT_TIMEOUT(WEFT_SECONDS(1));
-        CHECK_EQ(weft_poll(NULL, 0), -ETIMEDOUT);
-    }
-    int before = count_descriptors();
-    {
-        WEFT_TIMEOUT(WEFT_SECONDS(1));
-        CHECK_EQ(weft_poll(entries, 4), -ETIMEDOUT);
-    }
-    weft_task *writer = weft_spawn(write_later, &fds[1]);
-    CHECK_EQ(weft_poll(entries, 4), 1);
-    CHECK_EQ(entries[0].revents, POLLIN);
-    CHECK_EQ(entries[1].revents | entries[2].revents | entries[3].revents, 0);
-    CHECK_OK(weft_join(writer));
-    CHECK_EQ(count_descriptors(), before);
 }
 
 static int take_one(struct weft__source *source, void *unused) {

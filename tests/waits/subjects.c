@@ -168,6 +168,18 @@ static void check_readable(struct props *props, bool took_effect) {
     CHECK_OK(close(props->far_end));
 }
 
+static weft_op poll_op(struct props *props) {
+    props->item = open_pair(props, SOCK_STREAM);
+    return weft_op_poll(props->item, POLLIN);
+}
+
+static void check_poll(struct props *props, bool took_effect) {
+    (void)took_effect;
+    CHECK_EQ(read(props->item, bytes, sizeof bytes), 1);
+    CHECK_OK(close(props->item));
+    CHECK_OK(close(props->far_end));
+}
+
 static weft_op writable_op(struct props *props) {
     CHECK_OK(weft_stream_from_fd(&props->stream, fill(open_pair(props, SOCK_STREAM))));
     return weft_op_writable(props->stream);
@@ -294,6 +306,7 @@ const struct subject subjects[] = {
     {"acquire", 0, acquire_op, add_permit, NULL, check_acquire},
     {"future", FUTURE_RESULT, future_op, resolve, NULL, check_future},
     {"readable", 0, readable_op, send_byte, NULL, check_readable},
+    {"poll", POLLIN, poll_op, send_byte, NULL, check_poll},
     {"request", 0, request_op, send_byte, NULL, check_readable},
     {"writable", 0, writable_op, drain, NULL, check_writable},
     {"udp_receive", 1, receive_op, send_byte, NULL, check_receive},
