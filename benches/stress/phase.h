@@ -61,8 +61,8 @@ struct run {
     char failure[256]; /* the first one */
 };
 
-/* The task that runs a phase. */
-int run_phase(void *run);
+/* The task that runs a phase. Its argument is the run. */
+int run_phase(void *arg);
 
 /* The completions since the phase began. */
 struct completions completions_in(const struct run *run);
