@@ -157,6 +157,7 @@ void weft__heap_destroy(struct weft__heap *heap) {
 
 static void start_period(struct weft__heap *heap) {
     weft__poke(&heap->needs_trim, false);
+    weft__fence(); /* a depot that this does not find yet will find the flag clear */
     heap->trimming = first_depot(heap);
     for (struct weft__depot *depot = heap->trimming; depot; depot = depot->next) {
         weft__spin_lock(&depot->lock);

@@ -5,7 +5,8 @@
  * - A cache is one thread's list of free items of a pool. It needs no lock.
  * - Each cache has a depot, which owns the items that were made for that cache. An item that
  * another thread frees goes back there, in a batch. So a depot's lock is seldom wanted by two
- * threads, and no lock is shared by all.
+ * threads, and no lock is shared by all. Only when the host refuses memory does a cache borrow from
+ * others.
  * - A heap is a set of pools that are trimmed together.
  *
  * A depot has three generations of free items. Each period makes the `recent` ones `aged`, and the
@@ -83,7 +84,7 @@ struct weft__pool {
 struct weft__heap {
     void *owner;
     _Atomic(struct weft__depot *) depots; /* of all its pools; none leaves before the heap ends */
-    _Atomic bool needs_trim;              /* some depot holds more than it may keep */
+    _Atomic bool needs_trim;              /* a depot holds too much, or a trim is unfinished */
     WEFT__OWN_LINE pthread_mutex_t lock;  /* held by walks, and by each part of a trim */
     struct weft__depot *trimming;         /* the depot that the trim has reached, or NULL */
     int64_t aged_at;
@@ -93,10 +94,11 @@ void weft__heap_init(struct weft__heap *heap, void *owner);
 /* After its pools. */
 void weft__heap_destroy(struct weft__heap *heap);
 /* Any thread. Starts a new period if `period` has passed, and releases surplus for about `duration`
- * of real time. Returns whether the caller should soon go on with that. */
+ * of real time. Returns whether the caller should soon go on with that. It does nothing while
+ * another thread has the heap's lock: `needs_trim` then stays set. */
 bool weft__heap_trim(struct weft__heap *heap, int64_t period, int64_t duration);
 
-/* Once all its caches are flushed. */
+/* Unless its source has `destroy`, all its caches must have been flushed. */
 void weft__pool_destroy(struct weft__pool *pool);
 
 /* The pool's depot that follows `depot`, or its first for NULL. Any thread. */

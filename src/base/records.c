@@ -2,7 +2,6 @@
 
 #include <assert.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
 #include "base/roots.h"
 #include "base/system.h"
@@ -54,7 +53,7 @@ static void unmap_some_slabs(struct weft__pool *pool) {
     qsort(slabs, count, sizeof *slabs, compare_addresses);
     for (size_t first = 0, end = 1; first < count; first = end++) {
         while (end < count && slabs[end] == slabs[end - 1] + WEFT__SLAB_SIZE) end++;
-        munmap((void *)slabs[first], (end - first) * WEFT__SLAB_SIZE);
+        weft__slab_unmap((void *)slabs[first], (end - first) * WEFT__SLAB_SIZE);
     }
 }
 

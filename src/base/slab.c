@@ -1,6 +1,7 @@
 #include "base/slab.h"
 
 #include <assert.h>
+#include <sys/mman.h>
 
 static size_t taken_from(const struct weft__slab *slab) {
     return slab->carved - slab->returned.count;
@@ -64,6 +65,11 @@ bool weft__slab_put(struct weft__slab *slab, void *item) {
     }
     weft__spin_unlock(&depot->lock);
     return unused;
+}
+
+/* At the limit on mappings the kernel refuses to split one. Only the addresses are lost then. */
+void weft__slab_unmap(void *start, size_t size) {
+    if (munmap(start, size) != 0) madvise(start, size, MADV_DONTNEED);
 }
 
 size_t weft__slab_items_taken(struct weft__pool *pool) {

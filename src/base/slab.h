@@ -29,6 +29,9 @@ struct weft__batch weft__slab_take(struct weft__depot *depot, size_t most);
  */
 bool weft__slab_put(struct weft__slab *slab, void *item);
 
+/* Unmaps one slab, or several neighbours. */
+void weft__slab_unmap(void *start, size_t size);
+
 /* How many items are out of the pool's slabs: in use, or free in a cache or a depot. Any thread. */
 size_t weft__slab_items_taken(struct weft__pool *pool);
 

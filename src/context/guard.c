@@ -30,8 +30,9 @@ enum {
 
 static _Atomic enum { UNPROBED, MARKS_WORK, MARKS_FAIL } marks;
 static _Atomic long protected_count;
-static _Atomic long protected_limit;
-static _Atomic(char *) reserve; /* each page with an odd number can be a mapping of its own */
+static _Atomic long protected_limit; /* 0 until it is read */
+static _Atomic long refused_at;      /* the count at which the host refused one, or 0 */
+static _Atomic(char *) reserve;      /* each page with an odd number can be a mapping of its own */
 
 /* An emulator may report success for advice that it ignores, so the first mark is tested. */
 static bool mark(char *start) {
@@ -74,44 +75,59 @@ static void add_to_reserve(size_t index) {
     mprotect(pages + (2 * index + 1) * page, page, PROT_NONE);
 }
 
-/* Allows no more guards than there are now, and makes the reserve one mapping again. False if there
- * is no reserve. */
-static bool give_up_reserve(void) {
+/* Allows no more guards than there are now, and makes the reserve, if any, one mapping again. */
+static void give_up_reserve(void) {
     char *pages = weft__load(&reserve, seq_cst);
-    if (!pages) return false;
-    weft__poke(&protected_limit, WEFT__MAX(1, weft__peek(&protected_count)));
+    if (!pages) return;
+    weft__poke(&refused_at, weft__peek(&protected_count));
     mprotect(pages, RESERVE_PAGES * weft__page_size(), PROT_READ | PROT_WRITE);
+}
+
+static bool protect(char *start) {
+    return mprotect(start, WEFT__GUARD_SIZE, PROT_NONE) == 0;
+}
+
+static bool protect_using_reserve(char *start) {
+    if (protect(start)) return true;
+    give_up_reserve();
+    return protect(start);
+}
+
+static bool protect_for_good(char *start) {
+    long count = weft__fetch_add(&protected_count, 1) + 1;
+    long refused = weft__peek(&refused_at);
+    if (count > (refused ? refused : most_protected()) || !protect(start)) {
+        weft__fetch_sub(&protected_count, 1);
+        return false;
+    }
+    size_t reserved = (size_t)count / GUARDS_PER_RESERVED;
+    if (count % GUARDS_PER_RESERVED == 0 && reserved <= MOST_RESERVED) add_to_reserve(reserved - 1);
     return true;
 }
 
 enum weft__guard weft__guard_install(char *start) {
     if (mark(start)) return WEFT__GUARD_MARKED;
-    long count = weft__fetch_add(&protected_count, 1) + 1;
-    bool allowed = count <= most_protected();
-    if (allowed && mprotect(start, WEFT__GUARD_SIZE, PROT_NONE) == 0) {
-        size_t reserved = (size_t)count / GUARDS_PER_RESERVED;
-        if (count % GUARDS_PER_RESERVED == 0 && reserved <= MOST_RESERVED)
-            add_to_reserve(reserved - 1);
-        return WEFT__GUARD_PROTECTED;
-    }
-    weft__fetch_sub(&protected_count, 1);
-    return !allowed || give_up_reserve() ? WEFT__GUARD_TRANSIENT : WEFT__UNGUARDED;
+    if (protect_for_good(start)) return WEFT__GUARD_PROTECTED;
+    /* If even this fails, the task had better wait for a stack than hold a worker. */
+    if (!protect_using_reserve(start)) return WEFT__UNGUARDED;
+    weft__guard_lower(start);
+    return WEFT__GUARD_TRANSIENT;
 }
 
+/* Once half of the guards are gone, a shortage counts as over. */
 void weft__guard_forget(enum weft__guard guard) {
-    if (guard == WEFT__GUARD_PROTECTED) weft__fetch_sub(&protected_count, 1);
+    if (guard != WEFT__GUARD_PROTECTED) return;
+    if (weft__fetch_sub(&protected_count, 1) <= weft__peek(&refused_at) / 2)
+        weft__poke(&refused_at, 0);
 }
 
-/* No task may run without its guard, and one that has begun cannot be dropped. So this waits. */
+/* This is on the task's stack, and no task may run without its guard. So it waits if it must. */
 void weft__guard_raise(char *start) {
     static _Atomic bool has_logged;
-    for (unsigned rounds = 0; mprotect(start, WEFT__GUARD_SIZE, PROT_NONE) != 0;
-         weft__backoff(&rounds)) {
-        if (!rounds)
-            give_up_reserve();
-        else if (!weft__swap(&has_logged, true))
-            weft__log(WEFT_LOG_ERROR, "a task waits for its stack's guard: the process has "
-                                      "reached the limit on mappings, vm.max_map_count");
+    for (unsigned rounds = 0; !protect_using_reserve(start); weft__backoff(&rounds)) {
+        if (weft__swap(&has_logged, true)) continue;
+        weft__log(WEFT_LOG_ERROR, "a task waits for its stack's guard: the process has reached the "
+                                  "limit on mappings, vm.max_map_count");
     }
 }
 

@@ -79,7 +79,7 @@ static void unmap_chunk(struct weft__stack_chunk *chunk) {
         __tsan_destroy_fiber(stack->sanitizer);
 #endif
     }
-    munmap(chunk, chunk->size);
+    weft__slab_unmap(chunk, chunk->size);
 }
 
 /* For a stack with no memory behind it. */
@@ -87,7 +87,7 @@ static void put_back(struct weft__stack *stack) {
     if (weft__slab_put(&stack->chunk->slab, stack)) unmap_chunk(stack->chunk);
 }
 
-/* A transient guard gets another chance, since mappings may have come free. */
+/* A transient guard gets another chance, since other guards may have gone. */
 static bool make_usable(struct weft__stack *stack) {
     bool is_new = stack->guard == WEFT__UNGUARDED;
     if (!is_new && stack->guard != WEFT__GUARD_TRANSIENT) return true;
