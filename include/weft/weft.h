@@ -6,6 +6,7 @@
 #include <weft/address.h>
 #include <weft/barrier.h>
 #include <weft/blocking.h>
+#include <weft/broadcast.h>
 #include <weft/callback.h>
 #include <weft/common.h>
 #include <weft/cond.h>
@@ -16,11 +17,13 @@
 #include <weft/group.h>
 #include <weft/interpose.h>
 #include <weft/interval.h>
+#include <weft/limiter.h>
 #include <weft/log.h>
 #include <weft/metrics.h>
 #include <weft/mutex.h>
 #include <weft/net.h>
 #include <weft/parallel.h>
+#include <weft/pool.h>
 #include <weft/process.h>
 #include <weft/protocol.h>
 #include <weft/queue.h>
@@ -28,6 +31,7 @@
 #include <weft/select.h>
 #include <weft/semaphore.h>
 #include <weft/signal.h>
+#include <weft/snapshot.h>
 #include <weft/stream.h>
 #include <weft/task.h>
 #include <weft/time.h>

@@ -1,0 +1,25 @@
+/* Helpers for primitives whose waiters ask for different things. */
+#ifndef WEFT_SYNC_WAITING_H
+#define WEFT_SYNC_WAITING_H
+
+#include "wait/wait.h"
+
+/* The `data` of an op that is to have this `number`. */
+WEFT__INLINE void *weft__number_as_data(int64_t number) {
+    return (struct weft__op){.number = number}.data;
+}
+
+/* With the lock held, and a waiter in the list: removes the first op and claims it. NULL if its
+ * wait had ended. Unlike weft__waiters_claim, it lets the caller look at each op before the claim.
+ */
+WEFT__INLINE struct weft__op *weft__waiters_claim_first(struct weft__link **waiters) {
+    struct weft__op *op = weft__op_of(*waiters);
+    if (WEFT__UNLIKELY(!weft__task_claim(weft__op_task(op)))) {
+        weft__waiters_drop(waiters, op);
+        return NULL;
+    }
+    weft__list_remove(waiters, &op->link);
+    return op;
+}
+
+#endif
