@@ -1,26 +1,13 @@
 #include "channels.h"
 
 #include <search.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* As it is sent. All its subscribers share one copy. */
-struct message {
-    _Atomic size_t holders;
-    struct buffer bytes;
-};
-
 struct channel {
     struct text name; /* first, so that a name can stand for its channel in a search */
-    LIST_HEAD(, subscription) subscriptions;
+    weft_broadcast *broadcast;
     char name_bytes[];
-};
-
-struct subscription {
-    struct channel *channel;
-    struct subscriber *subscriber;
-    LIST_ENTRY(subscription) of_channel, of_subscriber;
 };
 
 static int compare_names(const void *left, const void *right) {
@@ -34,110 +21,71 @@ static struct channel *find_channel(struct channels *channels, struct text name)
     return found ? *found : NULL;
 }
 
-static void release(struct message *message) {
-    if (atomic_fetch_sub(&message->holders, 1) > 1) return;
-    buffer_free(&message->bytes);
-    free(message);
-}
-
-static size_t cost_of(const struct message *message) {
-    return sizeof *message + message->bytes.capacity;
-}
-
-static bool post(struct subscriber *subscriber, struct message *message) {
-    message->holders++;
-    bool keeps_up = subscriber->backlog < MOST_BACKLOG_BYTES;
-    if (keeps_up) subscriber->backlog += cost_of(message);
-    if (keeps_up && weft_queue_try_put(subscriber->inbox, &message) == 0) return true;
-    message->holders--;
-    /* Its task wakes with an error, wherever it waits, and leaves. */
-    weft_abort(subscriber->stream);
-    return false;
-}
-
-static int post_to_all(struct channels *channels, struct text name, struct message *message) {
-    int error = weft_mutex_lock(&channels->mutex);
-    if (error) return error;
-    int count = 0;
-    struct channel *channel = find_channel(channels, name);
-    if (channel) {
-        struct subscription *each;
-        LIST_FOREACH(each, &channel->subscriptions, of_channel) {
-            count += post(each->subscriber, message);
-        }
-    }
-    weft_mutex_unlock(&channels->mutex);
-    return count;
-}
-
-int channels_publish(struct channels *channels, struct text name, struct text payload) {
-    enum { MOST_FRAMING = 48 };
-    struct message *message = calloc(1, sizeof *message);
-    if (!message) return -ENOMEM;
-    message->holders = 1;
-    buffer_reserve(&message->bytes, name.size + payload.size + MOST_FRAMING);
-    reply_raw(&message->bytes, TEXT("*3\r\n$7\r\nmessage\r\n"));
-    reply_string(&message->bytes, name);
-    reply_string(&message->bytes, payload);
-    int count = message->bytes.has_failed ? -ENOMEM : post_to_all(channels, name, message);
-    release(message);
-    return count;
-}
-
-void subscriber_deliver(struct subscriber *subscriber, struct message *message,
-                        struct buffer *reply) {
-    reply_raw(reply, (struct text){message->bytes.data, message->bytes.size});
-    subscriber->backlog -= cost_of(message);
-    release(message);
-}
-
-static struct subscription *find_subscription(struct subscriber *subscriber, struct text name) {
-    struct subscription *each;
-    LIST_FOREACH(each, &subscriber->subscriptions, of_subscriber) {
-        if (compare_names(&each->channel->name, &name) == 0) break;
-    }
-    return each;
+static void remove_if_unused(struct channels *channels, struct channel *channel) {
+    if (channel->broadcast && weft_broadcast_subscribers(channel->broadcast) > 0) return;
+    tdelete(channel, &channels->tree, compare_names);
+    weft_broadcast_free(channel->broadcast);
+    free(channel);
 }
 
 static struct channel *add_channel(struct channels *channels, struct text name) {
-    struct channel *channel = calloc(1, sizeof *channel + name.size);
+    struct channel *channel = malloc(sizeof *channel + name.size);
     if (!channel) return NULL;
     channel->name = (struct text){memcpy(channel->name_bytes, name.data, name.size), name.size};
-    if (tsearch(channel, &channels->tree, compare_names)) return channel;
-    free(channel);
+    channel->broadcast = weft_broadcast_new(MOST_BACKLOG_BYTES);
+    if (channel->broadcast && tsearch(channel, &channels->tree, compare_names)) return channel;
+    remove_if_unused(channels, channel);
     return NULL;
 }
 
-static int add_subscription(struct channels *channels, struct subscriber *subscriber,
-                            struct text name) {
-    if (subscriber->count == MOST_SUBSCRIPTIONS || name.size > MOST_CHANNEL_NAME_BYTES)
-        return -E2BIG;
-    if (!subscriber->inbox)
-        subscriber->inbox = weft_queue_new(sizeof(struct message *), WEFT_UNBOUNDED);
-    struct subscription *subscription = subscriber->inbox ? malloc(sizeof *subscription) : NULL;
-    if (!subscription) return -ENOMEM;
-    struct channel *channel = find_channel(channels, name);
-    if (!channel) channel = add_channel(channels, name);
-    if (!channel) {
-        free(subscription);
-        return -ENOMEM;
-    }
-    *subscription = (struct subscription){.channel = channel, .subscriber = subscriber};
-    LIST_INSERT_HEAD(&channel->subscriptions, subscription, of_channel);
-    LIST_INSERT_HEAD(&subscriber->subscriptions, subscription, of_subscriber);
-    subscriber->count++;
-    return 0;
+static int send_to(struct channel *channel, const struct buffer *message) {
+    if (!channel) return 0;
+    int error = weft_broadcast_send(channel->broadcast, message->data, message->size);
+    return error ? error : (int)weft_broadcast_subscribers(channel->broadcast);
 }
 
-static void remove_subscription(struct channels *channels, struct subscription *subscription) {
-    struct channel *channel = subscription->channel;
-    LIST_REMOVE(subscription, of_channel);
-    LIST_REMOVE(subscription, of_subscriber);
-    subscription->subscriber->count--;
-    free(subscription);
-    if (!LIST_EMPTY(&channel->subscriptions)) return;
-    tdelete(channel, &channels->tree, compare_names);
-    free(channel);
+int channels_publish(struct channels *channels, struct text name, struct text payload) {
+    char lent[1024];
+    struct buffer message = {.data = lent, .capacity = sizeof lent};
+    buffer_reserve(&message, name.size + payload.size + MOST_FRAMING_BYTES);
+    reply_raw(&message, TEXT("*3\r\n$7\r\nmessage\r\n"));
+    reply_string(&message, name);
+    reply_string(&message, payload);
+    int result = message.has_failed ? -ENOMEM : weft_mutex_lock(&channels->mutex);
+    if (result == 0) {
+        result = send_to(find_channel(channels, name), &message);
+        weft_mutex_unlock(&channels->mutex);
+    }
+    buffer_free(&message);
+    return result;
+}
+
+static struct subscription *find_subscription(struct subscriptions *own, struct text name) {
+    for (size_t i = 0; i < own->count; i++)
+        if (compare_names(&own->at[i].channel->name, &name) == 0) return &own->at[i];
+    return NULL;
+}
+
+static int add_subscription(struct channels *channels, struct subscriptions *own,
+                            struct text name) {
+    if (own->count == MOST_SUBSCRIPTIONS || name.size > MOST_CHANNEL_NAME_BYTES) return -E2BIG;
+    struct subscription *grown = reallocarray(own->at, own->count + 1, sizeof *grown);
+    if (!grown) return -ENOMEM;
+    own->at = grown;
+    struct channel *channel = find_channel(channels, name);
+    if (!channel) channel = add_channel(channels, name);
+    if (!channel) return -ENOMEM;
+    weft_subscriber *messages = weft_subscribe(channel->broadcast);
+    if (messages) own->at[own->count++] = (struct subscription){channel, messages};
+    remove_if_unused(channels, channel);
+    return messages ? 0 : -ENOMEM;
+}
+
+static void remove_subscription(struct channels *channels, struct subscriptions *own,
+                                struct subscription *subscription) {
+    weft_subscriber_free(subscription->messages);
+    remove_if_unused(channels, subscription->channel);
+    *subscription = own->at[--own->count];
 }
 
 static void confirm(struct buffer *reply, struct text change, const struct text *name,
@@ -151,59 +99,52 @@ static void confirm(struct buffer *reply, struct text change, const struct text 
     reply_integer(reply, (int64_t)count);
 }
 
-/* Locks for a change. What was published before the change goes out before its confirmation. */
-static int lock_and_catch_up(struct channels *channels, struct subscriber *subscriber,
-                             struct buffer *reply) {
-    int error = weft_mutex_lock(&channels->mutex);
-    struct message *message;
-    while (!error && subscriber->inbox && weft_queue_try_get(subscriber->inbox, &message) == 0)
-        subscriber_deliver(subscriber, message, reply);
-    return error;
-}
-
-int channels_subscribe(struct channels *channels, struct subscriber *subscriber, struct text name,
+int channels_subscribe(struct channels *channels, struct subscriptions *own, struct text name,
                        struct buffer *reply) {
-    int error = lock_and_catch_up(channels, subscriber, reply);
+    int error = weft_mutex_lock(&channels->mutex);
     if (error) return error;
-    if (!find_subscription(subscriber, name)) error = add_subscription(channels, subscriber, name);
+    if (!find_subscription(own, name)) error = add_subscription(channels, own, name);
     weft_mutex_unlock(&channels->mutex);
-    if (!error) confirm(reply, TEXT("subscribe"), &name, subscriber->count);
+    if (!error) confirm(reply, TEXT("subscribe"), &name, own->count);
     return error;
 }
 
-int channels_unsubscribe(struct channels *channels, struct subscriber *subscriber, struct text name,
+/* Each message whose publisher counted this client goes out before the confirmation. */
+static int catch_up(weft_subscriber *messages, struct buffer *reply) {
+    const void *message;
+    ssize_t size;
+    while ((size = weft_subscriber_try_borrow(messages, &message)) >= 0)
+        reply_raw(reply, (struct text){message, (size_t)size});
+    return size == -EAGAIN && !reply->has_failed ? 0 : -EOVERFLOW;
+}
+
+int channels_unsubscribe(struct channels *channels, struct subscriptions *own, struct text name,
                          struct buffer *reply) {
-    int error = lock_and_catch_up(channels, subscriber, reply);
+    int error = weft_mutex_lock(&channels->mutex);
     if (error) return error;
-    struct subscription *subscription = find_subscription(subscriber, name);
+    struct subscription *subscription = find_subscription(own, name);
+    if (subscription) error = catch_up(subscription->messages, reply);
     /* First, since `name` may be the channel's own. */
-    confirm(reply, TEXT("unsubscribe"), &name, subscriber->count - (subscription != NULL));
-    if (subscription) remove_subscription(channels, subscription);
-    return weft_mutex_unlock(&channels->mutex);
-}
-
-int channels_unsubscribe_all(struct channels *channels, struct subscriber *subscriber,
-                             struct buffer *reply) {
-    if (subscriber->count == 0) confirm(reply, TEXT("unsubscribe"), NULL, 0);
-    int error = 0;
-    while (!error && subscriber->count > 0) {
-        struct text name = LIST_FIRST(&subscriber->subscriptions)->channel->name;
-        error = channels_unsubscribe(channels, subscriber, name, reply);
-    }
+    confirm(reply, TEXT("unsubscribe"), &name, own->count - (subscription != NULL));
+    if (subscription) remove_subscription(channels, own, subscription);
+    weft_mutex_unlock(&channels->mutex);
     return error;
 }
 
-void channels_leave(struct channels *channels, struct subscriber *subscriber) {
-    if (!subscriber->inbox) return;
+int channels_unsubscribe_all(struct channels *channels, struct subscriptions *own,
+                             struct buffer *reply) {
+    if (own->count == 0) confirm(reply, TEXT("unsubscribe"), NULL, 0);
+    int error = 0;
+    while (!error && own->count > 0)
+        error = channels_unsubscribe(channels, own, own->at[0].channel->name, reply);
+    return error;
+}
+
+void channels_leave(struct channels *channels, struct subscriptions *own) {
+    if (!own->at) return;
     WEFT_SHIELD(); /* a cancelled task must leave too */
     if (weft_mutex_lock(&channels->mutex) < 0) abort();
-    for (struct subscription *each = LIST_FIRST(&subscriber->subscriptions), *next; each;
-         each = next) {
-        next = LIST_NEXT(each, of_subscriber);
-        remove_subscription(channels, each);
-    }
+    while (own->count > 0) remove_subscription(channels, own, &own->at[0]);
     weft_mutex_unlock(&channels->mutex);
-    for (struct message *message; weft_queue_try_get(subscriber->inbox, &message) == 0;)
-        release(message);
-    weft_queue_free(subscriber->inbox);
+    free(own->at);
 }

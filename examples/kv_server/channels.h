@@ -1,15 +1,15 @@
-/* Publishing and subscribing. A publisher never waits for a subscriber: one that falls too far
- * behind is disconnected. */
+/* Publishing and subscribing. Each channel is a broadcast, so a message is stored once and its
+ * publisher never waits. Messages keep their order within a channel, and not between channels. */
 #ifndef KV_CHANNELS_H
 #define KV_CHANNELS_H
 
-#include <sys/queue.h>
 #include <weft/weft.h>
 
 #include "buffer.h"
 
 enum {
-    MOST_BACKLOG_BYTES = 8 * 1024 * 1024, /* a message that finds this much unsent evicts */
+    MOST_FRAMING_BYTES = 48,
+    MOST_BACKLOG_BYTES = RESP_MOST_BYTES + MOST_FRAMING_BYTES, /* of a channel */
     MOST_SUBSCRIPTIONS = 1024,
     MOST_CHANNEL_NAME_BYTES = 1024,
 };
@@ -20,34 +20,31 @@ struct channels {
     void *tree; /* for tsearch() */
 };
 
-struct message;
+struct subscription {
+    struct channel *channel;
+    weft_subscriber *messages; /* each as it is to be sent */
+};
 
-/* All zero but `stream` has no subscription. Only the client's own task may pass it to a call. */
-struct subscriber {
-    weft_stream *stream;
-    weft_queue *inbox; /* of `struct message *`, from its first subscription on */
-    _Atomic size_t backlog;
+/* One client's. All zero has none. */
+struct subscriptions {
+    struct subscription *at;
     size_t count;
-    LIST_HEAD(, subscription) subscriptions;
 };
 
 /* Each of these four can also fail as weft_mutex_lock() does. */
 
 /* Returns how many subscribers will get the message, or -ENOMEM. */
 int channels_publish(struct channels *channels, struct text name, struct text payload);
-/* Each adds its confirmation to `reply`. Returns 0, -E2BIG past a limit above, or -ENOMEM. */
-int channels_subscribe(struct channels *channels, struct subscriber *subscriber, struct text name,
+/* Each adds its confirmation to `reply`. Returns 0; -E2BIG past a limit above; -ENOMEM; or
+ * -EOVERFLOW if the client has missed messages. */
+int channels_subscribe(struct channels *channels, struct subscriptions *own, struct text name,
                        struct buffer *reply);
-int channels_unsubscribe(struct channels *channels, struct subscriber *subscriber, struct text name,
+int channels_unsubscribe(struct channels *channels, struct subscriptions *own, struct text name,
                          struct buffer *reply);
-int channels_unsubscribe_all(struct channels *channels, struct subscriber *subscriber,
+int channels_unsubscribe_all(struct channels *channels, struct subscriptions *own,
                              struct buffer *reply);
 
-/* Ends all subscriptions, without a reply, and frees the inbox. */
-void channels_leave(struct channels *channels, struct subscriber *subscriber);
-
-/* Adds a message that was taken from the inbox to `reply`, and gives it up. */
-void subscriber_deliver(struct subscriber *subscriber, struct message *message,
-                        struct buffer *reply);
+/* Ends all subscriptions, without a reply. */
+void channels_leave(struct channels *channels, struct subscriptions *own);
 
 #endif

@@ -39,7 +39,7 @@ static int echo(const struct call *call) {
 }
 
 static int ping(const struct call *call) {
-    bool is_subscribed = call->session->subscriber.count > 0;
+    bool is_subscribed = call->session->subscriptions.count > 0;
     if (is_subscribed) reply_raw(call->reply, TEXT("*2\r\n$4\r\npong\r\n"));
     if (call->count > 0) return echo(call);
     return answer(call, is_subscribed ? TEXT("$0\r\n\r\n") : TEXT("+PONG\r\n"));
@@ -98,18 +98,18 @@ static int subscribe(const struct call *call) {
     struct session *session = call->session;
     int error = 0;
     for (size_t i = 0; i < call->count && !error; i++)
-        error =
-            channels_subscribe(session->channels, &session->subscriber, call->args[i], call->reply);
+        error = channels_subscribe(session->channels, &session->subscriptions, call->args[i],
+                                   call->reply);
     return error;
 }
 
 static int unsubscribe(const struct call *call) {
     struct session *session = call->session;
     if (call->count == 0)
-        return channels_unsubscribe_all(session->channels, &session->subscriber, call->reply);
+        return channels_unsubscribe_all(session->channels, &session->subscriptions, call->reply);
     int error = 0;
     for (size_t i = 0; i < call->count && !error; i++)
-        error = channels_unsubscribe(session->channels, &session->subscriber, call->args[i],
+        error = channels_unsubscribe(session->channels, &session->subscriptions, call->args[i],
                                      call->reply);
     return error;
 }
@@ -147,7 +147,7 @@ static int dispatch(const struct call *call, struct text name) {
         if (!is_word(name, command->name)) continue;
         if (call->count < command->least_args || call->count > command->most_args)
             return refuse_command(call, "wrong number of arguments for", name);
-        if (call->session->subscriber.count > 0 && !command->is_for_subscribers)
+        if (call->session->subscriptions.count > 0 && !command->is_for_subscribers)
             return refuse_command(call, "a subscriber cannot use", name);
         return command->run(call);
     }
@@ -160,7 +160,7 @@ int run_command(struct session *session, const struct request *request, struct b
     struct call call = {session, request->words + 1, request->count - 1, reply};
     size_t start = reply->size;
     int error = dispatch(&call, request->words[0]);
-    if (reply->has_failed && session->subscriber.count == 0) {
+    if (reply->has_failed && error != -EOVERFLOW && session->subscriptions.count == 0) {
         reply->has_failed = false;
         reply->size = start;
         return refuse(&call, BUFFERS_ARE_FULL);

@@ -9,7 +9,7 @@
 struct session {
     struct store *store;
     struct channels *channels;
-    struct subscriber subscriber;
+    struct subscriptions subscriptions;
     bool is_over; /* no further command counts */
 };
 

@@ -5,11 +5,11 @@
  *
  * Commands: GET, SET [EX | PX], DEL, INCR, PUBLISH, SUBSCRIBE, UNSUBSCRIBE, PING, ECHO and QUIT.
  *
- * Limits: a request has up to 1,024 words and 16 MiB, or 64 KiB as a line; the store holds 1 GiB; a
- * subscriber may fall 8 MiB behind; the large requests and replies of all clients together may
- * take 256 MiB, and one past that is refused. A client may be silent for ever between requests, and
- * then holds no stack and no buffer. One that stalls for 30 s in a request or a reply is dropped.
- */
+ * Limits: a request has up to 1,024 words and 16 MiB, or 64 KiB as a line. The store holds 1 GiB.
+ * The large requests and replies of all clients together may take 256 MiB, and one past that is
+ * refused. A channel keeps 16 MiB for its slower subscribers, and one that falls further behind is
+ * reset. A client may be silent for ever between requests, and then holds no stack and no buffer.
+ * One that stalls for 30 s in a request or a reply is dropped. */
 #include <stdlib.h>
 
 #include "../server.h"
@@ -26,14 +26,13 @@ struct database {
     struct channels channels;
 };
 
-/* What an idle client waits for. Only one that has subscribed has the last. */
-enum { REQUEST, MESSAGE, EVENTS };
-
 struct client {
     weft_stream *stream;
     struct session session;
-    weft_op events[EVENTS];
-    struct message *message;
+    weft_op *events;    /* for a subscriber: a request, and then a message on each channel */
+    size_t event_count; /* that there is room for */
+    struct text unsent; /* the rest of some messages, in `copy` or borrowed from their channel */
+    char *copy;
 };
 
 static int send_replies(struct client *client, struct buffer *replies) {
@@ -104,58 +103,101 @@ static int serve_requests(struct client *client, struct buffer *replies) {
     return count < 0 && count != -EAGAIN ? (int)count : error;
 }
 
-/* Sends `first`, unless it is NULL, and those that are behind it by now. */
-static int send_messages(struct client *client, struct message *first, struct buffer *replies) {
-    struct subscriber *subscriber = &client->session.subscriber;
-    if (!subscriber->inbox) return 0;
-    if (first) subscriber_deliver(subscriber, first, replies);
-    int error = 0;
-    for (size_t left = weft_queue_size(subscriber->inbox); left > 0 && !error; left--) {
-        struct message *message;
-        error = weft_queue_try_get(subscriber->inbox, &message);
-        if (!error) subscriber_deliver(subscriber, message, replies);
-        if (!error && replies->size >= BATCH_SIZE / 2) error = send_replies(client, replies);
-    }
-    return error ? error : send_replies(client, replies);
+/* Sends what needs no wait, so that a subscriber that stalls holds no stack. */
+static int send_unsent(struct client *client) {
+    ssize_t count = weft_try_write(client->stream, client->unsent.data, client->unsent.size);
+    if (count < 0) return count == -EAGAIN ? 0 : (int)count;
+    client->unsent.data += count;
+    client->unsent.size -= (size_t)count;
+    return 0;
 }
 
-static int handle(struct client *client, int event) {
+/* Small messages leave in a batch, and a large one from where it is stored. */
+static int send_messages(struct client *client, weft_subscriber *messages) {
+    char batch[BATCH_SIZE / 4];
+    size_t used = 0;
+    ssize_t size;
+    while ((size = weft_subscriber_try_receive(messages, batch + used, sizeof batch - used)) >= 0)
+        used += (size_t)size;
+    const void *bytes = batch;
+    if (size == -EMSGSIZE && used == 0) {
+        size = weft_subscriber_try_borrow(messages, &bytes);
+        if (size > 0) used = (size_t)size;
+    }
+    if (size == -EOVERFLOW) return -EOVERFLOW;
+    client->unsent = (struct text){bytes, used};
+    int error = send_unsent(client);
+    if (error || client->unsent.size == 0 || bytes != batch) return error;
+    client->copy = malloc(client->unsent.size);
+    if (!client->copy) return -ENOMEM;
+    client->unsent.data = memcpy(client->copy, client->unsent.data, client->unsent.size);
+    return 0;
+}
+
+static int go_on(struct client *client, int error);
+
+static int on_request(void *client, int error) {
     char lent[BATCH_SIZE];
     struct buffer replies = {.data = lent, .capacity = sizeof lent};
-    int error = event == MESSAGE ? send_messages(client, client->message, &replies)
-                                 : serve_requests(client, &replies);
+    if (!error) error = serve_requests(client, &replies);
     buffer_free(&replies);
-    return error;
+    return go_on(client, error);
 }
 
-static weft_step on_event;
-
-static int wait_for_event(struct client *client) {
-    weft_queue *inbox = client->session.subscriber.inbox;
-    if (inbox) client->events[MESSAGE] = weft_op_get(inbox, &client->message);
-    return weft_then_select(client->events, inbox ? EVENTS : MESSAGE, on_event, client);
+static int on_room(void *client, int error) {
+    return go_on(client, error ? error : send_unsent(client));
 }
 
-static int on_event(void *arg, int event) {
+static int on_event(void *arg, int index) {
     struct client *client = arg;
-    int error = event < 0 ? event : client->events[event].result;
-    if (!error) error = handle(client, event);
-    if (!error && !client->session.is_over) return wait_for_event(client);
-    channels_leave(client->session.channels, &client->session.subscriber);
+    if (index <= 0) return on_request(client, index < 0 ? index : client->events[0].result);
+    return go_on(client,
+                 send_messages(client, client->session.subscriptions.at[index - 1].messages));
+}
+
+static int leave(struct client *client, int error) {
+    /* A clean end would hide that something is missing. */
+    if (error == -EOVERFLOW || client->unsent.size > 0) weft_abort(client->stream);
+    channels_leave(client->session.channels, &client->session.subscriptions);
+    free(client->events);
+    free(client->copy);
     free(client);
-    return error;
+    return error == -EOVERFLOW ? 0 : error;
+}
+
+static int wait_as_subscriber(struct client *client) {
+    const struct subscriptions *subscriptions = &client->session.subscriptions;
+    size_t count = 1 + subscriptions->count;
+    if (count > client->event_count) {
+        weft_op *grown = reallocarray(client->events, count, sizeof *grown);
+        if (!grown) return leave(client, -ENOMEM);
+        client->events = grown;
+        client->event_count = count;
+    }
+    client->events[0] = weft_op_request(client->stream);
+    for (size_t i = 1; i < count; i++)
+        client->events[i] = weft_op_message(subscriptions->at[i - 1].messages);
+    return weft_then_select(client->events, count, on_event, client);
+}
+
+static int go_on(struct client *client, int error) {
+    if (error || client->session.is_over) return leave(client, error);
+    if (client->unsent.size > 0) {
+        WEFT_TIMEOUT(STALL_TIMEOUT);
+        return weft_then(weft_op_writable(client->stream), on_room, client);
+    }
+    free(client->copy);
+    client->copy = NULL;
+    if (client->session.subscriptions.count > 0) return wait_as_subscriber(client);
+    return weft_then(weft_op_request(client->stream), on_request, client);
 }
 
 static int serve_client(weft_stream *stream, void *arg) {
     struct database *database = arg;
     struct client *client = malloc(sizeof *client);
     if (!client) return -ENOMEM;
-    *client = (struct client){
-        .stream = stream,
-        .session = {database->store, &database->channels, {.stream = stream}},
-        .events = {weft_op_request(stream)},
-    };
-    return wait_for_event(client);
+    *client = (struct client){stream, {database->store, &database->channels}};
+    return go_on(client, 0);
 }
 
 int main(int argc, char **argv) {

@@ -204,20 +204,24 @@ class Channels(KvCase):
                     + confirmation(b"unsubscribe", b"a", 1) + confirmation(b"unsubscribe", b"b", 0)
                     + b":0\r\n")
 
+    def test_a_subscriber_that_stalls_for_a_while_misses_nothing(self) -> None:
+        peer = self.client()
+        self.expect(peer, b"SUBSCRIBE news\n", confirmation(b"subscribe", b"news", 1))
+        rng = random.Random(3)
+        payloads = [rng.randbytes(rng.randrange(8000)) for _ in range(2000)]
+        requests = b"".join(array(b"PUBLISH", b"news", each) for each in payloads)
+        self.assertEqual(self.replies(requests), b":1\r\n" * len(payloads))
+        for payload in payloads:
+            self.expect(peer, b"", array(b"message", b"news", payload))
+
     def test_a_slow_subscriber_is_evicted_and_holds_nobody_up(self) -> None:
         slow, quick, publisher = self.client(), self.client(), self.client()
         for peer in (slow, quick):
             self.expect(peer, b"SUBSCRIBE news\n", confirmation(b"subscribe", b"news", 1))
         payload = bytes(256 * 1024)
-        heard_by = []
-        for _ in range(400):
-            self.expect(publisher, array(b"PUBLISH", b"news", payload), b":")
-            heard_by.append(int(publisher.makefile("rb", 0).readline()))
+        for _ in range(128):
+            self.expect(publisher, array(b"PUBLISH", b"news", payload), b":2\r\n")
             self.expect(quick, b"", array(b"message", b"news", payload))
-            if heard_by[-1] == 1:
-                break
-        self.assertEqual(heard_by[-1], 1)
-        self.assertGreaterEqual(len(heard_by) * len(payload), 8 * MIB)
         self.assertRaises(ConnectionResetError, read_to_end, slow)
 
 
