@@ -115,7 +115,7 @@ static int catch_up(weft_subscriber *messages, struct buffer *reply) {
     ssize_t size;
     while ((size = weft_subscriber_try_borrow(messages, &message)) >= 0)
         reply_raw(reply, (struct text){message, (size_t)size});
-    return size == -EAGAIN && !reply->has_failed ? 0 : -EOVERFLOW;
+    return size == -EAGAIN ? 0 : -EOVERFLOW;
 }
 
 int channels_unsubscribe(struct channels *channels, struct subscriptions *own, struct text name,
@@ -128,7 +128,7 @@ int channels_unsubscribe(struct channels *channels, struct subscriptions *own, s
     confirm(reply, TEXT("unsubscribe"), &name, own->count - (subscription != NULL));
     if (subscription) remove_subscription(channels, own, subscription);
     weft_mutex_unlock(&channels->mutex);
-    return error;
+    return reply->has_failed ? -EOVERFLOW : error;
 }
 
 int channels_unsubscribe_all(struct channels *channels, struct subscriptions *own,

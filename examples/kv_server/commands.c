@@ -160,7 +160,7 @@ int run_command(struct session *session, const struct request *request, struct b
     struct call call = {session, request->words + 1, request->count - 1, reply};
     size_t start = reply->size;
     int error = dispatch(&call, request->words[0]);
-    if (reply->has_failed && error != -EOVERFLOW && session->subscriptions.count == 0) {
+    if (reply->has_failed && error != -EOVERFLOW) {
         reply->has_failed = false;
         reply->size = start;
         return refuse(&call, BUFFERS_ARE_FULL);

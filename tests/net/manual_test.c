@@ -6,6 +6,7 @@
 
 #include "manual/deployment/serve_and_restart.h"
 #include "manual/networking/ask.h"
+#include "manual/networking/ask_through.h"
 #include "manual/networking/chat.h"
 #include "manual/networking/serve_until_sigterm.h"
 
@@ -106,6 +107,76 @@ TASK_TEST(manual, the_chat_room_is_cancelled_and_served_again_while_its_members_
         }
     }
     weft_listener_close(server.listener);
+}
+
+/* Sends each line back after as many milliseconds as it says. */
+static int repeat_slowly(weft_stream *client, void *arg) {
+    struct service *service = arg;
+    service->began++;
+    char line[16];
+    int error = 0;
+    while (!error && weft_wait_request(client) == 0 &&
+           weft_read_line(client, line, sizeof line) > 0) {
+        error = weft_sleep(WEFT_MS(strtol(line, NULL, 10)));
+        if (!error) error = weft_write(client, line, strlen(line)) < 0;
+    }
+    return 0;
+}
+
+struct question {
+    weft_pool *pool;
+    int milliseconds;
+};
+
+static int put_question(void *arg) {
+    const struct question *question = arg;
+    char line[16];
+    char answer[16];
+    snprintf(line, sizeof line, "%d\n", question->milliseconds);
+    ssize_t size = ask_through(question->pool, line, answer, sizeof answer);
+    if (size < 0) return (int)size;
+    CHECK_STR(answer, line);
+    return 0;
+}
+
+static void check_pool_is_whole(weft_pool *pool) {
+    int64_t began = weft_now();
+    WEFT_GROUP(group, 0);
+    struct question question = {pool, 100};
+    for (int i = 0; i < 8; i++) CHECK_OK(weft_group_spawn(&group, put_question, &question));
+    CHECK_OK(weft_group_join(&group));
+    CHECK_EQ(weft_now() - began, WEFT_MS(200));
+}
+
+VIRTUAL_TEST(manual, the_pool_outlasts_timeouts_cancels_and_restarts_of_its_server) {
+    struct service service = {listen_locally(0), repeat_slowly, WEFT_FOREVER};
+    char address[WEFT_ADDRESS_SIZE];
+    CHECK_GE(weft_listener_address(service.listener, address, sizeof address), 1);
+    weft_pool *pool = connections_to(address);
+    struct rng rng = {1};
+    for (int round = 0; round < 5; round++) {
+        weft_task *server = weft_spawn(serve, &service);
+        check_pool_is_whole(pool);
+        struct question questions[20];
+        weft_task *tasks[20];
+        for (int i = 0; i < 20; i++) {
+            questions[i] = (struct question){pool, (int)rng_below(&rng, 6000)};
+            tasks[i] = weft_spawn(put_question, &questions[i]);
+        }
+        for (int i = 0; i < 10; i++) {
+            CHECK_OK(weft_sleep(WEFT_MS(300)));
+            weft_cancel(tasks[rng_below(&rng, 20)]);
+        }
+        for (int i = 0; i < 20; i++) {
+            int result = weft_join(tasks[i]);
+            CHECK(result == 0 || result == -ETIMEDOUT || result == -ECANCELED);
+        }
+        check_pool_is_whole(pool);
+        weft_cancel(server);
+        CHECK_OK(weft_join(server));
+    }
+    weft_pool_free(pool);
+    weft_listener_close(service.listener);
 }
 
 static int restart(void *arg) {
