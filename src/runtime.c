@@ -7,7 +7,10 @@
 #include "config.h"
 #include "inspect/inspect.h"
 #include "io/io.h"
+#include "lifecycle.h"
+#include "sched/loop.h"
 #include "task/spawn.h"
+#include "wait/latch.h"
 #include "wait/wait.h"
 
 static const struct weft__op_type ended_op = WEFT__LATCH_OP("weft_runtime_stop");

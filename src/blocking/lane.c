@@ -28,7 +28,7 @@
 #include "base/clock.h"
 #include "base/cores.h"
 #include "base/system.h"
-#include "sched/scheduler.h"
+#include "sched/idle.h"
 #include "wait/wait.h"
 
 enum {

@@ -3,7 +3,8 @@
 
 #include "blocking/blocking.h"
 #include "io/io.h"
-#include "sched/scheduler.h"
+#include "sched/mail.h"
+#include "sched/stop.h"
 
 static void add_worker(weft_worker_metrics *sum, struct weft__worker *worker) {
     struct weft__worker_counts *counts = &worker->counts;
@@ -11,9 +12,9 @@ static void add_worker(weft_worker_metrics *sum, struct weft__worker *worker) {
     sum->started += weft__peek(&counts->started);
     sum->ended += weft__peek(&counts->ended);
     sum->stolen += weft__peek(&counts->stolen);
-    sum->turns += weft__peek(&worker->switches);
-    sum->stalls += weft__peek(&worker->stalls);
-    sum->queued += weft__deque_size(&worker->deque);
+    sum->turns += weft__worker_turns(worker);
+    sum->stalls += weft__peek(&worker->monitored.stalls);
+    sum->queued += weft__worker_ready_count(worker);
     sum->timers += weft__peek(&worker->wheel.count);
     sum->busy_time += weft__peek(&counts->busy_time);
     for (size_t i = 0; i < WEFT_DELAY_BUCKETS; i++)
@@ -44,7 +45,6 @@ void weft_metrics_get(weft_runtime *runtime, weft_metrics *out) {
                           .workers = runtime->worker_count,
                           .slots = slots,
                           .tasks_alive = weft__tasks_alive(runtime),
-                          .inbox = weft__peek(&runtime->idle.inbox_size),
                           .total = weft__metrics_of_slots(runtime, 0, slots),
                           .io_submitted = io.submitted,
                           .io_completed = io.completed,
@@ -52,9 +52,12 @@ void weft_metrics_get(weft_runtime *runtime, weft_metrics *out) {
                           .blocking = metrics_of_lane(runtime, WEFT__LANE_USER),
                           .files = metrics_of_lane(runtime, WEFT__LANE_FILES),
                           .names = metrics_of_lane(runtime, WEFT__LANE_NAMES)};
-    out->tasks_spawned = out->total.spawned + weft__peek(&runtime->idle.spawned_outside);
-    for (unsigned i = runtime->worker_count; i < slots; i++)
-        out->spares += weft__peek(&runtime->workers[i]->duty) >= WEFT__AWAKE;
+    out->tasks_spawned = out->total.spawned + weft__peek(&runtime->gate.admitted);
+    for (unsigned i = 0; i < slots; i++) {
+        struct weft__worker *worker = runtime->workers[i];
+        out->inbox += weft__mail_count(worker);
+        out->spares += worker->role == WEFT__HELPER && weft__worker_is_on_duty(worker);
+    }
     for (size_t i = 0; i < WEFT__STACK_CLASSES; i++) {
         size_t stacks = weft__slab_items_taken(&runtime->stacks[i]);
         out->stacks += stacks;

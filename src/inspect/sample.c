@@ -48,7 +48,7 @@ static struct capture *request;
 
 static bool still_on(struct weft__turn turn) {
     return weft__peek(&turn.worker->current) == turn.task &&
-           weft__peek(&turn.worker->switches) == turn.switches;
+           weft__worker_turns(turn.worker) == turn.switches;
 }
 
 static void copy_stack(struct capture *capture, struct weft__registers registers) {

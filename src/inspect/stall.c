@@ -87,15 +87,17 @@ static struct weft__stall_report *find_unused(struct weft__stall_reports *stalls
     return NULL;
 }
 
-void weft__report_stall(struct weft__worker *worker, weft_task *task, int64_t duration) {
-    struct weft__stall_reports *stalls = &worker->runtime->observer.inspector->stalls;
+static void begin_report(struct weft__turn turn, int64_t duration) {
+    weft_task *task = turn.task;
+    struct weft__stall_reports *stalls =
+        &weft__worker_runtime(turn.worker)->observer.inspector->stalls;
     int64_t now = weft__clock();
     struct weft__stall_report *report = find_unused(stalls, now);
     if (!report) {
         stalls->skipped++;
         return;
     }
-    *report = (struct weft__stall_report){.turn = {worker, task, worker->watch.switches},
+    *report = (struct weft__stall_report){.turn = turn,
                                           .label = weft__task_label(task),
                                           .function = weft__glance(&task->body),
                                           .duration = duration,
@@ -104,6 +106,22 @@ void weft__report_stall(struct weft__worker *worker, weft_task *task, int64_t du
     stalls->skipped = 0;
     report->has_thread = weft__thread_start(&report->thread, true, write_report, report) == 0;
     if (!report->has_thread) log_report(report, WEFT__UNSEEN, "", "");
+}
+
+bool weft__report_stall(struct weft__worker *worker, weft_task *task, uint64_t turn,
+                        int64_t duration) {
+    weft_runtime *runtime = weft__worker_runtime(worker);
+    /* The task may have ended by now, but no trim unmaps its record while this is held. */
+    if (pthread_mutex_trylock(&runtime->heap.lock) != 0) return false;
+    bool retained = weft__worker_task(worker) == task && weft__task_try_retain(task);
+    pthread_mutex_unlock(&runtime->heap.lock);
+    if (!retained) return true;
+    if (weft__worker_turns(worker) == turn) {
+        weft__tally(&worker->monitored.stalls, 1);
+        begin_report((struct weft__turn){worker, task, turn}, duration);
+    }
+    weft_task_release(task);
+    return true;
 }
 
 void weft__stall_reports_finish(struct weft__stall_reports *stalls) {

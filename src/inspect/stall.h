@@ -24,7 +24,8 @@ struct weft__stall_reports {
 };
 
 /* The observer's `stall`. */
-void weft__report_stall(struct weft__worker *worker, weft_task *task, int64_t duration);
+bool weft__report_stall(struct weft__worker *worker, weft_task *task, uint64_t turn,
+                        int64_t duration);
 
 /* Once the I/O thread has ended: waits for the reports that are being written. */
 void weft__stall_reports_finish(struct weft__stall_reports *stalls);

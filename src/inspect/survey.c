@@ -15,6 +15,7 @@
 #include "sched/run.h"
 #include "sched/scheduler.h"
 #include "task/group.h"
+#include "task/spawn.h"
 #include "wait/steps.h"
 
 /* For a running task's thread to get a core: each of them, and all together. */
@@ -62,11 +63,10 @@ static void pause_workers(struct survey *survey) {
     for (unsigned i = 0; i < weft__slot_count(runtime); i++) {
         struct weft__worker *worker = runtime->workers[i];
         if (worker == weft__this_worker())
-            weft__biased_enter(&worker->deque.lock);
+            weft__run_queue_lock(&worker->queue);
         else
-            weft__biased_visit(&worker->deque.lock);
-        struct weft__turn turn = {worker, weft__peek(&worker->current),
-                                  weft__peek(&worker->switches)};
+            weft__biased_visit(weft__run_queue_lock_of(&worker->queue));
+        struct weft__turn turn = {worker, weft__peek(&worker->current), weft__worker_turns(worker)};
         if (turn.task != &worker->home) survey->turns[survey->turn_count++] = turn;
     }
 }
@@ -75,9 +75,9 @@ static void resume_workers(weft_runtime *runtime) {
     for (unsigned i = 0; i < weft__slot_count(runtime); i++) {
         struct weft__worker *worker = runtime->workers[i];
         if (worker == weft__this_worker())
-            weft__biased_exit(&worker->deque.lock);
+            weft__run_queue_unlock(&worker->queue);
         else
-            weft__biased_depart(&worker->deque.lock);
+            weft__biased_depart(weft__run_queue_lock_of(&worker->queue));
     }
     weft__spin_unlock(&runtime->roster);
 }
@@ -209,7 +209,7 @@ static int visit_batch(struct survey *survey, size_t count, weft__sighting_visit
 
 /* NULL without memory. */
 static struct survey *survey_new(weft_runtime *runtime) {
-    size_t slots = runtime->worker_count + runtime->most_spares;
+    size_t slots = runtime->slot_capacity;
     struct survey *survey = calloc(1, sizeof *survey + slots * sizeof survey->turns[0]);
     if (!survey) return NULL;
     survey->runtime = runtime;

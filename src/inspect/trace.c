@@ -59,7 +59,7 @@ static void record(struct weft__worker *worker, enum weft__trace_kind kind, void
 
 static bool make_lanes(struct weft__trace *trace, weft_runtime *runtime) {
     if (weft__peek(&trace->lanes)) return true;
-    unsigned count = runtime->worker_count + runtime->most_spares;
+    unsigned count = runtime->slot_capacity;
     struct weft__trace_lane *lanes = aligned_alloc(WEFT__CACHE_LINE, count * sizeof *lanes);
     if (!lanes) return false;
     memset(lanes, 0, count * sizeof *lanes);

@@ -1,73 +1,44 @@
-/* Sleeping and waking workers, and the inbox for tasks that become ready on other threads. idle.c
- * has the protocol. */
+/* Waking workers. idle.c has the protocol. All of it is for any thread. */
 #ifndef WEFT_SCHED_IDLE_H
 #define WEFT_SCHED_IDLE_H
 
-#include "sched/worker.h"
+#include "sched/scheduler.h"
 
-struct weft__idle {
-    weft__spin lock;
-    struct weft__tasks inbox;
-    struct weft__link *sleepers; /* the latest first: its cache is the warmest */
-    struct weft__worker *rester; /* a sleeper that will wake soon to search again */
-    unsigned searchers;
-    _Atomic int64_t rest; /* how long the next rest lasts */
-    int64_t rested_at;
-    bool monitor_asleep;
-    bool draining, exiting;
-    _Atomic unsigned wakers; /* threads that have unlocked, but will still touch the runtime */
-    _Atomic uint64_t spawned_outside;
-
-    /* Copies to peek at. */
-    WEFT__OWN_LINE _Atomic bool wants_work; /* a worker sleeps, and none searches or rests */
-    _Atomic bool has_rester;
-    WEFT__OWN_LINE _Atomic size_t inbox_size;
-    _Atomic unsigned awake;
-};
-
-/* Any thread: hands tasks to whichever worker comes first, and empties the list. */
-void weft__idle_inject(weft_runtime *runtime, struct weft__tasks *tasks);
-/* The same for one new task. False if the runtime takes no more and `may_refuse` is set. */
-bool weft__idle_admit(weft_runtime *runtime, weft_task *task, bool may_refuse);
-/* Any thread: hands a task, or with NULL only a wake, to one worker. */
-void weft__idle_mail(struct weft__worker *worker, weft_task *task);
-/* Any thread: makes sure that a worker searches for work soon, if one sleeps. */
+/* Makes sure that the worker ticks once more before it sleeps. */
+void weft__idle_notify(struct weft__worker *worker);
+/* The same for the runtime's first worker, which is the only one under virtual time. */
 void weft__idle_rouse(weft_runtime *runtime);
-/* Any thread: from now on, the workers exit once no task is left. */
-void weft__idle_drain(weft_runtime *runtime);
-/* Makes the workers exit, whatever is left. */
-void weft__idle_exit(weft_runtime *runtime);
+
+/* Says that the worker has tasks to spare and wakes a thief, unless its last offer still stands. */
+void weft__idle_offer(struct weft__worker *worker);
+/* Wakes one idle worker of the crew, near `index` if it can, to look at the offers. */
+void weft__idle_call_thief(weft_runtime *runtime, struct weft__crew *crew, unsigned index);
+/* A worker that was idle lately, or NULL. Each is returned once for each time that it lay down. */
+struct weft__worker *weft__idle_take(weft_runtime *runtime, struct weft__crew *crew,
+                                     unsigned index);
+
 /* Returns once no thread is in the middle of a wake. */
 void weft__idle_await_wakers(weft_runtime *runtime);
-/* Tasks that have been spawned and have not ended. Exact while no worker runs a task. */
-uint64_t weft__tasks_alive(weft_runtime *runtime);
 
-/* Puts a worker or a spare on duty. True if the caller must start its thread. */
-bool weft__idle_call_up(struct weft__worker *worker);
-/* Takes one whose thread could not be started off duty. */
-void weft__idle_stand_down(struct weft__worker *worker);
-/* For the monitor: if all workers sleep, asks for a wake of the runtime's poller when one stops. */
-bool weft__idle_monitor_may_sleep(weft_runtime *runtime);
+/* The steps of a wake, for those that have more to do under the lock. */
 
-/* The rest is for a worker at home. */
+WEFT__INLINE bool weft__state_is_idle(enum weft__state state) {
+    return state > WEFT__DORMANT && state < WEFT__AWAKE;
+}
 
-/* Takes its mail and its share of the inbox. */
-void weft__idle_collect(struct weft__worker *worker, struct weft__tasks *tasks);
-/* Whether it may search other deques: few do at once. */
-bool weft__idle_begin_search(struct weft__worker *worker);
-/* It has found work. If `more` is to be had, another worker searches in its place. */
-void weft__idle_end_search(struct weft__worker *worker, bool more);
+/* Returns the worker's state. */
+WEFT__INLINE enum weft__state weft__remote_lock(struct weft__worker *worker) {
+    weft__spin_lock(&worker->remote.lock);
+    return weft__peek(&worker->remote.state);
+}
 
-/* Spins briefly for more from other threads, who meanwhile wake nobody. True if some came. */
-bool weft__idle_linger(struct weft__worker *worker);
+WEFT__INLINE void weft__remote_unlock(struct weft__worker *worker) {
+    weft__spin_unlock_as(&worker->remote.lock, 0);
+}
 
-/* Reports a steal that paid off. */
-void weft__idle_paid_off(weft_runtime *runtime);
-/* Sleeps until there may be work, or until the real time `deadline`. With `rest`, it first leaves
- * the other workers alone for a while. False when it is time to exit. */
-bool weft__idle_sleep(struct weft__worker *worker, int64_t deadline, bool rest);
-
-/* For a spare, with an empty deque: waits to be needed again. False when its thread is to end. */
-bool weft__idle_lie_dormant(struct weft__worker *spare);
+/* The worker is idle or dormant. Makes it awake, and unlocks. */
+void weft__remote_wake_and_unlock(struct weft__worker *worker);
+/* Unlocks, and makes an offer for the worker. */
+void weft__remote_unlock_and_offer(struct weft__worker *worker);
 
 #endif

@@ -1,41 +1,28 @@
-/* The I/O thread. It serves the runtime's own poller and, while any worker is awake, looks at all
- * of them on a tick. A worker that has not switched since the last tick is stuck: this thread fires
- * its timers and reaps its ring, and has other workers take its ready tasks. For each one that is
- * stuck asleep in the kernel, a spare thread stands in. */
+/* The I/O thread. It serves the runtime's own poller and, while any worker is awake, is the
+ * monitor: it looks at each worker once a millisecond. One that is still in the same turn is stuck.
+ * The monitor then polls its I/O, fires its timers and offers its tasks to the others. */
 #include "sched/monitor.h"
 
 #include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-#include <weft/time.h>
 
 #include "base/clock.h"
 #include "base/system.h"
-#include "sched/scheduler.h"
+#include "sched/helpers.h"
+#include "sched/idle.h"
+#include "sched/loop.h"
+#include "sched/mail.h"
+#include "sched/sleep.h"
+#include "sched/wake.h"
 
-#define TICK WEFT_MS(1)
-/* With one worker and no spare there is nobody to hand work to; only stalls are watched for. */
-#define LONE_TICK WEFT_MS(10)
-#define STALL WEFT_MS(100)
+/* With one worker and no helper there is nobody to hand work to; only stalls are watched for. */
+#define LONE_TIME (10 * WEFT__MONITOR_TIME)
+/* The shortest that the kernel allows. */
 #define TIME_SLICE WEFT_US(100)
 
-enum { SPARE_PATIENCE = 10 /* ticks for which a spare is not needed before it is dismissed */ };
-
-struct monitor {
-    weft_runtime *runtime;
-    int64_t now;
-    unsigned surplus_ticks;
-    bool warned;
-};
-
-/* What one tick has seen. */
-struct census {
-    unsigned stuck_with_work;
-    unsigned blocked; /* stuck, asleep in the kernel */
-    unsigned spares;  /* on duty */
-    size_t waiting;   /* ready tasks behind blocked workers */
-    bool active;
-};
+/* A worker with more turns than this between two looks has no time to sleep inside them. */
+enum { FEW_TURNS = WEFT__MONITOR_TIME / WEFT__STRETCH_TIME };
 
 /* A short slice lets this thread preempt busy workers on time. Older kernels ignore it. */
 static void ask_for_short_slice(void) {
@@ -55,186 +42,143 @@ static void ask_for_short_slice(void) {
     syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
-/* Updates `watch.asleep`. True if the thread has been asleep for the whole of the last tick. */
-static bool check_asleep(struct weft__worker *worker) {
-    struct weft__watch *watch = &worker->watch;
+/* Tells a worker that computes from one that is asleep in the kernel. A task that blocks again and
+ * again, each time briefly, holds its worker as one long call would. */
+static void measure(struct weft__worker *worker, bool same_turn) {
+    struct weft__monitored *seen = &worker->monitored;
     int64_t cpu_time = weft__clock_of(weft__peek(&worker->cpu_clock));
-    int64_t used = watch->cpu_time ? cpu_time - watch->cpu_time : -1;
-    watch->cpu_time = cpu_time;
-    if (watch->asleep && used == 0) return true;
-    bool was_asleep = watch->asleep;
-    watch->asleep = used < TICK / 2 && weft__thread_is_asleep(weft__peek(&worker->thread_id));
-    return was_asleep && watch->asleep;
+    bool is_first = !seen->cpu_time;
+    int64_t used = cpu_time - seen->cpu_time;
+    seen->cpu_time = cpu_time;
+    if (!seen->first_cpu_time) seen->first_cpu_time = cpu_time;
+
+    bool was_asleep = seen->asleep;
+    bool may_be_asleep = is_first ? same_turn : used < WEFT__MONITOR_TIME / 2;
+    seen->asleep = (was_asleep && !used) ||
+                   (may_be_asleep && weft__thread_is_asleep(weft__peek(&worker->thread_id)));
+    seen->blocked = was_asleep && seen->asleep; /* not just for a moment, as in a page fault */
 }
 
 /* A thread that the host has kept off its cores, as under a CPU quota, is not its task's fault. */
-static bool is_stalled(struct monitor *monitor, struct weft__worker *worker) {
-    struct weft__watch *watch = &worker->watch;
-    bool is_long = monitor->now - watch->since >= STALL;
-    if (watch->first_cpu_time && !is_long) return false;
-    int64_t cpu_time = weft__clock_of(weft__peek(&worker->cpu_clock));
-    if (!watch->first_cpu_time) watch->first_cpu_time = cpu_time;
-    return is_long && (cpu_time - watch->first_cpu_time >= STALL / 4 ||
-                       weft__thread_is_asleep(weft__peek(&worker->thread_id)));
+static bool has_been_held_for(const struct weft__monitored *seen, int64_t cpu_time) {
+    return seen->blocked || seen->cpu_time - seen->first_cpu_time >= cpu_time;
 }
 
-static void report_stall(struct monitor *monitor, struct weft__worker *worker, weft_task *task) {
-    weft_runtime *runtime = monitor->runtime;
-    struct weft__watch *watch = &worker->watch;
-    /* The task may have ended by now, but no trim unmaps its record while this is held. */
-    if (pthread_mutex_trylock(&runtime->heap.lock) != 0) return;
-    watch->reported = true;
-    bool retained = weft__peek(&worker->current) == task && weft__task_try_retain(task);
-    pthread_mutex_unlock(&runtime->heap.lock);
-    if (!retained) return;
-    if (weft__peek(&worker->switches) == watch->switches) {
-        weft__tally(&worker->stalls, 1);
-        if (runtime->observer.stall)
-            runtime->observer.stall(worker, task, monitor->now - watch->since);
-    }
-    weft_task_release(task);
+static void report_if_stalled(struct weft__worker *worker, weft_task *task, int64_t now) {
+    struct weft__monitored *seen = &worker->monitored;
+    const struct weft__observer *observer = &worker->runtime->observer;
+    if (!seen->reported && observer->stall && worker->role != WEFT__BACKGROUND_THREAD &&
+        now - seen->since >= WEFT__STALL_TIME && has_been_held_for(seen, WEFT__STALL_TIME / 4))
+        seen->reported = observer->stall(worker, task, seen->turns, now - seen->since);
 }
 
-static void cover_for(struct monitor *monitor, struct weft__worker *worker, struct census *census) {
-    weft_runtime *runtime = monitor->runtime;
-    weft_task *task = weft__peek(&worker->current);
-    bool in_task = task != &worker->home;
-    if (in_task && !worker->watch.reported && is_stalled(monitor, worker))
-        report_stall(monitor, worker, task);
-    if (runtime->config.virtual_time) return;
-
-    /* The task's next wait yields, and the worker reads the clock. */
-    if (in_task) weft__poke(&worker->budget, 0);
-    bool alone = runtime->worker_count == 1 && !runtime->most_spares;
-    bool long_asleep = in_task && !alone && check_asleep(worker);
-    struct weft__poller *poller = weft__load(&worker->poller, acquire); /* see `poller` */
+static void cover_for(struct weft__worker *worker, bool in_task, int64_t now) {
+    struct weft__poller *poller = weft__worker_poller(worker);
     if (poller && in_task) poller->calls->rescue(poller);
-    if (alone) return;
+    if (!worker->runtime->has_helpers) return;
+    /* A thread that has lost its core may hold the wheel's lock. */
+    while (weft__wheel_may_be_due(&worker->wheel, now) && !weft__wheel_is_locked(&worker->wheel))
+        weft__fire_timers(&worker->wheel, now);
+}
 
-    struct weft__tasks due = {0};
-    while (weft__wheel_may_be_due(&worker->wheel, monitor->now))
-        weft__wheel_expire(&worker->wheel, monitor->now, &due);
-    weft__wake_all(&due);
-    if (long_asleep) { /* not just for a moment, as on a lock in a page fault */
-        census->blocked++;
-        census->waiting += weft__deque_size(&worker->deque);
+/* Returns whether the worker has done anything since the last look. */
+static bool look_at(struct weft__worker *worker, int64_t now) {
+    struct weft__monitored *seen = &worker->monitored;
+    bool awake = weft__peek(&worker->remote.state) == WEFT__AWAKE;
+    uint64_t new_turns = weft__worker_turns(worker) - seen->turns;
+    weft_task *task = weft__peek(&worker->current);
+    bool in_task = awake && task != &worker->home;
+    bool same_turn = awake && !new_turns;
+    if (!same_turn) {
+        seen->turns += new_turns;
+        seen->since = now;
+        seen->first_cpu_time = 0;
+        seen->reported = false;
     }
+    if (in_task && new_turns < FEW_TURNS) {
+        measure(worker, same_turn);
+    } else {
+        seen->cpu_time = seen->first_cpu_time = 0;
+        seen->asleep = seen->blocked = false;
+    }
+    if (in_task && same_turn) report_if_stalled(worker, task, now);
+    if (worker->runtime->config.virtual_time) return awake || new_turns;
+
+    /* The worker reads the clock at its next switch, and after a whole look in one turn, the task's
+     * next wait gives way. */
+    if (awake) weft__poke(&worker->stretch_end, 0);
+    if (in_task && same_turn) weft__poke(&worker->budget, 0);
+    bool will_be_long = in_task && weft__peek(&worker->long_turn) == seen->turns;
+    bool stuck = same_turn || will_be_long;
+    bool held = will_be_long || (stuck && has_been_held_for(seen, WEFT__LONG_TURN / 2));
+    if (weft__peek(&seen->held) != held) weft__poke(&seen->held, held);
+    int64_t stuck_since = stuck ? seen->since : 0;
+    if (weft__peek(&seen->stuck_since) != stuck_since) weft__poke(&seen->stuck_since, stuck_since);
+    if (stuck) cover_for(worker, in_task, now);
+    return awake || new_turns;
 }
 
-static void inspect(struct monitor *monitor, struct weft__worker *worker, struct census *census) {
-    enum weft__duty duty = weft__peek(&worker->duty);
-    uint64_t switches = weft__peek(&worker->switches);
-    bool moved = switches != worker->watch.switches;
-    bool stuck = duty == WEFT__AWAKE && !moved;
-    census->active |= moved || duty == WEFT__AWAKE;
-    census->spares += worker->index >= monitor->runtime->worker_count && duty >= WEFT__AWAKE &&
-                      !weft__peek(&worker->pinned_count);
-    /* It counts switches to its next tick, which takes too long if its tasks have turned slow. */
-    if (duty == WEFT__AWAKE && !monitor->runtime->config.virtual_time)
-        weft__poke(&worker->next_tick, 0);
-    if (stuck)
-        cover_for(monitor, worker, census);
-    else
-        worker->watch = (struct weft__watch){.switches = switches, .since = monitor->now};
-
-    bool with_work = stuck && weft__deque_size(&worker->deque);
-    if (weft__peek(&worker->stuck) != with_work) weft__poke(&worker->stuck, with_work);
-    census->stuck_with_work += with_work;
+static struct weft__headcount *headcount_of(struct weft__census *census,
+                                            struct weft__worker *worker) {
+    if (worker->role == WEFT__BACKGROUND_THREAD) return &census->background;
+    return weft__is_stand_in(worker) ? &census->stand_ins : &census->workers;
 }
 
-static struct weft__worker *find_free_spare(weft_runtime *runtime) {
+static void count_and_offer(struct weft__census *census, struct weft__worker *worker) {
+    size_t waiting = weft__worker_ready_count(worker) + weft__mail_count(worker);
+    if (waiting && weft__worker_is_stuck(worker)) {
+        weft__set_add(&worker->crew->stuck, worker->index);
+        weft__idle_offer(worker);
+    } else {
+        weft__set_remove(&worker->crew->stuck, worker->index);
+    }
+    if (!weft__worker_is_on_duty(worker)) return;
+    struct weft__headcount *headcount = headcount_of(census, worker);
+    headcount->on_duty++;
+    headcount->idle += weft__state_is_idle(weft__peek(&worker->remote.state));
+    headcount->held += weft__peek(&worker->monitored.held);
+    headcount->blocked += worker->monitored.blocked;
+    headcount->waiting += waiting;
+}
+
+/* The sets are hints, so an offer may have missed a sleeper. */
+static void repeat_offers(weft_runtime *runtime, struct weft__crew *crew, unsigned idle) {
+    unsigned index = idle ? weft__set_next(&crew->offers, 0) : WEFT__NOBODY;
+    if (index != WEFT__NOBODY) weft__idle_call_thief(runtime, crew, index);
+}
+
+/* Returns whether another look is needed. */
+static bool look(weft_runtime *runtime, struct weft__staffing *staffing, int64_t now) {
+    bool active = false;
     unsigned count = weft__slot_count(runtime);
-    for (unsigned i = runtime->worker_count; i < count; i++)
-        if (weft__peek(&runtime->workers[i]->duty) < WEFT__AWAKE) return runtime->workers[i];
-    if (count == runtime->worker_count + runtime->most_spares) return NULL;
-    struct weft__worker *spare = weft__worker_new(runtime, count);
-    if (!spare) return NULL;
-    weft__spin_lock(&runtime->roster);
-    weft__poke(&spare->tracer, weft__peek(&runtime->workers[0]->tracer));
-    runtime->workers[count] = spare;
-    weft__store(&runtime->slot_count, count + 1, release); /* pairs with weft__slot_count */
-    weft__spin_unlock(&runtime->roster);
-    return spare;
-}
+    for (unsigned i = 0; i < count; i++) active |= look_at(runtime->workers[i], now);
+    if (!runtime->has_helpers) return active;
 
-static void call_up_spares(struct monitor *monitor, size_t count) {
-    for (; count; count--) {
-        struct weft__worker *spare = find_free_spare(monitor->runtime);
-        if (spare) weft__poke(&spare->dismissed, false);
-        if (spare && weft__worker_start(spare) == 0) continue;
-        if (!monitor->warned)
-            weft__log(WEFT_LOG_WARNING,
-                      "tasks are blocking the workers, and no further spare thread can start (the "
-                      "cap is %d); move blocking calls to weft_blocking",
-                      WEFT__MOST_SPARES);
-        monitor->warned = true;
-        return;
-    }
-}
-
-static void dismiss_spares(weft_runtime *runtime, unsigned count) {
-    for (unsigned i = weft__slot_count(runtime); count && i-- > runtime->worker_count;) {
-        struct weft__worker *spare = runtime->workers[i];
-        if (weft__peek(&spare->duty) < WEFT__AWAKE || spare->watch.asleep ||
-            weft__peek(&spare->pinned_count))
-            continue;
-        weft__poke(&spare->dismissed, true);
-        weft__idle_mail(spare, NULL);
-        count--;
-    }
-}
-
-static void staff(struct monitor *monitor, struct census *census) {
-    weft_runtime *runtime = monitor->runtime;
-    size_t waiting = census->waiting + weft__peek(&runtime->idle.inbox_size);
-    unsigned on_duty = runtime->worker_count + census->spares;
-    bool none_sleeps = weft__peek(&runtime->idle.awake) >= on_duty;
-    if (census->blocked > census->spares && waiting && none_sleeps) {
-        /* Where many have blocked, the waiting tasks are likely to block too. */
-        size_t wanted = WEFT__MAX(census->blocked - census->spares, census->blocked / 2);
-        call_up_spares(monitor, WEFT__MIN(wanted, waiting));
-    }
-    if (census->spares <= census->blocked) {
-        monitor->surplus_ticks = 0;
-        return;
-    }
-    census->active = true;
-    if (++monitor->surplus_ticks < SPARE_PATIENCE) return;
-    monitor->surplus_ticks = 0;
-    dismiss_spares(runtime, census->spares - census->blocked);
-}
-
-/* Whether anything has happened since the last tick. */
-static bool tick(struct monitor *monitor) {
-    weft_runtime *runtime = monitor->runtime;
-    struct census census = {0};
-    for (unsigned i = 0; i < weft__slot_count(runtime); i++)
-        inspect(monitor, runtime->workers[i], &census);
-    if (weft__peek(&runtime->stuck_count) != census.stuck_with_work)
-        weft__poke(&runtime->stuck_count, census.stuck_with_work);
-    if (census.stuck_with_work) weft__idle_rouse(runtime);
-    if (runtime->most_spares) staff(monitor, &census);
-    return census.active;
+    struct weft__census census = {.now = now};
+    for (unsigned i = 0; i < count; i++) count_and_offer(&census, runtime->workers[i]);
+    repeat_offers(runtime, &runtime->foreground, census.workers.idle);
+    repeat_offers(runtime, &runtime->background, census.background.idle);
+    return weft__staff(runtime, staffing, &census) || active;
 }
 
 void *weft__monitor_thread(void *arg) {
     weft_runtime *runtime = arg;
     struct weft__poller *poller = runtime->poller;
-    struct monitor monitor = {.runtime = runtime};
-    int64_t period = runtime->worker_count > 1 || runtime->most_spares ? TICK : LONE_TICK;
+    struct weft__staffing staffing = {0};
+    int64_t period = runtime->has_helpers ? WEFT__MONITOR_TIME : LONE_TIME;
     weft__thread_name("weft-io");
     ask_for_short_slice();
 
     bool asleep = false;
-    int64_t next_tick = weft__clock() + period;
+    int64_t look_at_time = weft__clock() + period;
     while (!weft__load(&runtime->monitor_exits, seq_cst)) {
-        int64_t timeout = asleep ? WEFT_FOREVER : next_tick - weft__clock();
+        int64_t timeout = asleep ? WEFT_FOREVER : look_at_time - weft__clock();
         if (timeout > 0) poller->calls->wait(poller, timeout);
         poller->calls->poll(poller, SIZE_MAX);
-        monitor.now = weft__clock();
-        if (!asleep && monitor.now < next_tick) continue;
-        asleep = !tick(&monitor) && weft__idle_monitor_may_sleep(runtime);
-        next_tick = weft__clock() + period;
+        int64_t now = weft__clock();
+        if (!asleep && now < look_at_time) continue;
+        asleep = !look(runtime, &staffing, now) && weft__monitor_may_sleep(runtime);
+        look_at_time = weft__clock() + period;
     }
     for (unsigned i = runtime->worker_count; i < weft__slot_count(runtime); i++)
         weft__worker_join(runtime->workers[i]);

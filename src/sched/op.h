@@ -4,8 +4,8 @@
 
 #include <weft/common.h>
 
-#include "base/atomic.h"
 #include "base/list.h"
+#include "base/spin.h"
 
 struct weft__op;
 
@@ -64,6 +64,12 @@ struct WEFT__OVERLAY weft__op {
 };
 
 _Static_assert(sizeof(struct weft__op) <= sizeof(weft_op), "weft_op holds a weft__op");
+
+/* A flag to wait for; see wait/latch.h. All zero is clear. Whoever sees it set may free it. */
+struct WEFT__OVERLAY weft__latch {
+    weft__spin word;
+    struct weft__link *waiters;
+};
 
 /* For the public weft_op_* calls. */
 WEFT__INLINE weft_op weft__op_new(const struct weft__op_type *type, void *object, void *data) {

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "task/spawn.h"
+#include "sched/task.h"
 
 struct weft__label weft__task_label(const weft_task *task) {
     struct weft__label label;

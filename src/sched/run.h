@@ -16,28 +16,77 @@ WEFT__INLINE void weft__check_may_park(struct weft__worker *worker, const char *
 /* Switches away from a task that somebody will wake. */
 struct weft__worker *weft__park(struct weft__worker *worker, weft_task *task);
 
-/* Puts the task behind the others that are ready. */
-struct weft__worker *weft__take_turns(struct weft__worker *worker, weft_task *task);
+/* Puts the task behind those that are ready, and behind its unstarted children. */
+struct weft__worker *weft__yield(struct weft__worker *worker, weft_task *task);
 
-/* Goes on in the task on `target`, unless another worker takes it from there first. */
-struct weft__worker *weft__move_to(struct weft__worker *worker, weft_task *task,
-                                   struct weft__worker *target);
+/* For a task whose budget is spent, or whose class has changed: puts it where it now belongs. */
+struct weft__worker *weft__give_way(struct weft__worker *worker, weft_task *task);
+
+/* From home: runs the current task, on `stack` if it has none, and then others until it is time to
+ * come home again. */
+void weft__run_from_home(struct weft__worker *worker, struct weft__stack *stack);
 
 WEFT__INLINE enum weft__place weft__place_of(weft_task *task) {
     return weft__load(&task->place, acquire); /* pairs with the store by the worker that it left */
 }
 
-/* With the deque locked: makes `task`, or home for NULL, the worker's current one. */
+/* The rest is for the code that starts and ends tasks on a stack. */
+
+/* With the run queue locked: makes `task`, or home for NULL, the worker's current one. */
 WEFT__INLINE void weft__begin_turn(struct weft__worker *worker, weft_task *task) {
+    assert(weft__run_queue_is_locked(&worker->queue));
     weft__poke(&worker->current, task ? task : &worker->home);
     weft__poke(&worker->budget, WEFT__BUDGET);
-    worker->woken = 0;
-    weft__tally(&worker->switches, task != NULL);
+    if (task) weft__tally(&worker->turns, 1);
+    if (task && WEFT__UNLIKELY(weft__traits_of(task) & WEFT__SLOW)) {
+        weft__poke(&worker->stretch_end, 0);
+        if (weft__traits_of(task) & WEFT__LONG)
+            weft__poke(&worker->long_turn, weft__peek(&worker->turns));
+    }
     weft__trace(worker, WEFT__TRACE_RUN, task);
 }
 
-/* From home: runs the current task, on `stack` if it has none, and then others until it is time to
- * come home again. */
-void weft__run_from_home(struct weft__worker *worker, struct weft__stack *stack);
+WEFT__INLINE bool weft__stretch_is_over(struct weft__worker *worker) {
+    return weft__peek(&worker->turns) >= weft__peek(&worker->stretch_end);
+}
+
+/* Reads the clock, and charges the stretch so far, if it has had a turn. Returns how long it took.
+ * `last` had the last turn, or is NULL if that task may be gone. The run queue is not locked. */
+int64_t weft__end_stretch(struct weft__worker *worker, weft_task *last);
+/* With the run queue locked, which it gives up: ends the stretch, and unless a tick is due, begins
+ * the next with the task that it returns. */
+weft_task *weft__next_stretch(struct weft__worker *worker, weft_task *last);
+
+/* Begins the turn of the next task, and unlocks the run queue. NULL means that the worker goes
+ * home. */
+WEFT__INLINE weft_task *weft__pick_and_unlock(struct weft__worker *worker, weft_task *last) {
+    weft_task *next = NULL;
+    if (WEFT__LIKELY(!weft__stretch_is_over(worker))) next = weft__run_queue_pop(&worker->queue);
+    if (WEFT__UNLIKELY(!next)) return weft__next_stretch(worker, last);
+    weft__begin_turn(worker, next);
+    weft__run_queue_unlock(&worker->queue);
+    return next;
+}
+
+/* Leaves a picked task, if any, for home to start, which may have to wait or map a stack. */
+WEFT__INLINE weft_task *weft__via_home(struct weft__worker *worker, weft_task *next) {
+    worker->pending = next;
+    weft__poke(&worker->current, &worker->home);
+    return &worker->home;
+}
+
+WEFT__INLINE bool weft__needs_usual_stack(weft_task *task, enum weft__place place) {
+    if (place > WEFT__STACKLESS) return false;
+    struct weft__extras *extras = weft__task_extras(task);
+    return !extras || !extras->stack_class;
+}
+
+/* The first step on the new stack: only now may another worker resume the task that was left. */
+WEFT__INLINE void weft__arrive(struct weft__worker *worker, weft_task *task) {
+    weft_task *left = worker->occupant;
+    worker->occupant = task;
+    worker->previous = left;
+    if (left) weft__store(&left->place, WEFT__ON_STACK, release); /* pairs with weft__place_of */
+}
 
 #endif

@@ -1,23 +1,32 @@
-/* Taking tasks from other workers. All calls are for a worker at home. */
+/* The rule for when to share. */
 #ifndef WEFT_SCHED_STEAL_H
 #define WEFT_SCHED_STEAL_H
 
-#include "sched/worker.h"
+#include "sched/idle.h"
+
+/* For the worker itself, after its backlog has grown. It needs no fence, since it looks again after
+ * each stretch. */
+WEFT__INLINE void weft__share(struct weft__worker *worker) {
+    if (weft__run_queue_backlog(&worker->queue) > WEFT__WAKE_COST &&
+        !weft__peek(&worker->remote.offered))
+        weft__idle_offer(worker);
+}
+
+/* The rest is for a worker at home. */
 
 enum weft__search {
     WEFT__FOUND_WORK,
     WEFT__FOUND_NOTHING,
-    WEFT__NOT_WORTH_IT /* it was woken for nothing, or its last steal gave it too little to do */
+    WEFT__SEARCHED_IN_VAIN /* it was woken for an offer, or visited a queue, and got nothing */
 };
 
-/* For a worker that has run out of tasks. */
+/* For one that has run out of tasks. */
 enum weft__search weft__search(struct weft__worker *thief);
 
-/* For one that keeps meeting others at a lock: gives its ready tasks to another that is awake; the
- * caller then rests. It looks only at those before it, so that two never swap their tasks. */
-bool weft__retreat(struct weft__worker *worker);
+/* For one that has found tasks of its own: if it was woken for an offer, another goes instead. */
+void weft__pass_call_on(struct weft__worker *thief);
 
-/* For a busy one: takes a share of the tasks that wait behind a stuck worker. */
-void weft__relieve_stuck(struct weft__worker *thief);
+/* For a busy one, on each tick: takes tasks that would wait much longer where they are. */
+void weft__balance(struct weft__worker *thief);
 
 #endif

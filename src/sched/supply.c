@@ -2,7 +2,8 @@
 
 #include <weft/time.h>
 
-#include "task/spawn.h"
+#include "sched/scheduler.h"
+#include "sched/wake.h"
 
 /* Memory goes back once it has been unused for between one and two of these. */
 #define TRIM_PERIOD WEFT_MS(400)
@@ -65,10 +66,7 @@ static void give_up(struct weft__worker *worker, struct weft__tasks *tasks) {
                   "no stack came free under the limits on memory, address space and mappings: "
                   "%zu tasks end unrun, with -ENOMEM",
                   unrun.count);
-    for (weft_task *task; (task = weft__tasks_pop(&unrun));) {
-        if (weft__task_extras(task)) weft__task_clean_up(task, -ENOMEM, false);
-        weft__task_end(worker, task, -ENOMEM);
-    }
+    while (unrun.count) worker->runtime->upcalls->end_unrun(worker, weft__tasks_pop(&unrun));
     weft__wake_all(&kept);
 }
 
@@ -125,16 +123,12 @@ void weft__give_caches_back(struct weft__worker *worker) {
 static bool needs_trim(struct weft__worker *worker) {
     for (size_t i = 0; i < CACHE_COUNT; i++)
         if (weft__cache_needs_trim(cache_at(worker, i))) return true;
-    return weft__peek(&worker->runtime->heap.needs_trim) ||
-           worker->deque.ring != worker->deque.small_ring;
+    return weft__peek(&worker->runtime->heap.needs_trim);
 }
 
 static void begin_trim(struct weft__worker *worker) {
     for (size_t i = 0; i < CACHE_COUNT; i++)
         if (weft__cache_needs_trim(cache_at(worker, i))) weft__cache_flush(cache_at(worker, i));
-    weft__biased_enter(&worker->deque.lock);
-    weft__deque_shrink(&worker->deque);
-    weft__biased_exit(&worker->deque.lock);
 }
 
 void weft__trim(struct weft__worker *worker, int64_t real_now) {
@@ -142,11 +136,11 @@ void weft__trim(struct weft__worker *worker, int64_t real_now) {
     weft__cache_send_foreign(&worker->records);
     weft__cache_send_foreign(&worker->extras);
 
-    struct weft__pace *pace = &worker->pace;
-    if (real_now >= pace->trim_at) {
-        if (!pace->trimming) begin_trim(worker);
-        pace->trimming = weft__heap_trim(&worker->runtime->heap, TRIM_PERIOD, TRIM_SLICE);
-        pace->trim_at = pace->trimming ? real_now + TRIM_SLICE + TRIM_PAUSE : WEFT_FOREVER;
+    struct weft__trim *trim = &worker->trim;
+    if (real_now >= trim->at) {
+        if (!trim->under_way) begin_trim(worker);
+        trim->under_way = weft__heap_trim(&worker->runtime->heap, TRIM_PERIOD, TRIM_SLICE);
+        trim->at = trim->under_way ? real_now + TRIM_SLICE + TRIM_PAUSE : WEFT_FOREVER;
     }
-    if (pace->trim_at == WEFT_FOREVER && needs_trim(worker)) pace->trim_at = real_now + TRIM_PERIOD;
+    if (trim->at == WEFT_FOREVER && needs_trim(worker)) trim->at = real_now + TRIM_PERIOD;
 }

@@ -2,6 +2,7 @@
 #ifndef WEFT_SCHED_TASK_H
 #define WEFT_SCHED_TASK_H
 
+#include <assert.h>
 #include <weft/task.h>
 
 #include "base/list.h"
@@ -29,6 +30,33 @@ enum {
     WEFT__ONE_REF = 1 << 9 /* the rest counts handles, and one more until the task is done */
 };
 
+/* What the scheduler knows of a task. Whoever holds it, to run it or to wake it, may change them.
+ */
+enum {
+    WEFT__URGENT = 1 << 0, /* exactly one of these three */
+    WEFT__NORMAL = 1 << 1,
+    WEFT__BACKGROUND = 1 << 2,
+    WEFT__ANY_CLASS = WEFT__URGENT | WEFT__NORMAL | WEFT__BACKGROUND,
+    WEFT__NEW = 1 << 3,    /* it has not run yet */
+    WEFT__SLOW = 1 << 4,   /* a guess that its last turn was a WEFT__SLOW_TURN */
+    WEFT__LONG = 1 << 5,   /* likewise a WEFT__LONG_TURN */
+    WEFT__RAISED = 1 << 6, /* a background task that counts as normal for now */
+    WEFT__SPREAD = 1 << 7  /* it is to go to another worker, and must not be stolen back */
+};
+
+/* Where a task's next child goes in a forest. All zero is a valid start. */
+struct weft__lineage {
+    uint64_t family, tree;
+    uint32_t nested; /* how many families it has put on top of a tree */
+};
+
+/* What the record has no room for. The worker holds it during a turn, and the stack between turns.
+ */
+struct weft__running {
+    struct weft__lineage lineage;
+    uint32_t locks; /* how many it holds */
+};
+
 /* `claim` decides who ends a wait; wait/steps.h has the protocol. */
 enum { WEFT__NOT_WAITING = 0, WEFT__WAITING = 1 /* plus the wait's shield level */ };
 
@@ -49,7 +77,7 @@ struct weft_task {
     weft__spin life; /* its lock guards `waiters` */
     _Atomic uint16_t claim;
     _Atomic uint8_t place;
-    uint8_t brood; /* where in the deque its children last went; only a hint */
+    _Atomic uint8_t traits;
     union {
         struct weft__op op; /* while stackless */
         struct {            /* while it has a stack, and `result` afterwards */
@@ -57,12 +85,19 @@ struct weft_task {
             uint16_t shield; /* 0, or 1 + the groups that were open when it was raised */
             uint16_t arms;   /* for dumps: how many ops a wait on an array has, or else 0 */
             void *sp;
-            int64_t deadline;
+            union {
+                int64_t deadline;
+                uint64_t tree; /* before it starts: the one that it came from */
+            };
             struct weft__stack *stack;
             struct weft__scope *group; /* the innermost that it has open */
             union {
                 _Atomic uint32_t woken;        /* the futex of a plain thread */
                 const struct weft__op *awaits; /* while it is parked: the first op of its wait */
+                uint64_t family; /* likewise; in a joiner that is ready, its child's */
+                struct {
+                    uint32_t woken, started;
+                } after; /* while it yields: positions in the run queue that must pass first */
             };
             weft_task *next; /* in a list of ready tasks; an embedded op does not use this word */
         };
@@ -99,12 +134,31 @@ struct weft__extras {
     uint8_t stack_class;
     bool must_run;
     unsigned pin_depth;
+    struct weft__running running; /* during a stackless wait */
 };
 
 /* Any thread that holds a reference. */
 WEFT__INLINE struct weft__extras *weft__task_extras(const weft_task *task) {
     /* Acquire: pairs with the change that sets WEFT__HAS_EXTRAS. */
     return weft__load(&task->life, acquire) & WEFT__HAS_EXTRAS ? task->extras : NULL;
+}
+
+WEFT__INLINE unsigned weft__traits_of(const weft_task *task) {
+    return weft__peek(&task->traits);
+}
+
+WEFT__INLINE void weft__change_traits(weft_task *task, unsigned lost, unsigned gained) {
+    weft__poke(&task->traits, (uint8_t)((weft__traits_of(task) & ~lost) | gained));
+}
+
+/* The worker that a task must run on, or NULL. */
+WEFT__INLINE struct weft__worker *weft__task_pinned_to(const weft_task *task) {
+    return WEFT__UNLIKELY(weft__peek(&task->life) & WEFT__PINNED) ? task->extras->pinned_to : NULL;
+}
+
+/* Whether a ready task may go to another worker, which refuses some traits. */
+WEFT__INLINE bool weft__task_may_move(const weft_task *task, unsigned refused) {
+    return !(weft__traits_of(task) & refused) && !weft__task_pinned_to(task);
 }
 
 /* The task itself only. NULL without memory. */
@@ -146,6 +200,16 @@ WEFT__INLINE void weft__tasks_splice(struct weft__tasks *tasks, struct weft__tas
     from->count = 0;
 }
 
+/* Whether the task's wait is still open. Only a claim makes that certain. */
+WEFT__INLINE bool weft__task_is_waiting(weft_task *task) {
+    return weft__load(&task->claim, seq_cst) != WEFT__NOT_WAITING;
+}
+
+/* Wins the right, and takes on the duty, to wake a waiting task. */
+WEFT__INLINE bool weft__task_claim(weft_task *task) {
+    return weft__swap(&task->claim, WEFT__NOT_WAITING) != WEFT__NOT_WAITING;
+}
+
 /* Takes a reference unless the task has ended. The record may be free, but must be mapped. */
 bool weft__task_try_retain(weft_task *task);
 
@@ -164,6 +228,9 @@ struct weft__label {
     char text[160];
 };
 struct weft__label weft__task_label(const weft_task *task);
+
+/* Logs the result of an ended task that nobody will collect, if it is a failure. */
+void weft__task_log_failure(const weft_task *task);
 
 /* Logs a mistake that `call` refuses, naming the calling task, and returns `error`. */
 WEFT__COLD int weft__mistake(int error, const char *call, const char *what);

@@ -2,23 +2,24 @@
 #ifndef WEFT_SCHED_WAKE_H
 #define WEFT_SCHED_WAKE_H
 
-#include "sched/scheduler.h"
+#include "sched/task.h"
 
-/* Wakes a sleeping worker if `worker` has more than `kept` ready tasks. This needs no fence: a task
- * in a deque always has an owner that is awake, and whose next tick, or else the monitor, looks
- * again. */
-WEFT__INLINE void weft__share_beyond(struct weft__worker *worker, size_t kept) {
-    if (weft__deque_size(&worker->deque) > kept && weft__peek(&worker->runtime->idle.wants_work))
-        weft__idle_rouse(worker->runtime);
+struct weft__wheel;
+
+void weft__wake_tasks(struct weft__tasks *woken);
+
+/* Makes claimed tasks ready, in order, and empties the list. Any thread; hold no spin lock. Never
+ * parks. One call for many tasks is cheaper than many calls. */
+WEFT__INLINE void weft__wake_all(struct weft__tasks *woken) {
+    if (woken->count) weft__wake_tasks(woken);
 }
 
-WEFT__INLINE void weft__share_work(struct weft__worker *worker) {
-    weft__share_beyond(worker, worker->kept + (weft__peek(&worker->current) == &worker->home));
-}
+/* Any thread: wakes the tasks whose timers are due, up to some hundreds. */
+void weft__fire_timers(struct weft__wheel *wheel, int64_t now);
 
-/* The worker that a task must run on, or NULL. */
-WEFT__INLINE struct weft__worker *weft__task_pinned_to(weft_task *task) {
-    return WEFT__UNLIKELY(weft__peek(&task->life) & WEFT__PINNED) ? task->extras->pinned_to : NULL;
+/* For a task that was claimed by a cancel or its deadline. Its next turn is likely to be short. */
+WEFT__INLINE void weft__expect_short_turn(weft_task *task) {
+    if (weft__traits_of(task) & WEFT__LONG) weft__change_traits(task, WEFT__LONG, 0);
 }
 
 #endif

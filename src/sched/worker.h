@@ -1,5 +1,7 @@
 /* A worker: one thread that runs tasks. Between ticks it switches from task to task directly. For a
- * tick, or when it has nothing to run, it goes home: to its thread's own stack. */
+ * tick, or when it has nothing to run, it goes home: to its thread's own stack.
+ *
+ * Its parts are grouped by who writes them, and each group has its own cache lines. */
 #ifndef WEFT_SCHED_WORKER_H
 #define WEFT_SCHED_WORKER_H
 
@@ -13,11 +15,8 @@
 #include "base/records.h"
 #include "context/carry.h"
 #include "context/switch.h"
-#include "sched/deque.h"
 #include "sched/driver.h"
-
-/* How much a task may do without parking before it must yield. */
-enum { WEFT__BUDGET = 512, WEFT__SYSTEM_CALL_COST = 16 };
+#include "sched/run_queue.h"
 
 enum { WEFT__STACK_CLASSES = 16 }; /* class n is 2^n times the runtime's stack size */
 
@@ -39,35 +38,75 @@ struct weft__then {
     int budget; /* set aside, so that a later wait takes the slow path and is caught */
 };
 
-/* The worker's own record of its ticks. */
+/* The worker's own record of its stretches and ticks. */
 struct weft__pace {
-    int64_t began, ended; /* the last tick, by the real clock */
-    uint64_t switches;    /* at that tick */
-    unsigned interval;    /* switches from one tick to the next */
-    unsigned brood_age;   /* ticks since the oldest brood had its turns */
-    unsigned aged_brood, brood_turns, turns_left;
-    size_t probe; /* the place in the ring of the task whose delay is being sampled */
-    int64_t probe_began;
-    unsigned crowded_ticks; /* in a row, in which it kept meeting other workers at locks */
-    bool had_mail;          /* since it last ran dry */
+    /* The end of the last stretch or tick. Under virtual time it is not real, but counts turns. */
+    int64_t clock;
+    int64_t tick_at;        /* by that clock */
+    uint64_t stretch_turns; /* its count of turns as the stretch began */
+    uint64_t tick_turns;    /* likewise at the last tick */
+    int64_t began, ended;   /* the last tick, by the real clock */
+};
+
+/* Its own record as a thief. */
+struct weft__thief {
+    int64_t back_off;   /* the last, or 0 after a steal */
+    int64_t compare_at; /* when it next compares its backlog with another's */
+    int64_t relieve_at; /* when it may next look at stuck workers */
+    bool was_called;    /* for an offer, and has not looked for one yet */
+    bool was_fed;       /* by another thread, since it last ran out of tasks */
     struct weft__patience patience;
-    int64_t trim_at;
-    bool trimming;
 };
 
-/* The monitor's own record of the worker. */
-struct weft__watch {
-    uint64_t switches;
-    int64_t since, first_cpu_time, cpu_time;
-    bool asleep, reported;
+/* Its own record of giving memory back. */
+struct weft__trim {
+    int64_t at;
+    bool under_way;
 };
 
-enum weft__duty {
-    WEFT__OFF_DUTY, /* a spare with no thread, or one whose thread is ending */
-    WEFT__DORMANT,  /* a spare that is not needed now */
-    WEFT__AWAKE,
+enum weft__role {
+    WEFT__FIXED,  /* one of the runtime's `worker_count` */
+    WEFT__HELPER, /* a spare or a stand-in, which the monitor calls up and dismisses */
+    WEFT__BACKGROUND_THREAD
+};
+
+enum weft__state {
+    WEFT__OFF_DUTY, /* it has no thread, or its thread is ending */
+    WEFT__DORMANT,  /* a helper that is not needed now */
     WEFT__ASLEEP_ON_FUTEX,
-    WEFT__ASLEEP_IN_POLLER
+    WEFT__ASLEEP_IN_POLLER,
+    WEFT__SPINNING,
+    WEFT__AWAKE
+};
+
+/* What other threads write. idle.c has the protocol. */
+struct weft__remote {
+    weft__spin lock; /* held to change any field down to `pinned_mail` */
+    _Atomic uint32_t state;
+    _Atomic bool notified;      /* it must tick before it sleeps */
+    bool backs_off;             /* it sleeps, and hears no offers */
+    bool called;                /* it was woken for an offer */
+    _Atomic bool collects_soon; /* it was woken for its mail, and has not taken that yet */
+    _Atomic size_t mail_count;
+    struct weft__tasks mail, pinned_mail;
+
+    _Atomic unsigned wakers;     /* threads that have unlocked, but will still touch the runtime */
+    _Atomic bool offered;        /* no thief has answered its last offer yet */
+    _Atomic size_t pinned_count; /* with those that are on their way to it */
+};
+
+/* What the monitor writes. */
+struct weft__monitored {
+    _Atomic int64_t stuck_since; /* or 0; it has been in one turn for a whole look, or soon will */
+    _Atomic bool held;           /* it is stuck, and not just kept off its core by the host */
+    _Atomic bool dismissed;      /* a helper that is to lie dormant */
+    _Atomic uint64_t stalls;
+    /* The rest is the monitor's alone. */
+    uint64_t turns;
+    int64_t since, first_cpu_time; /* when it first saw that count of turns */
+    int64_t cpu_time;              /* at the last look, or 0 */
+    bool asleep, reported;
+    bool blocked; /* it was asleep inside a task at the last two looks */
 };
 
 enum weft__trace_kind {
@@ -75,29 +114,29 @@ enum weft__trace_kind {
     WEFT__TRACE_WAKE, /* `subject` is the task made ready */
     WEFT__TRACE_STEAL /* `subject` is the victim, a worker */
 };
-/* Called on the worker's own thread, perhaps with its deque locked. */
+/* Called on the worker's own thread, perhaps with its run queue locked. */
 typedef void weft__tracer(struct weft__worker *worker, enum weft__trace_kind kind, void *subject);
 
 struct WEFT__OWN_LINE weft__worker {
-    /* `current` becomes a task only with the deque locked: whoever visits all deques may read every
-     * switched-out task that is no worker's `current`. */
+    /* The worker writes these. `current` becomes a task only with the run queue locked, so whoever
+     * visits all queues may read every switched-out task that is no worker's `current`. */
     _Atomic(weft_task *) current; /* &home between tasks */
     int64_t now;                  /* a time that has come, virtual or real */
-    _Atomic int budget;
-    unsigned woken; /* tasks that the current one has made ready */
-    _Atomic uint64_t switches;
-    _Atomic uint64_t next_tick; /* in switches; any thread may zero it to call the worker home */
+    _Atomic int budget;           /* the monitor zeroes it to end a long turn */
+    _Atomic uint8_t refused;      /* the traits of tasks that belong on other threads */
+    _Atomic uint64_t turns;
+    _Atomic uint64_t stretch_end; /* in turns; the monitor zeroes it to have the clock read */
     /* Whose stack it is on, if that outlasts a switch. It lags behind `current`. */
     weft_task *occupant;
     weft_task *previous;       /* the occupant before; only to compare with */
     weft_task *pending;        /* picked, but it takes the home stack to get it going */
     struct weft__stack *stack; /* being entered, or left for home to give back */
+    struct weft__running running;
     weft_runtime *runtime;
     struct weft__tenant *tenant;
+    struct weft__resume (*stack_entry)(void *worker);
     struct weft__carrier carrier;
     _Atomic(weft__tracer *) tracer;
-    /* How many ready tasks it runs sooner than a sleeping worker could; 0 if they are slow. */
-    size_t kept;
     struct weft__cache stacks, records, extras;
     struct weft__worker_counts counts;
     struct weft__then then;
@@ -105,38 +144,28 @@ struct WEFT__OWN_LINE weft__worker {
     struct weft__stack home_stack;
     struct weft__cache buffers[WEFT__BUFFER_CLASSES];
     struct weft__cache large_stacks[WEFT__STACK_CLASSES - 1]; /* empty; only their depots count */
-    void *signal_stack;
     struct weft__pace pace;
+    struct weft__thief thief;
+    struct weft__trim trim;
+    _Atomic uint64_t long_turn; /* the latest turn of a task that is known to run long */
     uint64_t random;
-    unsigned pin_cursor; /* the worker that it last compared itself with */
-    int64_t stole_at;
-    size_t loot_size; /* of the steal that it is living on, or 0 */
+    unsigned cursor; /* the fixed worker that it last chose in turn */
 
-    /* The I/O layer sets it, with release, on the worker's thread. Spares never get one. */
-    _Atomic(struct weft__poller *) poller;
-    unsigned index; /* spares come after the runtime's `worker_count` */
+    /* These are set once. */
+    WEFT__OWN_LINE _Atomic(struct weft__poller *) poller;
+    struct weft__crew *crew;
+    unsigned index;
+    enum weft__role role;
+    void *signal_stack;
     pthread_t thread;
-    bool has_thread, is_fixed;
+    bool has_thread;
     _Atomic pid_t thread_id;
     _Atomic clockid_t cpu_clock; /* unlike `thread`, harmless to use after the join */
 
-    /* Under the runtime's idle lock. */
-    WEFT__OWN_LINE _Atomic uint32_t duty;
-    bool searching;
-    struct weft__link idle_link;
-    _Atomic int64_t robbed_at;  /* but for this, which thieves write */
-    struct weft__tasks mailbox; /* its pinned tasks, woken elsewhere */
-    _Atomic bool has_mail;
-    _Atomic size_t pinned_count; /* with those that are on their way to it */
-
-    /* The monitor writes these. */
-    WEFT__OWN_LINE struct weft__watch watch;
-    _Atomic bool stuck;     /* and has ready tasks, which busy workers should take too */
-    _Atomic bool dismissed; /* a spare that is to lie dormant */
-    _Atomic uint64_t stalls;
-
-    WEFT__OWN_LINE struct weft__deque deque;
+    WEFT__OWN_LINE struct weft__remote remote;
+    WEFT__OWN_LINE struct weft__monitored monitored;
     WEFT__OWN_LINE struct weft__wheel wheel;
+    WEFT__OWN_LINE struct weft__run_queue queue;
 };
 
 /* The calling thread's worker, or NULL. Ask again after anything that may wait: the volatile asm
@@ -168,7 +197,7 @@ WEFT__INLINE unsigned weft__worker_index(const struct weft__worker *worker) {
 
 /* Whether it lasts as long as its runtime. Only such a worker may own a poller. */
 WEFT__INLINE bool weft__worker_is_fixed(const struct weft__worker *worker) {
-    return worker->is_fixed;
+    return worker->role == WEFT__FIXED;
 }
 
 WEFT__INLINE struct weft__tenant *weft__worker_tenant(const struct weft__worker *worker) {
@@ -182,12 +211,27 @@ WEFT__INLINE struct weft__poller *weft__worker_poller(struct weft__worker *worke
 
 /* A hint: whether it is running tasks or looking for some. */
 WEFT__INLINE bool weft__worker_is_awake(struct weft__worker *worker) {
-    return weft__peek(&worker->duty) == WEFT__AWAKE;
+    return weft__peek(&worker->remote.state) >= WEFT__SPINNING;
 }
 
 /* A hint: how many tasks wait in its run queue. */
 WEFT__INLINE size_t weft__worker_ready_count(struct weft__worker *worker) {
-    return weft__deque_size(&worker->deque);
+    return weft__run_queue_size(&worker->queue);
+}
+
+/* A hint: whether one task has held it for so long that others should do its work. */
+WEFT__INLINE bool weft__worker_is_stuck(struct weft__worker *worker) {
+    return weft__peek(&worker->monitored.stuck_since) != 0;
+}
+
+/* False for a helper that is not needed now. */
+WEFT__INLINE bool weft__worker_is_on_duty(struct weft__worker *worker) {
+    return weft__peek(&worker->remote.state) > WEFT__DORMANT;
+}
+
+/* It changes with each turn, so the same count later means the same turn. */
+WEFT__INLINE uint64_t weft__worker_turns(struct weft__worker *worker) {
+    return weft__peek(&worker->turns);
 }
 
 /* The rest is for the worker's own thread. */
@@ -208,6 +252,11 @@ WEFT__INLINE int64_t weft__worker_now(const struct weft__worker *worker) {
     return worker->now;
 }
 
+/* How many locks the running task holds. The task alone changes that. */
+WEFT__INLINE uint32_t *weft__locks_held(struct weft__worker *worker) {
+    return &worker->running.locks;
+}
+
 WEFT__INLINE bool weft__worker_has_budget(struct weft__worker *worker) {
     return weft__peek(&worker->budget) > 0;
 }
@@ -217,14 +266,23 @@ WEFT__INLINE void weft__worker_spend(struct weft__worker *worker, int cost) {
     if (weft__worker_has_budget(worker)) weft__tally(&worker->budget, -cost);
 }
 
+/* The rest is for this folder. */
+
 /* NULL without memory. */
-struct weft__worker *weft__worker_new(weft_runtime *runtime, unsigned index);
-/* Puts it on duty, on a new thread if it has none. 0 or a negative errno. */
-int weft__worker_start(struct weft__worker *worker);
-/* Makes the calling thread this worker, which is on duty, until the runtime exits. */
-void weft__worker_run(struct weft__worker *worker);
-void weft__worker_join(struct weft__worker *worker);
+struct weft__worker *weft__worker_new(weft_runtime *runtime, unsigned index, enum weft__role role);
 void weft__worker_free(struct weft__worker *worker);
+/* Makes the calling thread this worker, or with NULL none. */
+void weft__worker_bind(struct weft__worker *worker);
+
+/* For assertions: the caller is this worker's thread, on its home stack. */
+WEFT__INLINE bool weft__is_at_home(struct weft__worker *worker) {
+    return worker == weft__this_worker() && worker->occupant == &worker->home;
+}
+
+/* A helper that takes only some tasks. */
+WEFT__INLINE bool weft__is_stand_in(struct weft__worker *worker) {
+    return weft__peek(&worker->refused) & (WEFT__LONG | WEFT__NEW);
+}
 
 WEFT__INLINE void weft__trace(struct weft__worker *worker, enum weft__trace_kind kind,
                               void *subject) {

@@ -40,12 +40,18 @@ static uint32_t cancel_children(struct weft__group *group, uint32_t state,
 /* Unlocks the group as `state`, and launches the held children that its limit now has room for. */
 static void unlock_and_launch(struct weft__group *group, uint32_t state) {
     struct weft__tasks admitted = {0};
+    bool in_order = group->limit || group->held.count > 1;
     while (group->held.count && (!group->limit || group->launched < group->limit)) {
         weft__tasks_push(&admitted, weft__tasks_pop(&group->held));
         group->launched++;
     }
     weft__spin_unlock_as(&group->word, state);
-    while (admitted.count) weft__task_launch(weft__tasks_pop(&admitted), false);
+    while (admitted.count) {
+        if (in_order)
+            weft__task_launch_in_order(weft__tasks_pop(&admitted));
+        else
+            weft__task_launch(weft__tasks_pop(&admitted), false);
+    }
 }
 
 void weft__group_child_ended(weft_task *child, uint32_t life, struct weft__tasks *woken) {

@@ -59,8 +59,10 @@ void weft__task_interrupt(weft_task *task, uint32_t bits, unsigned level,
 
     uint16_t claim = weft__load(&task->claim, seq_cst);
     if (claim != WEFT__NOT_WAITING && claim <= WEFT__WAITING + level &&
-        weft__cas(&task->claim, &claim, WEFT__NOT_WAITING))
+        weft__cas(&task->claim, &claim, WEFT__NOT_WAITING)) {
+        weft__expect_short_turn(task);
         weft__tasks_push(woken, task);
+    }
 }
 
 void weft_cancel(weft_task *task) {
@@ -134,14 +136,18 @@ bool weft_task_cancelled(const weft_task *task) {
     return task && life_of(task) & WEFT__CANCELLED;
 }
 
-const char *weft_task_name(const weft_task *task) {
-    struct weft__extras *extras = task ? weft__task_extras(task) : NULL;
-    return extras && extras->name ? extras->name : "";
+struct visit {
+    void (*visit)(weft_task *task, void *arg);
+    void *arg;
+};
+
+static void visit_if_alive(void *record, void *arg) {
+    const struct visit *visit = arg;
+    if (!weft__task_try_retain(record)) return;
+    visit->visit(record, visit->arg);
+    weft_task_release(record);
 }
 
-weft_task *weft_self(void) {
-    struct weft__worker *worker = weft__this_worker();
-    if (!worker) return NULL;
-    weft_task *task = weft__peek(&worker->current);
-    return task == &worker->home ? NULL : task;
+void weft__each_task(weft_runtime *runtime, void (*visit)(weft_task *task, void *arg), void *arg) {
+    weft__records_walk(&runtime->records, visit_if_alive, &(struct visit){visit, arg});
 }

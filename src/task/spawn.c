@@ -2,13 +2,11 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <weft/time.h>
 
-#include "sched/run.h"
-#include "sched/wake.h"
-#include "task/group.h"
-#include "task/join.h"
-#include "task/local.h"
+#include "sched/mail.h"
+#include "sched/steal.h"
+#include "sched/stop.h"
+#include "task/records.h"
 #include "wait/wait.h"
 
 static struct weft__worker *worker_of(weft_runtime *runtime) {
@@ -37,7 +35,7 @@ void weft__task_free(weft_task *task, uint32_t life) {
     weft_runtime *runtime = weft__runtime_of(task);
     struct weft__worker *worker = worker_of(runtime);
     if (WEFT__UNLIKELY(!worker)) {
-        weft__scheduler_take_back(task, life);
+        weft__records_take_back(task, life);
         return;
     }
     weft__poke(&task->life, 0);
@@ -48,10 +46,10 @@ void weft__task_free(weft_task *task, uint32_t life) {
     weft__record_give(&worker->records, task);
 }
 
-WEFT__INLINE void init_record(weft_task *task, weft_fn *fn, void *arg) {
+WEFT__INLINE void init_record(weft_task *task, weft_fn *fn, void *arg, unsigned traits) {
     weft__poke(&task->claim, WEFT__NOT_WAITING);
     weft__poke(&task->place, WEFT__UNSTARTED);
-    task->brood = 0;
+    weft__poke(&task->traits, (uint8_t)(traits | WEFT__NEW));
     task->body = (void (*)(void))fn;
     task->arg = arg;
     task->waiters = NULL;
@@ -82,7 +80,7 @@ int weft__task_new(weft_runtime *runtime, const struct weft__spawn *spawn,
     weft_task *task = worker ? weft__pool_take(&runtime->records, &worker->records)
                              : weft__pool_take_shared(&runtime->records);
     if (!task) return -ENOMEM;
-    init_record(task, spawn->fn, spawn->arg);
+    init_record(task, spawn->fn, spawn->arg, WEFT__NORMAL | (spawn->spread ? WEFT__SPREAD : 0));
     task->result = 0;
     if (parent || spawn->at_end || spawn->must_run || options->name || options->pinned ||
         stack_class) {
@@ -114,21 +112,52 @@ void weft__task_give_life(weft_task *task, uint32_t life) {
     weft__store(&task->life, (life | (uint32_t)task->result) + WEFT__ONE_REF, release);
 }
 
-WEFT__INLINE void launch_here(struct weft__worker *worker, weft_task *task) {
+/* `parent` is as for weft__run_queue_push_new. */
+WEFT__INLINE void launch_here(struct weft__worker *worker, struct weft__lineage *parent,
+                              weft_task *task) {
     weft__tally(&worker->counts.spawned, 1);
     weft__trace(worker, WEFT__TRACE_WAKE, task);
-    weft__biased_enter(&worker->deque.lock);
-    weft__deque_push_child(&worker->deque, weft__peek(&worker->current), task);
-    weft__biased_exit(&worker->deque.lock);
-    weft__share_beyond(worker, worker->kept != 0); /* nothing tells how long a new task runs */
+    weft__run_queue_lock(&worker->queue);
+    weft__run_queue_push_new(&worker->queue, parent, task);
+    weft__run_queue_unlock(&worker->queue);
+    weft__share(worker);
+}
+
+static void launch_from(struct weft__worker *worker, struct weft__lineage *parent,
+                        weft_task *task) {
+    unsigned traits = weft__traits_of(task);
+    bool spreads = traits & WEFT__SPREAD && !(traits & WEFT__BACKGROUND);
+    weft__change_traits(task, WEFT__SPREAD, 0);
+    struct weft__worker *target = spreads ? weft__next_in_turn(worker) : worker;
+    if (target != worker && !weft__worker_is_stuck(target)) {
+        weft__tally(&worker->counts.spawned, 1);
+        weft__mail(target, task);
+    } else if (traits & weft__peek(&worker->refused)) {
+        weft__tally(&worker->counts.spawned, 1);
+        weft__mail_anyone(worker->runtime, &(struct weft__tasks){task, task, 1});
+    } else {
+        launch_here(worker, parent, task);
+    }
 }
 
 bool weft__task_launch(weft_task *task, bool may_refuse) {
     weft_runtime *runtime = weft__runtime_of(task);
     struct weft__worker *worker = worker_of(runtime);
-    if (!worker) return weft__idle_admit(runtime, task, may_refuse);
-    launch_here(worker, task);
+    if (!worker) return weft__admit(runtime, task, may_refuse);
+    /* A lineage is good for one class, so a child of another class must not disturb it. */
+    weft_task *parent = weft__worker_task(worker);
+    bool is_alike = parent && weft__traits_of(parent) & weft__traits_of(task) & WEFT__ANY_CLASS;
+    launch_from(worker, is_alike ? &worker->running.lineage : NULL, task);
     return true;
+}
+
+void weft__task_launch_in_order(weft_task *task) {
+    weft_runtime *runtime = weft__runtime_of(task);
+    struct weft__worker *worker = worker_of(runtime);
+    if (worker)
+        launch_from(worker, NULL, task);
+    else
+        weft__admit(runtime, task, false);
 }
 
 int weft__spawn(weft_runtime *runtime, const struct weft__spawn *spawn, weft_task **out) {
@@ -152,10 +181,10 @@ weft_task *weft_spawn(weft_fn *fn, void *arg) {
     if (!fn) weft__misuse(__func__, "the function is NULL");
     weft_task *task = weft__pool_take(&worker->runtime->records, &worker->records);
     if (WEFT__UNLIKELY(!task)) return NULL;
-    init_record(task, fn, arg);
+    init_record(task, fn, arg, WEFT__NORMAL);
     /* Release: pairs with weft__task_try_retain. */
     weft__store(&task->life, WEFT__JOINABLE | 2 * WEFT__ONE_REF, release);
-    launch_here(worker, task);
+    launch_here(worker, &worker->running.lineage, task);
     return task;
 }
 
@@ -172,36 +201,4 @@ weft_task *weft_spawn_with(const weft_task_options *options, weft_fn *fn, void *
 
 weft_task *weft_runtime_spawn(weft_runtime *runtime, weft_fn *fn, void *arg) {
     return spawn_into(runtime, NULL, fn, arg);
-}
-
-void weft__task_clean_up(weft_task *task, int result, bool ran) {
-    struct weft__extras *extras = task->extras;
-    if (ran) {
-        task->deadline = WEFT_FOREVER;
-        task->shield = 0;
-        weft__locals_destroy(extras);
-    }
-    if (extras->at_end) extras->at_end(extras->at_end_arg, result, ran);
-    if (ran) weft__locals_destroy(extras);
-    if (extras->pinned_to) weft__fetch_sub(&extras->pinned_to->pinned_count, 1);
-}
-
-void weft__task_end(struct weft__worker *worker, weft_task *task, int result) {
-    struct weft__tasks woken = {0};
-    weft__tally(&worker->counts.ended, 1);
-    task->result = result;
-    uint32_t life = weft__spin_lock(&task->life) | WEFT__DONE;
-    if (task->waiters) weft__tell_watchers(task, &woken);
-
-    bool in_group = life & WEFT__HAS_EXTRAS && task->extras->parent;
-    if (WEFT__UNLIKELY(in_group || (result < 0 && life & WEFT__DETACHED))) {
-        weft__spin_unlock_as(&task->life, life);
-        if (in_group)
-            weft__group_child_ended(task, life, &woken);
-        else
-            weft__task_log_failure(task);
-        life = weft__spin_lock(&task->life);
-    }
-    weft__task_drop_reference(task, life);
-    weft__wake_all(&woken);
 }

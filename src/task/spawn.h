@@ -14,6 +14,7 @@ struct weft__spawn {
     weft__at_end *at_end; /* gets `at_end_arg`; a group does not log the failure of such a child */
     void *at_end_arg;
     bool must_run; /* it waits for a stack as long as a task that has begun, and never ends unrun */
+    bool spread;   /* it starts on the next worker in turn, not on the spawner's own */
 };
 
 /* Any thread. Gives a handle to join or detach. Returns 0, -ENOMEM, -EINVAL for bad options, or
@@ -28,11 +29,14 @@ int weft__group_spawn(weft_group *public, const struct weft__spawn *spawn, weft_
 int weft__group_wait_empty(weft_group *group);
 
 /* The steps of a spawn. A new record is invisible until it is given its `life`, to which that adds
- * the task's own reference. A launch may be refused as weft__idle_admit says. */
+ * the task's own reference. A launch may be refused as weft__admit says. */
 int weft__task_new(weft_runtime *runtime, const struct weft__spawn *spawn,
                    struct weft__group *parent, weft_task **out);
 void weft__task_give_life(weft_task *task, uint32_t life);
 bool weft__task_launch(weft_task *task, bool may_refuse);
+/* A launch that is never refused, and pays no heed to who calls it: the tasks that one worker
+ * launches so start in that order. It also works between tasks. */
+void weft__task_launch_in_order(weft_task *task);
 /* Frees a new record that was given no life. */
 void weft__task_discard(weft_task *task);
 /* Frees a record that has no reference left; `life` is its last. */
@@ -49,12 +53,7 @@ WEFT__INLINE void weft__task_drop_reference(weft_task *task, uint32_t life) {
 
 /* A visitor for weft__each_task. */
 void weft__cancel_unless_in_group(weft_task *task, void *unused);
-/* Logs the result of an ended task that nobody will collect, if it is a failure. */
-void weft__task_log_failure(const weft_task *task);
-
-/* Runs what the task left to do at its end, unless it never `ran`. It may wait. */
-void weft__task_clean_up(weft_task *task, int result, bool ran);
-/* Publishes the result, wakes those who wait for it, and drops the task's own reference. */
-void weft__task_end(struct weft__worker *worker, weft_task *task, int result);
+/* Any thread: visits each task that has not ended, holding a reference to it. */
+void weft__each_task(weft_runtime *runtime, void (*visit)(weft_task *task, void *arg), void *arg);
 
 #endif

@@ -6,8 +6,6 @@
 
 #include <weft/time.h>
 
-#include "wait/waiters.h"
-
 enum { DIGIT_BITS = 6, MOST_EXPIRED = 512 };
 
 struct place {
@@ -103,7 +101,8 @@ bool weft__wheel_disarm(struct weft__timer *timer) {
     return false;
 }
 
-void weft__wheel_expire(struct weft__wheel *wheel, int64_t now, struct weft__tasks *woken) {
+void weft__wheel_expire(struct weft__wheel *wheel, int64_t now,
+                        void (*fire)(struct weft__timer *timer, void *arg), void *arg) {
     weft__spin_lock(&wheel->lock);
     struct weft__wheel_slot *slot;
     for (unsigned fired = 0;
@@ -114,7 +113,7 @@ void weft__wheel_expire(struct weft__wheel *wheel, int64_t now, struct weft__tas
             continue;
         }
         take_out(wheel, timer);
-        if (weft__task_claim(timer->task)) weft__tasks_push(woken, timer->task);
+        fire(timer, arg);
         weft__store(&timer->wheel, NULL, release); /* the last touch; see weft__wheel_disarm */
         fired++;
     }

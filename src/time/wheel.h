@@ -10,8 +10,6 @@
 
 enum { WEFT__WHEEL_LEVELS = 11, WEFT__WHEEL_SLOTS = 64 };
 
-struct weft__tasks;
-
 /* Ends a task's wait at a time. */
 struct WEFT__OVERLAY weft__timer {
     struct weft__link link;
@@ -37,12 +35,17 @@ struct weft__wheel {
 void weft__wheel_arm(struct weft__wheel *wheel, struct weft__timer *timer, int64_t now);
 /* False if it has fired. Either way the wheel is done with it. */
 bool weft__wheel_disarm(struct weft__timer *timer);
-/* Claims the tasks of timers that are due, up to some hundreds. */
-void weft__wheel_expire(struct weft__wheel *wheel, int64_t now, struct weft__tasks *woken);
+/* Calls `fire`, with the wheel locked, for timers that are due, up to some hundreds. */
+void weft__wheel_expire(struct weft__wheel *wheel, int64_t now,
+                        void (*fire)(struct weft__timer *timer, void *arg), void *arg);
 /* When to call weft__wheel_expire next; WEFT_FOREVER if there is no timer. */
 int64_t weft__wheel_next(struct weft__wheel *wheel);
 /* Moves all timers. No two threads may move in opposite directions. */
 void weft__wheel_move(struct weft__wheel *from, struct weft__wheel *to);
+
+static inline bool weft__wheel_is_locked(struct weft__wheel *wheel) {
+    return weft__peek(&wheel->lock) & WEFT__LOCKED;
+}
 
 static inline bool weft__wheel_may_be_due(struct weft__wheel *wheel, int64_t now) {
     return weft__peek(&wheel->count) && weft__peek(&wheel->soonest) <= now;

@@ -4,12 +4,6 @@
 
 #include "wait/waiters.h"
 
-/* All zero is clear. Whoever sees it set may free it. */
-struct WEFT__OVERLAY weft__latch {
-    weft__spin word;
-    struct weft__link *waiters;
-};
-
 /* The steps of an op whose `object` is a latch. Its result is 0. */
 bool weft__latch_try(struct weft__op *op);
 bool weft__latch_enlist(struct weft__op *op);

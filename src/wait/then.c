@@ -99,16 +99,29 @@ static bool needs_extras(const struct weft__then *then) {
     return false;
 }
 
-bool weft__then_begin(struct weft__worker **worker, weft_task *task, int *result) {
+/* Its later children must start after those. */
+static bool has_unstarted_children(struct weft__worker *worker, weft_task *task) {
+    if (!worker->running.lineage.family) return false;
+    weft__run_queue_lock(&worker->queue);
+    bool has = weft__run_queue_has_children(&worker->queue, &worker->running.lineage, task);
+    weft__run_queue_unlock(&worker->queue);
+    return has;
+}
+
+bool weft__then_begin(struct weft__worker *worker, weft_task *task, int *result) {
     struct weft__then then;
-    memcpy(&then, &(*worker)->then, sizeof then);
-    (*worker)->then.step = NULL;
+    memcpy(&then, &worker->then, sizeof then);
+    worker->then.step = NULL;
     if (*result != GO_ON) weft__misuse("weft_then", "the task did not return its result");
-    weft__poke(&(*worker)->budget, then.budget - 1);
-    if (then.budget <= 1) *worker = weft__take_turns(*worker, task);
+    weft__poke(&worker->budget, then.budget - 1);
+    weft__look_at_clock(worker, then.deadline);
+    if (weft__stretch_is_over(worker)) weft__end_stretch(worker, task);
 
     bool needy = needs_extras(&then);
-    struct weft__extras *extras = needy ? weft__task_need_extras(task) : weft__task_extras(task);
+    bool carries = worker->running.locks || has_unstarted_children(worker, task);
+    struct weft__extras *extras =
+        needy || carries ? weft__task_need_extras(task) : weft__task_extras(task);
+    if (extras) extras->running = worker->running;
     task->body = (void (*)(void))then.step;
     *(extras ? &extras->arg : &task->arg) = then.arg;
     bool scoped = needy && extras;
@@ -117,19 +130,21 @@ bool weft__then_begin(struct weft__worker **worker, weft_task *task, int *result
         extras->shield = then.shield;
     }
 
-    (*worker)->occupant = NULL;
+    worker->occupant = NULL;
     weft__poke(&task->place, WEFT__BETWEEN_STEPS);
     memcpy(&task->op, &then.op, sizeof then.op);
     task->op.scoped = scoped;
     struct weft__wait wait = wait_of(task);
-    if (!wait.count || needy != scoped)
-        return carry_on(*worker, &wait, wait.count ? -ENOMEM : -EINVAL, result);
+    if (!wait.count || ((needy || carries) && !extras))
+        return carry_on(worker, &wait, wait.count ? -ENOMEM : -EINVAL, result);
     weft__wait_open(&wait);
-    return carry_on(*worker, &wait, weft__wait_attempt(&wait, *worker), result);
+    return carry_on(worker, &wait, weft__wait_attempt(&wait, worker), result);
 }
 
 bool weft__then_resume(struct weft__worker *worker, weft_task *task, int *result) {
     weft__poke(&task->place, WEFT__BETWEEN_STEPS);
+    struct weft__extras *extras = weft__task_extras(task);
+    worker->running = extras ? extras->running : (struct weft__running){0};
     struct weft__wait wait = wait_of(task);
     wait.sleeper = -1;
     for (int i = 0; i < wait.count; i++)

@@ -5,8 +5,8 @@
 
 #include "sched/worker.h"
 
-/* The task's function has returned `*result` after a weft_then. It may change `*worker`. */
-bool weft__then_begin(struct weft__worker **worker, weft_task *task, int *result);
+/* The task's function has returned `*result` after a weft_then. */
+bool weft__then_begin(struct weft__worker *worker, weft_task *task, int *result);
 
 /* A stackless task has been picked. */
 bool weft__then_resume(struct weft__worker *worker, weft_task *task, int *result);

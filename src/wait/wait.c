@@ -6,10 +6,15 @@
 #include "base/linger.h"
 #include "base/system.h"
 #include "sched/run.h"
+#include "sched/scheduler.h"
 #include "wait/steps.h"
 
 /* A deadline that was seen to pass stays passed, whatever another worker's cached time says. */
 #define EXPIRED INT64_MIN
+
+/* The coarse clock costs a quarter of the fine one, and lags by a tick of the kernel's: at most
+ * 10 ms. */
+#define COARSE_MARGIN WEFT_MS(100)
 
 /* What other threads touch while a task with a stack waits. */
 struct WEFT__OVERLAY parked {
@@ -35,17 +40,51 @@ int weft__wait_error(weft_task *task, int64_t now) {
     return -ETIMEDOUT;
 }
 
-int weft__wait_begin_slowly(const char *call, int cost) {
-    struct weft__worker *worker = weft__this_worker();
+void weft__look_at_clock(struct weft__worker *worker, int64_t deadline) {
+    if (deadline == WEFT_FOREVER || deadline <= worker->now || worker->runtime->config.virtual_time)
+        return;
+    if (deadline - worker->now < COARSE_MARGIN ||
+        deadline - weft__clock_of(CLOCK_MONOTONIC_COARSE) < COARSE_MARGIN)
+        worker->now = weft__clock();
+}
+
+static int error_now(struct weft__worker *worker, weft_task *task) {
+    weft__look_at_clock(worker, task->deadline);
+    return weft__wait_error(task, worker->now);
+}
+
+int weft__wait_spend(struct weft__worker *worker, const char *call, int cost) {
+    if (weft__wait_begins_at_once(worker, cost)) return 0;
     if (!worker) {
         weft_task *thread = weft__thread_task();
         return thread->deadline == WEFT_FOREVER ? 0 : weft__wait_error(thread, weft__clock());
     }
-    weft_task *task = weft__peek(&worker->current);
     weft__check_may_park(worker, call);
-    weft__tally(&worker->budget, -cost);
-    if (weft__peek(&worker->budget) <= 0) worker = weft__take_turns(worker, task);
-    return weft__wait_error(task, worker->now);
+    weft__worker_spend(worker, cost);
+    return error_now(worker, weft__peek(&worker->current));
+}
+
+ssize_t weft__wait_end(ssize_t result) {
+    struct weft__worker *worker = weft__this_worker();
+    if (worker && WEFT__UNLIKELY(!weft__worker_has_budget(worker)))
+        weft__give_way(worker, weft__peek(&worker->current));
+    return result;
+}
+
+int weft__wait_begin_slowly(const char *call, int cost) {
+    struct weft__worker *worker = weft__this_worker();
+    int error = weft__wait_spend(worker, call, cost);
+    if (!worker || weft__worker_has_budget(worker)) return error;
+    weft_task *task = weft__peek(&worker->current);
+    return error_now(weft__give_way(worker, task), task);
+}
+
+int weft_yield(void) {
+    struct weft__worker *worker = weft__task_worker(__func__);
+    weft_task *task = weft__peek(&worker->current);
+    weft__check_may_park(worker, __func__);
+    worker = weft__yield(worker, task);
+    return WEFT__UNLIKELY(weft__task_is_alerted(task)) ? error_now(worker, task) : 0;
 }
 
 static void sleep_until_woken(weft_task *thread, int64_t limit) {
@@ -129,8 +168,8 @@ int weft__wait_parked(const struct weft__op_type *type, void *object, void *data
 }
 
 int weft__wait(const struct weft__op_type *type, void *object, void *data) {
-    int error = weft__wait_begin(type->call, 1);
-    return error ? error : wait_untried(type, object, data);
+    int error = weft__wait_spend(weft__this_worker(), type->call, 1);
+    return (int)weft__wait_end(error ? error : wait_untried(type, object, data));
 }
 
 int weft__wait_shielded(const struct weft__op_type *type, void *object, void *data) {
@@ -139,7 +178,7 @@ int weft__wait_shielded(const struct weft__op_type *type, void *object, void *da
 }
 
 static int wait_for_any(weft_op ops[], size_t count, const char *call, bool clockless) {
-    int error = weft__wait_begin(call, 1);
+    int error = weft__wait_spend(weft__this_worker(), call, 1);
     if (error) return error;
     weft_task *task = weft__caller();
     task->arms = (uint16_t)WEFT__MIN(count, UINT16_MAX);
@@ -150,7 +189,7 @@ static int wait_for_any(weft_op ops[], size_t count, const char *call, bool cloc
 }
 
 int weft__wait_any(weft_op ops[], size_t count, const char *call) {
-    return wait_for_any(ops, count, call, false);
+    return (int)weft__wait_end(wait_for_any(ops, count, call, false));
 }
 
 unsigned weft__hold_ops(weft_op ops[], size_t count, const char *call) {
@@ -185,7 +224,7 @@ int weft_select(weft_op ops[], size_t count) {
     unsigned kinds = weft__hold_ops(ops, count, __func__);
     int outcome = wait_for_any(ops, count, __func__, !(kinds & WEFT__SOME_CLOCKED));
     if (kinds & WEFT__SOME_HELD) weft__release_ops((struct weft__op *)ops, count);
-    return outcome;
+    return (int)weft__wait_end(outcome);
 }
 
 int weft_check(void) {

@@ -2,7 +2,11 @@
  *
  *     return weft__wait(&some_op_type, primitive, data);
  *
- * A hot one calls weft__wait_begin, tries in its own way, and only then calls weft__wait_parked.
+ * A hot one asks weft__wait_begins_at_once, tries in its own way, and only then calls
+ * weft__wait_parked. If the answer was no, it leaves the whole to weft__wait.
+ *
+ * A task whose budget is spent gives way after its wait, not before. So it takes effect or is
+ * enlisted while the primitive is sure to be there, and no later waiter gets ahead of it.
  * A task may come back from any of these on another thread. */
 #ifndef WEFT_WAIT_WAIT_H
 #define WEFT_WAIT_WAIT_H
@@ -31,12 +35,15 @@ WEFT__INLINE struct weft__worker *weft__task_worker(const char *call) {
     return worker;
 }
 
-/* Whether anything but the common case needs a look: a cancellation, or the deadline. */
-WEFT__INLINE bool weft__task_is_alerted(struct weft__worker *worker, weft_task *task) {
+/* Whether anything but the common case needs a look: a cancellation, or a deadline. */
+WEFT__INLINE bool weft__task_is_alerted(weft_task *task) {
     /* Relaxed: weft__wait_suspend reads it again behind a fence before the task parks. */
     return (weft__load(&task->life, relaxed) & (WEFT__CANCELLED | WEFT__GROUP_FAILED)) ||
-           task->deadline <= worker->now;
+           task->deadline != WEFT_FOREVER;
 }
+
+/* Brings the worker's cached time up to date, unless `deadline` is surely still to come. */
+void weft__look_at_clock(struct weft__worker *worker, int64_t deadline);
 
 /* What a wait of the calling task or thread would fail with at the time `now`, or 0. */
 int weft__wait_error(weft_task *task, int64_t now);
@@ -47,15 +54,15 @@ int weft__wait_begin_slowly(const char *call, int cost);
 WEFT__INLINE bool weft__wait_begins_at_once(struct weft__worker *worker, int cost) {
     if (WEFT__UNLIKELY(!worker)) return false;
     int budget = weft__peek(&worker->budget) - cost;
-    if (WEFT__UNLIKELY(budget <= 0 || weft__task_is_alerted(worker, weft__caller_on(worker))))
-        return false;
+    if (WEFT__UNLIKELY(budget <= 0 || weft__task_is_alerted(weft__caller_on(worker)))) return false;
     weft__poke(&worker->budget, budget);
     return true;
 }
 
-/* What every call that waits does first. It spends `cost` of the task's budget and yields if that
- * is gone: 1 for a few instructions, WEFT__SYSTEM_CALL_COST for a system call. Returns 0,
- * -ECANCELED or -ETIMEDOUT. Any thread. `*worker` is weft__this_worker(), before and after. */
+/* For a call whose object cannot go away, and has no order of waiters. It spends `cost` of the
+ * task's budget and yields if that is gone: 1 for a few instructions, WEFT__SYSTEM_CALL_COST for a
+ * system call. Returns 0, -ECANCELED or -ETIMEDOUT. Any thread. `*worker` is weft__this_worker(),
+ * before and after. */
 WEFT__INLINE int weft__wait_begin_on(struct weft__worker **worker, const char *call, int cost) {
     if (weft__wait_begins_at_once(*worker, cost)) return 0;
     int error = weft__wait_begin_slowly(call, cost);
@@ -68,6 +75,11 @@ WEFT__INLINE int weft__wait_begin(const char *call, int cost) {
     struct weft__worker *worker = weft__this_worker();
     return weft__wait_begin_on(&worker, call, cost);
 }
+
+/* The same in two halves, for any call. The first never leaves the worker. The second comes last,
+ * whatever the outcome, gives way if the budget is gone, and returns `result`. Any thread. */
+int weft__wait_spend(struct weft__worker *worker, const char *call, int cost);
+ssize_t weft__wait_end(ssize_t result);
 
 /* Each of these returns the op's result, or -ECANCELED or -ETIMEDOUT if it took no effect, and
  * works on any thread. */

@@ -12,7 +12,7 @@
 #define WEFT_WAIT_WAITERS_H
 
 #include "base/lease.h"
-#include "sched/task.h"
+#include "sched/wake.h"
 
 /* For `enlist`, with the lock held. */
 WEFT__INLINE void weft__waiters_add(struct weft__link **waiters, struct weft__op *op) {
@@ -36,16 +36,6 @@ void weft__waiters_withdraw_leased(struct weft__lease *lease, struct weft__link 
 
 /* With the lock held: removes an op whose wait has ended for another reason. */
 void weft__waiters_drop(struct weft__link **waiters, struct weft__op *op);
-
-/* Whether the task's wait is still open. Only a claim makes that certain. */
-WEFT__INLINE bool weft__task_is_waiting(weft_task *task) {
-    return weft__load(&task->claim, seq_cst) != WEFT__NOT_WAITING;
-}
-
-/* Wins the right, and takes on the duty, to wake a waiting task. */
-WEFT__INLINE bool weft__task_claim(weft_task *task) {
-    return weft__swap(&task->claim, WEFT__NOT_WAITING) != WEFT__NOT_WAITING;
-}
 
 /* With the lock held: claims and removes the first op whose task still waits, dropping those before
  * it. NULL if there is none. The caller must pass it to weft__op_finish or weft__op_retry. */
@@ -85,14 +75,6 @@ WEFT__INLINE void weft__waiters_finish_all(struct weft__link **waiters, int resu
                                            struct weft__tasks *woken) {
     for (struct weft__op *op; (op = weft__waiters_claim(waiters));)
         weft__op_finish(op, result, woken);
-}
-
-void weft__wake_tasks(struct weft__tasks *woken);
-
-/* Makes claimed tasks ready, in order, and empties the list. Any thread; hold no spin lock. Never
- * parks. One call for many tasks is cheaper than many calls. */
-WEFT__INLINE void weft__wake_all(struct weft__tasks *woken) {
-    if (woken->count) weft__wake_tasks(woken);
 }
 
 #endif

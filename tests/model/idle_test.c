@@ -3,7 +3,7 @@
 
 #include "io/io.h"
 #include "model/stage.h"
-#include "sched/steal.h"
+#include "task/spawn.h"
 
 struct scene {
     weft_runtime *runtime;
@@ -123,19 +123,20 @@ MODEL_TEST(idle, a_stop_cancels_a_task_that_is_spawned_meanwhile, 2) {
     EXPECT_EQ(weft_runtime_stop(scene.runtime, 0), 0);
 }
 
-static int retreat_or_lie_down(void *arg) {
+static int mail_or_lie_down(void *arg) {
     struct scene *scene = arg;
     struct weft__worker *worker = weft__this_worker();
     take_fast_paths(NULL);
     meet(worker->index == 1);
     if (worker->index == 0) return 0;
-    weft_task *task = weft_spawn(count_run, &scene->runs[0]);
-    weft__retreat(worker);
+    weft_task *task;
+    struct weft__spawn spawn = {.fn = count_run, .arg = &scene->runs[0], .spread = true};
+    EXPECT_EQ(weft__spawn(worker->runtime, &spawn, &task), 0);
     return weft_join(task);
 }
 
 MODEL_TEST(idle, tasks_that_are_handed_to_a_worker_find_it_awake, 2) {
     struct scene scene = {0};
-    run_pair(WEFT_BACKEND_EPOLL, retreat_or_lie_down, retreat_or_lie_down, &scene);
+    run_pair(WEFT_BACKEND_EPOLL, mail_or_lie_down, mail_or_lie_down, &scene);
     EXPECT_EQ(scene.runs[0], 1);
 }

@@ -1,57 +1,61 @@
-/* The deque behind its biased lock, and the lease, with threads in the place of workers. */
+/* The run queue behind its biased lock, and the lease, with threads in the place of workers. */
 #include <stdlib.h>
 
 #include "base/system.h"
 #include "model/model.h"
 #include "model/stage.h"
-#include "sched/deque.h"
+#include "sched/run_queue.h"
 
 enum { TASKS = 3 };
 
 struct race_for_tasks {
-    struct weft__deque deque;
-    weft_task parent, tasks[TASKS]; /* `result` counts how often each was taken */
+    struct weft__run_queue queue;
+    weft_task tasks[TASKS]; /* `result` counts how often each was taken */
 };
 
 static void steal(void *arg) {
     struct race_for_tasks *race = arg;
-    weft_task *loot[WEFT__MOST_STOLEN];
-    weft__biased_visit(&race->deque.lock);
-    size_t count = weft__deque_steal(&race->deque, loot);
-    weft__biased_depart(&race->deque.lock);
-    while (count) loot[--count]->result++;
+    struct weft__loot loot = {0};
+    weft__biased_visit(weft__run_queue_lock_of(&race->queue));
+    weft__run_queue_steal(&race->queue, &(struct weft__steal){.parts = 2}, &loot);
+    weft__biased_depart(weft__run_queue_lock_of(&race->queue));
+    for (int origin = 0; origin < WEFT__ORIGINS; origin++)
+        while (loot.tasks[origin].count) weft__tasks_pop(&loot.tasks[origin])->result++;
 }
 
-static bool pop(struct weft__deque *deque) {
-    weft__biased_enter(&deque->lock);
-    weft_task *task = weft__deque_pop(deque, false);
-    weft__biased_exit(&deque->lock);
+static bool pop(struct weft__run_queue *queue) {
+    weft__run_queue_lock(queue);
+    weft_task *task = weft__run_queue_begin(queue, &(unsigned){0});
+    weft__run_queue_unlock(queue);
     if (task) task->result++;
     return task != NULL;
 }
 
 /* The variant's bits say whether the lock starts with the bias, and whether that changes. */
-MODEL_TEST(deque, each_task_goes_to_the_owner_or_to_one_thief, 3, 3, 3, 3) {
+MODEL_TEST(run_queue, each_task_goes_to_the_owner_or_to_one_thief, 3, 3, 3, 3) {
     struct race_for_tasks *race = weft__map(sizeof *race, 0);
-    struct weft__deque *deque = &race->deque;
-    weft__deque_init(deque);
-    weft__deque_push(deque, &race->tasks[0]);
-    if (variant & 1) take_bias(&deque->lock);
+    struct weft__run_queue *queue = &race->queue;
+    struct weft__biased_lock *lock = weft__run_queue_lock_of(queue);
+    weft__run_queue_init(queue, 0);
+    for (int i = 0; i < TASKS; i++)
+        weft__poke(&race->tasks[i].traits, i == 2 ? WEFT__NORMAL | WEFT__NEW : WEFT__NORMAL);
+    weft__run_queue_push_woken(queue, &race->tasks[0]);
+    if (variant & 1) take_bias(lock);
     model_begin();
     pthread_t thieves[] = {model_start(steal, race), model_start(steal, race)};
 
-    weft__biased_enter(&deque->lock);
-    weft__deque_push(deque, &race->tasks[1]);
-    weft__deque_push_child(deque, &race->parent, &race->tasks[2]);
-    weft__biased_exit(&deque->lock);
-    if (variant == 2) take_bias(&deque->lock);
-    if (variant == 3) weft__biased_resign(&deque->lock);
-    pop(deque);
+    weft__run_queue_lock(queue);
+    weft__run_queue_push_woken(queue, &race->tasks[1]);
+    weft__run_queue_push_new(queue, NULL, &race->tasks[2]);
+    weft__run_queue_unlock(queue);
+    if (variant == 2) take_bias(lock);
+    if (variant == 3) weft__biased_resign(lock);
+    pop(queue);
 
     for (int i = 0; i < 2; i++) model_join(thieves[i]);
-    while (pop(deque)) continue;
+    while (pop(queue)) continue;
     for (int i = 0; i < TASKS; i++) EXPECT_EQ(race->tasks[i].result, 1);
-    EXPECT_EQ(weft__deque_size(deque), 0);
+    EXPECT_EQ(weft__run_queue_size(queue), 0);
 }
 
 struct counter {

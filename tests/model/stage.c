@@ -19,7 +19,7 @@ void take_lease(struct weft__lease *lease, struct weft__tenant *tenant) {
 
 void take_fast_paths(void *primitive) {
     struct weft__worker *worker = weft__this_worker();
-    take_bias(&worker->deque.lock);
+    take_bias(weft__run_queue_lock_of(&worker->queue));
     take_bias(&worker->tenant->lock);
     if (primitive) take_lease(primitive, worker->tenant); /* it is the first member */
 }

@@ -58,8 +58,8 @@ MODEL_TEST(takeover, a_timer_behind_a_stuck_task_fires_once, 1, 2) {
 static int take_slow_turns(void *arg) {
     struct scene *scene = arg;
     weft_task *task = spawn_parked(serve_after_nap, scene);
-    weft__this_worker()->pace.interval = 256; /* as after many short turns */
-    weft__poke(&weft__this_worker()->next_tick, weft__peek(&weft__this_worker()->switches) + 256);
+    struct weft__worker *worker = weft__this_worker();
+    weft__poke(&worker->stretch_end, weft__worker_turns(worker) + WEFT__LONGEST_STRIDE);
     model_begin();
     for (int turns = 0; !weft__load(&scene->served, seq_cst); turns++) {
         EXPECT(turns < 8);

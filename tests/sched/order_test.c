@@ -73,8 +73,8 @@ static int nest_deeply(void *arg) {
     return weft_join(tasks[1]);
 }
 
-Test(order, holds_with_more_parents_than_broods) {
-    run_on(1, nest_deeply, (void *)(3 * WEFT__BROODS));
+Test(order, holds_with_more_parents_than_families) {
+    run_on(1, nest_deeply, (void *)(3 * WEFT__FAMILIES));
 }
 
 VIRTUAL_TEST(order, a_yield_lets_all_of_ones_children_start) {

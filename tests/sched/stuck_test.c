@@ -93,7 +93,7 @@ static int block_in_kernel(void *arg) {
 
 static bool has_spare_on_duty(weft_runtime *runtime) {
     for (unsigned i = runtime->worker_count; i < weft__slot_count(runtime); i++)
-        if (runtime->workers[i]->duty >= WEFT__AWAKE) return true;
+        if (weft__worker_is_on_duty(runtime->workers[i])) return true;
     return false;
 }
 

@@ -14,7 +14,7 @@ enum {
     PLOT_SIZE = 64 * 1024, /* no two blocks share a plot */
     PLOTS = 1024,
     HEAP_SIZE = PLOTS * PLOT_SIZE,
-    LARGEST_ZEROED = PLOT_SIZE, /* larger mappings are stacks and buffers */
+    LARGEST_ZEROED = 2 * PLOT_SIZE, /* larger mappings are stacks and buffers */
     REMEMBERED = 4,
     GARBAGE = 0xa5
 };

@@ -18,7 +18,8 @@
 
 /* A thread's processor time stands still. */
 int clock_gettime(clockid_t clock, struct timespec *time) {
-    *time = weft__timespec(clock == CLOCK_MONOTONIC ? model_now += CLOCK_READ : 1);
+    *time = weft__timespec(
+        clock == CLOCK_MONOTONIC || clock == CLOCK_MONOTONIC_COARSE ? model_now += CLOCK_READ : 1);
     return 0;
 }
 

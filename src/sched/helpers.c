@@ -1,0 +1,185 @@
+#include "sched/helpers.h"
+
+#include "sched/idle.h"
+#include "sched/loop.h"
+
+/* NULL without memory. */
+static struct weft__worker *add_slot(weft_runtime *runtime, enum weft__role role) {
+    weft__spin_lock(&runtime->roster);
+    unsigned count = weft__slot_count(runtime);
+    struct weft__worker *worker =
+        count < runtime->slot_capacity ? weft__worker_new(runtime, count, role) : NULL;
+    if (worker) {
+        weft__poke(&worker->tracer, weft__peek(&runtime->workers[0]->tracer));
+        runtime->workers[count] = worker;
+        weft__store(&runtime->slot_count, count + 1, release); /* pairs with weft__slot_count */
+    }
+    weft__spin_unlock(&runtime->roster);
+    return worker;
+}
+
+/* Puts a worker of that role on duty, with a new slot if need be. NULL if the host refuses. */
+static struct weft__worker *call_up(weft_runtime *runtime, enum weft__role role, unsigned refused) {
+    struct weft__worker *worker = NULL;
+    for (unsigned i = runtime->worker_count; !worker && i < weft__slot_count(runtime); i++)
+        if (runtime->workers[i]->role == role && !weft__worker_is_on_duty(runtime->workers[i]))
+            worker = runtime->workers[i];
+    if (!worker) worker = add_slot(runtime, role);
+    if (!worker) return NULL;
+    weft__poke(&worker->refused, (uint8_t)refused);
+    weft__poke(&worker->monitored.dismissed, false);
+    return weft__worker_start(worker) == 0 ? worker : NULL;
+}
+
+/* Dismisses up to `count` spares, or else stand-ins. It leaves those that are needed or pinned to.
+ */
+static void dismiss(weft_runtime *runtime, bool stand_ins, unsigned count) {
+    for (unsigned i = weft__slot_count(runtime); count && i-- > runtime->worker_count;) {
+        struct weft__worker *helper = runtime->workers[i];
+        if (helper->role != WEFT__HELPER || !weft__worker_is_on_duty(helper) ||
+            weft__is_stand_in(helper) != stand_ins || helper == weft__peek(&runtime->stand_in) ||
+            weft__peek(&helper->remote.pinned_count) || (!stand_ins && helper->monitored.asleep))
+            continue;
+        count--;
+        if (weft__peek(&helper->monitored.dismissed)) continue;
+        weft__poke(&helper->monitored.dismissed, true);
+        weft__idle_notify(helper);
+    }
+}
+
+/* Returns whether it has called any. */
+static bool staff_spares(weft_runtime *runtime, struct weft__staffing *staffing,
+                         const struct weft__headcount *workers) {
+    unsigned spares = workers->on_duty - runtime->worker_count;
+    staffing->surplus_looks = spares > workers->blocked ? staffing->surplus_looks + 1 : 0;
+    if (staffing->surplus_looks >= WEFT__HELPER_LOOKS) {
+        staffing->surplus_looks = 0;
+        dismiss(runtime, false, spares - workers->blocked);
+    }
+    if (workers->blocked <= spares || workers->idle || !workers->waiting) return false;
+
+    /* Where many have blocked, the waiting tasks are likely to block too. */
+    size_t wanted = WEFT__MAX(workers->blocked - spares, workers->blocked / 2);
+    wanted = WEFT__MIN(wanted, workers->waiting);
+    size_t called = 0;
+    while (called < wanted && spares + called < WEFT__MOST_SPARES &&
+           call_up(runtime, WEFT__HELPER, WEFT__BACKGROUND))
+        called++;
+    if (called < wanted && !staffing->has_warned) {
+        staffing->has_warned = true;
+        weft__log(WEFT_LOG_WARNING,
+                  "tasks are blocking the workers, and no further spare thread can start (the "
+                  "cap is %d); move blocking calls to weft_blocking",
+                  WEFT__MOST_SPARES);
+    }
+    return called;
+}
+
+/* The last stand-ins are kept for tasks that have begun. One of those may hold what all the blocked
+ * threads wait for, so if they are all blocked, its length does not matter. */
+static unsigned refused_by_stand_in(weft_runtime *runtime, const struct weft__census *census,
+                                    unsigned others) {
+    if (others < (WEFT__STAND_INS_PER_WORKER - 1) * runtime->worker_count)
+        return WEFT__BACKGROUND | WEFT__LONG;
+    bool all_blocked = census->workers.blocked == census->workers.on_duty;
+    return WEFT__BACKGROUND | WEFT__NEW | (all_blocked ? 0 : WEFT__LONG);
+}
+
+static void staff_stand_in(weft_runtime *runtime, struct weft__staffing *staffing,
+                           const struct weft__census *census, bool all_held) {
+    struct weft__worker *stand_in = weft__peek(&runtime->stand_in);
+    unsigned others = census->stand_ins.on_duty - (stand_in && weft__worker_is_on_duty(stand_in));
+    staffing->needless_looks = all_held ? 0 : staffing->needless_looks + 1;
+    if (stand_in && (weft__peek(&stand_in->monitored.held) || !weft__worker_is_on_duty(stand_in) ||
+                     staffing->needless_looks >= WEFT__HELPER_LOOKS)) {
+        stand_in = NULL;
+        others = census->stand_ins.on_duty;
+    }
+
+    unsigned refused = refused_by_stand_in(runtime, census, others);
+    bool is_needed = all_held && census->workers.waiting + census->stand_ins.waiting;
+    if (stand_in) {
+        weft__poke(&stand_in->refused, (uint8_t)refused);
+        if (is_needed) weft__idle_notify(stand_in);
+    } else if (is_needed && others < WEFT__STAND_INS_PER_WORKER * runtime->worker_count) {
+        stand_in = call_up(runtime, WEFT__HELPER, refused);
+    }
+    /* Release: pairs with a sender of mail, since the stand-in may be new. */
+    if (stand_in != weft__peek(&runtime->stand_in))
+        weft__store(&runtime->stand_in, stand_in, release);
+    if (others) dismiss(runtime, true, others);
+}
+
+/* Whether a state that began at `*since` has lasted for a stall's time. */
+static bool has_lasted(bool holds, int64_t *since, int64_t now) {
+    if (!holds || !*since) *since = holds ? now : 0;
+    return holds && now - *since >= WEFT__STALL_TIME;
+}
+
+static void tell_of_hang(struct weft__staffing *staffing, const struct weft__census *census) {
+    bool all_blocked = staffing->has_warned && census->workers.waiting &&
+                       census->workers.blocked == census->workers.on_duty &&
+                       census->stand_ins.blocked == census->stand_ins.on_duty;
+    if (!has_lasted(all_blocked, &staffing->all_blocked_since, census->now) ||
+        staffing->has_told_of_hang)
+        return;
+    staffing->has_told_of_hang = true;
+    weft__log(WEFT_LOG_WARNING,
+              "all %u threads are blocked inside tasks, so no task can run. If that lasts, a task "
+              "is waiting inside a pthread mutex, pthread_once or the initialiser of a C++ static",
+              census->workers.on_duty + census->stand_ins.on_duty);
+}
+
+/* With `hiring` held. */
+static bool add_background_thread(weft_runtime *runtime) {
+    struct weft__crew *crew = &runtime->background;
+    struct weft__worker *worker =
+        call_up(runtime, WEFT__BACKGROUND_THREAD, WEFT__URGENT | WEFT__NORMAL);
+    if (!worker) return false;
+    unsigned count = weft__crew_count(crew);
+    crew->members[count] = worker;
+    weft__store(&crew->count, count + 1, release); /* pairs with weft__crew_count */
+    return true;
+}
+
+bool weft__start_background(weft_runtime *runtime) {
+    struct weft__crew *crew = &runtime->background;
+    if (WEFT__LIKELY(weft__crew_count(crew))) return true;
+    pthread_mutex_lock(&runtime->hiring);
+    while (weft__crew_count(crew) < runtime->worker_count && add_background_thread(runtime))
+        continue;
+    pthread_mutex_unlock(&runtime->hiring);
+    return weft__crew_count(crew) != 0;
+}
+
+/* Background tasks that block, or never end, must not stop the rest of their class either. */
+static void staff_background(weft_runtime *runtime, struct weft__staffing *staffing,
+                             const struct weft__census *census) {
+    const struct weft__headcount *threads = &census->background;
+    bool all_held = threads->waiting && threads->held == threads->on_duty;
+    bool is_long = has_lasted(all_held, &staffing->background_held_since, census->now);
+    bool has_free_core = threads->on_duty - threads->blocked < runtime->worker_count;
+    if (!all_held || !(is_long || has_free_core) || pthread_mutex_trylock(&runtime->hiring) != 0)
+        return;
+    if (weft__crew_count(&runtime->background) <
+        WEFT__BACKGROUND_THREADS_PER_WORKER * runtime->worker_count)
+        add_background_thread(runtime);
+    pthread_mutex_unlock(&runtime->hiring);
+}
+
+bool weft__staff(weft_runtime *runtime, struct weft__staffing *staffing,
+                 const struct weft__census *census) {
+    const struct weft__headcount *workers = &census->workers;
+    if (workers->on_duty < runtime->worker_count) return false; /* it is exiting */
+    bool has_new_spares = staff_spares(runtime, staffing, workers);
+    staff_stand_in(runtime, staffing, census, !has_new_spares && workers->held == workers->on_duty);
+    tell_of_hang(staffing, census);
+    staff_background(runtime, staffing, census);
+    for (unsigned i = runtime->worker_count; i < weft__slot_count(runtime); i++) {
+        struct weft__worker *helper = runtime->workers[i];
+        if (helper->role == WEFT__HELPER && weft__worker_is_on_duty(helper) &&
+            !weft__peek(&helper->remote.pinned_count))
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,85 @@
+/* Every constant of the scheduler's policy, and where it comes from. The policy is two rules:
+ *
+ * Who runs next (run_queue.h). Ready tasks have three origins: woken, new and yielded. The origin
+ * that has had the least time lately is served.
+ *
+ * When to share (steal.c). A worker whose backlog would take longer than a wake offers it to the
+ * others. A thief takes only from such a worker, or from one that is stuck.
+ *
+ * Figures are from the machine of docs/performance.md. No promise of the manual depends on them. */
+#ifndef WEFT_SCHED_POLICY_H
+#define WEFT_SCHED_POLICY_H
+
+#include <weft/time.h>
+
+/* How long one origin is served between two readings of the clock. A reading and the sums that go
+ * with it take about 60 ns, which is under 1% of this. */
+#define WEFT__STRETCH_TIME WEFT_US(10)
+/* How often a busy worker looks at its poller, timers and mailbox. A look that makes a system call
+ * takes about 0.5 us, which is 1% of this. */
+#define WEFT__TICK_TIME WEFT_US(50)
+/* How often the monitor looks at the workers. A look takes its core for about 10 us. */
+#define WEFT__MONITOR_TIME WEFT_MS(1)
+/* What each turn is charged under virtual time. Only its ratio to the times here matters. */
+#define WEFT__VIRTUAL_TURN WEFT_US(1)
+
+/* The backlog that is worth another worker: about the time from a futex wake to the sleeper's first
+ * instruction. */
+#define WEFT__WAKE_COST WEFT_US(10)
+/* A thief that was woken for nothing hears no offers for a time that doubles between these two. At
+ * the longest, wakes in vain cost the waker about 1%. */
+#define WEFT__SHORTEST_BACK_OFF WEFT_US(25)
+#define WEFT__LONGEST_BACK_OFF WEFT_US(200)
+
+/* A task that ends a stretch of this length has its next turn timed by itself. */
+#define WEFT__SLOW_TURN (2 * WEFT__STRETCH_TIME)
+/* The monitor ends a turn within two of its looks if the task calls any wait. So a turn of this
+ * length belongs to a task that calls none, and stand-ins leave that task alone. */
+#define WEFT__LONG_TURN (3 * WEFT__MONITOR_TIME)
+
+/* Trees of new tasks take turns of this length. It is a guess: long enough for most fan-outs to end
+ * in one, and short beside the monitor's time. */
+#define WEFT__TREE_SLICE WEFT_US(250)
+/* After a tree has been served this long, its oldest family becomes a tree of its own, so that
+ * depth-first order starves nobody. That costs one more path of stacks, so the time doubles for
+ * each WEFT__FAMILIES_PER_DOUBLING families that lie beneath others. A worker then holds about a
+ * hundred such families after a second of recursion, and 130 after a minute. */
+#define WEFT__SPLIT_TIME WEFT_US(500)
+
+/* A class that has been passed over for this long gets a turn. It is a guess: a burst of urgent
+ * work should end first. */
+#define WEFT__CLASS_DELAY WEFT_MS(2)
+
+/* A turn of this length is reported. People notice a tenth of a second. */
+#define WEFT__STALL_TIME WEFT_MS(100)
+/* How long the thread of a helper that is not needed stays. Starting one takes about 50 us. */
+#define WEFT__HELPER_LIFETIME WEFT_SECONDS(2)
+
+enum {
+    /* The shortest turns take about 20 ns, so this many fill half a stretch. */
+    WEFT__LONGEST_STRIDE = 256,
+    /* How much a task may do without parking before it must give way, and what a system call counts
+     * for. Either way a turn is some tens of microseconds. */
+    WEFT__BUDGET = 512,
+    WEFT__SYSTEM_CALL_COST = 16,
+    /* I/O is completed this many turns ahead: a few ticks' worth of a server's shortest. */
+    WEFT__EVENTS_AHEAD = 32,
+    WEFT__FAMILIES_PER_DOUBLING = 8,
+    /* A task that forks and joins more often than this is a loop, not a step of a recursion, and
+     * its later families are trees of their own. A recursive matrix product needs 2. */
+    WEFT__NESTED_FAMILIES = 8,
+    /* A class that is passed over keeps one part in this many of the time. */
+    WEFT__CLASS_SHARE = 16,
+    /* Each task that a thief takes is a cache miss while the owner may be waiting for the lock.
+     * This many are about the cost of a wake. */
+    WEFT__MOST_STOLEN = 128,
+    WEFT__MOST_SPARES = 256,
+    /* With the worker itself, that is four threads for each core. */
+    WEFT__STAND_INS_PER_WORKER = 3,
+    WEFT__BACKGROUND_THREADS_PER_WORKER = 4,
+    /* For how many of the monitor's looks a helper is not needed before it is dismissed. */
+    WEFT__HELPER_LOOKS = 10,
+    WEFT__BACKGROUND_NICE = 19
+};
+
+#endif
