@@ -65,11 +65,6 @@ int weft_runtime_start(weft_runtime **out, const weft_config *config) {
     return error;
 }
 
-weft_runtime *weft_runtime_current(void) {
-    struct weft__worker *worker = weft__this_worker();
-    return worker ? worker->runtime : NULL;
-}
-
 static int await_end(weft_runtime *runtime, int64_t patience) {
     WEFT_SHIELD();
     WEFT_TIMEOUT(patience);

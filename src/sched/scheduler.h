@@ -110,6 +110,12 @@ WEFT__INLINE weft_runtime *weft__runtime_of(const weft_task *task) {
     return weft__slab_of(task)->owner;
 }
 
+/* The calling thread's worker, or NULL unless it is one of `runtime`. */
+WEFT__INLINE struct weft__worker *weft__worker_in(const weft_runtime *runtime) {
+    struct weft__worker *worker = weft__this_worker();
+    return worker && worker->runtime == runtime ? worker : NULL;
+}
+
 /* Whether a claimed task simply joins the woken ones of `worker`. */
 WEFT__INLINE bool weft__is_plain_wake(struct weft__worker *worker, const weft_task *task) {
     return !(weft__peek(&task->life) & (WEFT__THREAD | WEFT__PINNED)) &&

@@ -161,6 +161,8 @@ WEFT__INLINE bool weft__task_may_move(const weft_task *task, unsigned refused) {
     return !(weft__traits_of(task) & refused) && !weft__task_pinned_to(task);
 }
 
+/* Extras for a task that has none, which does not point to them yet. NULL without memory. */
+struct weft__extras *weft__extras_new(weft_task *task);
 /* The task itself only. NULL without memory. */
 struct weft__extras *weft__task_need_extras(weft_task *task);
 

@@ -9,31 +9,9 @@
 #include "task/records.h"
 #include "wait/wait.h"
 
-static struct weft__worker *worker_of(weft_runtime *runtime) {
-    struct weft__worker *worker = weft__this_worker();
-    return worker && worker->runtime == runtime ? worker : NULL;
-}
-
-static struct weft__extras *extras_new(weft_task *task) {
-    weft_runtime *runtime = weft__runtime_of(task);
-    struct weft__worker *worker = worker_of(runtime);
-    struct weft__extras *extras = worker ? weft__pool_take(&runtime->extras, &worker->extras)
-                                         : weft__pool_take_shared(&runtime->extras);
-    if (extras) *extras = (struct weft__extras){.arg = task->arg, .task = task};
-    return extras;
-}
-
-struct weft__extras *weft__task_need_extras(weft_task *task) {
-    struct weft__extras *extras = weft__task_extras(task);
-    if (extras || !(extras = extras_new(task))) return extras;
-    task->extras = extras;
-    weft__spin_unlock_as(&task->life, weft__spin_lock(&task->life) | WEFT__HAS_EXTRAS);
-    return extras;
-}
-
 void weft__task_free(weft_task *task, uint32_t life) {
     weft_runtime *runtime = weft__runtime_of(task);
-    struct weft__worker *worker = worker_of(runtime);
+    struct weft__worker *worker = weft__worker_in(runtime);
     if (WEFT__UNLIKELY(!worker)) {
         weft__records_take_back(task, life);
         return;
@@ -76,7 +54,7 @@ int weft__task_new(weft_runtime *runtime, const struct weft__spawn *spawn,
     int stack_class = spawn->options ? check_options(runtime, options) : 0;
     if (stack_class < 0) return stack_class;
 
-    struct weft__worker *worker = worker_of(runtime);
+    struct weft__worker *worker = weft__worker_in(runtime);
     weft_task *task = worker ? weft__pool_take(&runtime->records, &worker->records)
                              : weft__pool_take_shared(&runtime->records);
     if (!task) return -ENOMEM;
@@ -84,7 +62,7 @@ int weft__task_new(weft_runtime *runtime, const struct weft__spawn *spawn,
     task->result = 0;
     if (parent || spawn->at_end || spawn->must_run || options->name || options->pinned ||
         stack_class) {
-        struct weft__extras *extras = extras_new(task);
+        struct weft__extras *extras = weft__extras_new(task);
         if (extras) {
             task->extras = extras;
             task->result = WEFT__HAS_EXTRAS | (options->pinned ? WEFT__PINNED : 0);
@@ -142,7 +120,7 @@ static void launch_from(struct weft__worker *worker, struct weft__lineage *paren
 
 bool weft__task_launch(weft_task *task, bool may_refuse) {
     weft_runtime *runtime = weft__runtime_of(task);
-    struct weft__worker *worker = worker_of(runtime);
+    struct weft__worker *worker = weft__worker_in(runtime);
     if (!worker) return weft__admit(runtime, task, may_refuse);
     /* A lineage is good for one class, so a child of another class must not disturb it. */
     weft_task *parent = weft__worker_task(worker);
@@ -153,7 +131,7 @@ bool weft__task_launch(weft_task *task, bool may_refuse) {
 
 void weft__task_launch_in_order(weft_task *task) {
     weft_runtime *runtime = weft__runtime_of(task);
-    struct weft__worker *worker = worker_of(runtime);
+    struct weft__worker *worker = weft__worker_in(runtime);
     if (worker)
         launch_from(worker, NULL, task);
     else

@@ -7,6 +7,10 @@ set(here ${CMAKE_CURRENT_SOURCE_DIR})
 
 weft_add_test(includes ONCE LABELS tree COMMAND ${Python3_EXECUTABLE} ${here}/includes.py)
 weft_add_test(guarantees ONCE LABELS tree COMMAND ${Python3_EXECUTABLE} ${here}/guarantees.py)
+if(NOT CMAKE_C_FLAGS MATCHES "-flto") # Such objects have no symbols that nm is sure to read.
+  weft_add_test(symbols ONCE LABELS abi
+    COMMAND ${Python3_EXECUTABLE} -B ${here}/symbols.py ${CMAKE_NM} $<TARGET_OBJECTS:weft_objects>)
+endif()
 
 set(libraries $<TARGET_LINKER_FILE:weft_shared> $<TARGET_LINKER_FILE:weft_intercept_shared>)
 if(TARGET weft::tls)

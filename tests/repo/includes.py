@@ -9,8 +9,8 @@ ROOT = Path(__file__).resolve().parents[2]
 
 # From the bottom up. "runtime" is the files directly in src/. Layers of one rank may use each
 # other, in one direction.
-RANKS = [["base"], ["context"], ["sched"], ["io", "sync"], ["stream"], ["net", "os", "inspect"],
-         ["runtime"], ["tls", "intercept"]]
+RANKS = [["base"], ["time", "context"], ["sched"], ["wait"], ["task"], ["io", "sync", "blocking"],
+         ["stream"], ["net", "os", "inspect"], ["runtime"], ["tls", "intercept"]]
 RANK_OF = {layer: rank for rank, layers in enumerate(RANKS) for layer in layers}
 
 INCLUDE = re.compile(r'^\s*#\s*include\s*(?:"([^"]+)"|<(weft/[^>]+)>)', re.MULTILINE)
@@ -20,8 +20,6 @@ def layer_of(file: Path) -> str:
     parts = file.relative_to(ROOT).parts
     if parts[0] != "src":
         return parts[0]
-    if parts[1] in ("time", "wait", "task", "blocking"):
-        return "sched"
     return parts[1] if len(parts) > 2 else "runtime"
 
 
