@@ -71,8 +71,8 @@ WEFT_API WEFT_MUST_USE int weft_tls_new_server(weft_tls **out, const weft_tls_op
  * which includes a cancellation, nothing has changed.
  *
  * A server's tickets stay valid unless it may now judge clients differently: that is, unless the
- * contents of `trusted` or `certificate_optional` have changed, or it has both `trusted` and
- * `configure`. A client forgets its tickets. **Waits. Any thread.**
+ * contents of `trusted` or `certificate_optional` have changed, or it asks for clients'
+ * certificates and has a `configure`. A client forgets its tickets. **Waits. Any thread.**
  * @return As weft_tls_new_client(); or `-EINVAL` after weft_tls_openssl() if there is no
  * `configure`, since what was set through that call would be lost. */
 WEFT_API WEFT_MUST_USE int weft_tls_reload(weft_tls *tls, const weft_tls_options *options,

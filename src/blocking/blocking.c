@@ -6,20 +6,13 @@
 #include <weft/time.h>
 
 #include "blocking/lane.h"
+#include "sched/scheduler.h"
 #include "wait/wait.h"
 
-/* 0 once the job has run. After an error the job is the caller's, unless it was `abandoned`. */
-static int perform(enum weft__lane lane, const char *call, struct weft__job *job, bool *abandoned) {
-    int error = weft__wait_begin(call, WEFT__SYSTEM_CALL_COST);
+static int run_in_lane(enum weft__lane lane, const char *call, struct weft__job *job,
+                       bool *abandoned) {
+    int error = weft__lane_submit(lane, job);
     if (error) return error;
-    job->runtime = weft_runtime_current();
-    if (!job->runtime) {
-        job->result = job->fn(job->arg);
-        return 0;
-    }
-    error = weft__lane_submit(lane, job);
-    if (error) return error;
-
     const struct weft__op_type done_op = WEFT__LATCH_OP(call);
     error = weft__wait_parked(&done_op, &job->done, NULL);
     if (!error) return 0;
@@ -27,6 +20,24 @@ static int perform(enum weft__lane lane, const char *call, struct weft__job *job
     if (state == WEFT__JOB_RUNNING || state == WEFT__JOB_FINISHED)
         return weft__wait_shielded(&done_op, &job->done, NULL);
     *abandoned = state == WEFT__JOB_ABANDONED;
+    return error;
+}
+
+/* 0 once the job has run. After an error the job is the caller's, unless it was `abandoned`. */
+static int perform(enum weft__lane lane, const char *call, struct weft__job *job, bool *abandoned) {
+    int error = weft__wait_begin(call, WEFT__SYSTEM_CALL_COST);
+    if (error) return error;
+    weft_runtime *runtime = weft_runtime_current();
+    if (!runtime) {
+        job->result = job->fn(job->arg);
+        return 0;
+    }
+    job->runtime = runtime;
+    /* Virtual time stands still while a task waits for a job. */
+    bool stops_clock = runtime->config.virtual_time;
+    if (stops_clock) weft__fetch_add(&runtime->outside_jobs, 1);
+    error = run_in_lane(lane, call, job, abandoned);
+    if (stops_clock) weft__fetch_sub(&runtime->outside_jobs, 1);
     return error;
 }
 

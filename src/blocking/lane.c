@@ -14,7 +14,7 @@
  *
  * A job's end. The shard's lock decides between the thread and a waiter that gives up: a queued job
  * is withdrawn, a running one is awaited or abandoned, and a finished one is collected. An
- * abandoned job is its thread's to free, and that thread touches the runtime no more.
+ * abandoned job is its thread's to free. Waking the waiter is a thread's last use of the runtime.
  *
  * A thread's end. One that is idle for long retires, unless it is retained. The pool's end joins
  * all threads but those that are retained or inside an abandoned job. They end by themselves, and
@@ -116,17 +116,6 @@ static void reap(struct weft__pool_thread *thread) {
     if (!thread) return;
     pthread_join(thread->id, NULL);
     free(thread);
-}
-
-/* Virtual time stands still from a job's submission until its waiter is awake. */
-static void hold_clock(weft_runtime *runtime) {
-    if (runtime->config.virtual_time) weft__fetch_add(&runtime->outside_jobs, 1);
-}
-
-static void release_clock(weft_runtime *runtime) {
-    if (!runtime->config.virtual_time) return;
-    weft__fetch_sub(&runtime->outside_jobs, 1);
-    weft__idle_rouse(runtime);
 }
 
 static void *serve(void *record);
@@ -243,9 +232,7 @@ static void conclude(struct weft__job *job, bool abandoned) {
         free(job);
         return;
     }
-    weft_runtime *runtime = job->runtime;
     weft__latch_set(&job->done);
-    release_clock(runtime);
 }
 
 /* Runs the first job. The thread is coming before and after. */
@@ -365,7 +352,8 @@ static void *serve(void *record) {
             run_job(shard, thread);
             continue;
         }
-        /* The lock was free during a move, so both may be news. */
+        /* The lock was free during a move, so both may be news. A mark is another shard's, since
+         * an empty queue has none, and the next round moves there. */
         if (weft__peek(&lane->closing) || weft__load(&lane->starved, seq_cst)) continue;
         if (!sleep_until_called(shard, thread)) {
             retire(shard, thread);
@@ -403,21 +391,17 @@ int weft__lane_submit(enum weft__lane index, struct weft__job *job) {
     struct weft__shard *shard = own_shard(lane, job->runtime);
     job->shard = shard;
     job->state = WEFT__JOB_QUEUED;
-    hold_clock(job->runtime);
     pthread_mutex_lock(&shard->lock);
     if (!(weft__peek(&lane->used) & bit_of(shard))) weft__fetch_or(&lane->used, bit_of(shard));
     weft__list_append(&shard->queue, &job->link);
     shard->queued++;
     int error = call_up(shard);
     weft__poke(&shard->has_news, true); /* only now, or the lingerer would run into the lock */
-    if (!error || !withdraw_if_threadless(job)) return 0;
-    release_clock(job->runtime);
-    return error;
+    return error && withdraw_if_threadless(job) ? error : 0;
 }
 
 enum weft__job_state weft__lane_give_up(struct weft__job *job) {
     struct weft__shard *shard = job->shard;
-    weft_runtime *runtime = job->runtime;
     pthread_mutex_lock(&shard->lock);
     if (job->state == WEFT__JOB_QUEUED) dequeue(shard, job);
     if (job->state == WEFT__JOB_RUNNING && job->discard) {
@@ -426,7 +410,6 @@ enum weft__job_state weft__lane_give_up(struct weft__job *job) {
     }
     enum weft__job_state state = job->state;
     pthread_mutex_unlock(&shard->lock);
-    if (state == WEFT__JOB_QUEUED || state == WEFT__JOB_ABANDONED) release_clock(runtime);
     return state;
 }
 
@@ -469,7 +452,7 @@ static void sort_threads(struct lane *lane, struct weft__link **ending) {
         struct weft__pool_thread *thread =
             WEFT__CONTAINER_OF(lane->threads, struct weft__pool_thread, link);
         weft__list_remove(&lane->threads, &thread->link);
-        /* No task is left, so a job is an abandoned one. */
+        /* No task is left, so a job that still runs is an abandoned one, and may never end. */
         if (weft__peek(&thread->is_in_job) || weft__load(&thread->word, seq_cst) >= RETAINED) {
             thread->detached = true;
             pthread_detach(thread->id);

@@ -10,6 +10,7 @@
 
 #include "base/fd.h"
 #include "base/list.h"
+#include "base/log.h"
 #include "base/system.h"
 
 struct orphan {
@@ -53,8 +54,14 @@ static bool collect(struct orphan *orphan) {
 
 static void *collect_all(void *set) {
     weft__thread_name("weft-orphans");
-    struct epoll_event ended;
-    while (epoll_wait((int)(intptr_t)set, &ended, 1, -1) != 1 || collect(ended.data.ptr)) continue;
+    for (;;) {
+        struct epoll_event ended;
+        int count = epoll_wait((int)(intptr_t)set, &ended, 1, -1);
+        if (count == 1 && !collect(ended.data.ptr)) return NULL;
+        if (count < 0 && errno != EINTR) break;
+    }
+    weft__log(WEFT_LOG_ERROR, "detached children can no longer be collected: %s",
+              weft__error_text(-errno));
     return NULL;
 }
 

@@ -50,7 +50,7 @@ static bool set_defaults(SSL_CTX *context) {
 }
 
 static bool set_up_server(struct weft__settings *settings, const weft_tls_options *options,
-                          const struct weft__settings *previous) {
+                          struct weft__ticket_keys *fresh) {
     SSL_CTX *context = settings->context;
     SSL_CTX_set_tlsext_servername_callback(context, acknowledge_name);
     SSL_CTX_set_cert_cb(context, weft__tls_choose_identity, settings);
@@ -59,7 +59,7 @@ static bool set_up_server(struct weft__settings *settings, const weft_tls_option
     if (options->trusted) SSL_CTX_set_verify(context, SSL_VERIFY_PEER | demand, NULL);
     /* Sessions resume by ticket, with no cache for the workers to share. */
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
-    return weft__tickets_accept(settings, previous);
+    return weft__tickets_accept(context, fresh);
 }
 
 static bool set_up_client(struct weft__settings *settings, const weft_tls_options *options) {
@@ -81,29 +81,36 @@ static int fail_to_set_up(weft_tls_error *error) {
     return weft__tls_fail_openssl(error, -ENOMEM, "cannot set OpenSSL up", NULL);
 }
 
+static int read_files(struct weft__settings *settings, const weft_tls_options *options,
+                      const struct weft__settings *previous, weft_tls_error *error) {
+    int result = options->trusted ? weft__tls_load_trust(settings, options, error) : 0;
+    if (result == 0 && options->certificate)
+        result = weft__tls_load_identity(settings, options->certificate, options->key, error);
+    if (result == 0 && previous) result = weft__tls_reload_identities(settings, previous, error);
+    return result;
+}
+
 static int set_up(struct weft__settings *settings, const weft_tls_options *options,
-                  const struct weft__settings *previous, weft_tls_error *error) {
+                  const struct weft__settings *previous, struct weft__ticket_keys *fresh,
+                  weft_tls_error *error) {
     if (!encode_alpn(settings, options->alpn))
         return weft__tls_fail(error, -EINVAL,
                               "`alpn` must be names between commas, 255 bytes at most");
     bool is_server = settings->is_server;
     settings->context = SSL_CTX_new(is_server ? TLS_server_method() : TLS_client_method());
     settings->beneath = weft__tls_new_beneath();
-    if (!settings->context || !settings->beneath || !set_defaults(settings->context))
+    if (!settings->context || !settings->beneath || !set_defaults(settings->context) ||
+        !(is_server ? set_up_server(settings, options, fresh) : set_up_client(settings, options)))
         return fail_to_set_up(error);
-
-    int result = options->trusted ? weft__tls_load_trust(settings, options, error) : 0;
+    int result = read_files(settings, options, previous, error);
     if (result) return result;
-    if (!(is_server ? set_up_server(settings, options, previous)
-                    : set_up_client(settings, options)))
-        return fail_to_set_up(error);
-    if (options->certificate)
-        result = weft__tls_load_identity(settings, options->certificate, options->key, error);
-    if (result == 0 && previous) result = weft__tls_reload_identities(settings, previous, error);
-    if (result || !options->configure) return result;
 
-    result = options->configure(settings->context, options->configure_arg);
-    return result < 0 ? weft__tls_fail_openssl(error, result, "`configure` failed", NULL) : 0;
+    settings->has_configure = options->configure;
+    if (options->configure) result = options->configure(settings->context, options->configure_arg);
+    if (result < 0) return weft__tls_fail_openssl(error, result, "`configure` failed", NULL);
+    if (is_server && previous && !weft__tickets_inherit(settings, previous, fresh))
+        return fail_to_set_up(error);
+    return 0;
 }
 
 int weft__settings_new(struct weft__settings **out, const weft_tls_options *options, bool is_server,
@@ -112,7 +119,9 @@ int weft__settings_new(struct weft__settings **out, const weft_tls_options *opti
     if (!settings) return -ENOMEM;
     *settings = (struct weft__settings){.is_server = is_server, .users = 1};
     ERR_clear_error();
-    int result = set_up(settings, options, previous, error);
+    struct weft__ticket_keys fresh;
+    int result = set_up(settings, options, previous, &fresh, error);
+    OPENSSL_cleanse(&fresh, sizeof fresh);
     ERR_clear_error();
     if (result == 0)
         *out = settings;

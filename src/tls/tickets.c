@@ -2,7 +2,7 @@
  * in a cache of fixed size, whose sets each have a lock and drop their oldest entry when full.
  *
  * A resumed handshake checks no certificate. So a ticket counts only under settings that trust the
- * same peers, and only until the peer's certificate expires: each resumed session brings a new
+ * same peers, and only until the peer's own certificate expires: each resumed session brings a new
  * ticket, and the chain would otherwise never end. */
 #include <pthread.h>
 #include <stdlib.h>
@@ -10,7 +10,7 @@
 
 #include "tls.h"
 
-enum { SETS = 32, SET_SIZE = 16, TICKET_KEYS_SIZE = 80 };
+enum { SETS = 32, SET_SIZE = 16 };
 
 struct entry {
     char *peer;
@@ -104,20 +104,38 @@ static SSL_TICKET_RETURN judge_ticket(SSL *ssl, SSL_SESSION *session, const unsi
     return status == SSL_TICKET_SUCCESS ? SSL_TICKET_RETURN_USE : SSL_TICKET_RETURN_USE_RENEW;
 }
 
-static bool copy_keys(SSL_CTX *to, SSL_CTX *from) {
-    unsigned char keys[TICKET_KEYS_SIZE];
-    bool copied = SSL_CTX_get_tlsext_ticket_keys(from, keys, sizeof keys) &&
-                  SSL_CTX_set_tlsext_ticket_keys(to, keys, sizeof keys);
-    OPENSSL_cleanse(keys, sizeof keys);
-    return copied;
+static bool get_keys(SSL_CTX *context, struct weft__ticket_keys *keys) {
+    return SSL_CTX_get_tlsext_ticket_keys(context, keys->bytes, sizeof keys->bytes);
 }
 
-bool weft__tickets_accept(struct weft__settings *settings, const struct weft__settings *previous) {
-    SSL_CTX *context = settings->context;
+bool weft__tickets_accept(SSL_CTX *context, struct weft__ticket_keys *fresh) {
     SSL_CTX_set_num_tickets(context, 0); /* session.c sends one later */
-    /* OpenSSL ignores a ticket that was issued under another ID. */
-    return SSL_CTX_set_session_id_context(context, settings->client_policy,
-                                          sizeof settings->client_policy) &&
+    /* Without one, OpenSSL fails a verified client that resumes. */
+    static const unsigned char id[] = "weft";
+    return SSL_CTX_set_session_id_context(context, id, sizeof id) &&
            SSL_CTX_set_session_ticket_cb(context, NULL, judge_ticket, NULL) &&
-           (!previous || copy_keys(context, previous->context));
+           get_keys(context, fresh);
+}
+
+/* What `configure` adds to the check of clients, such as a list of revoked certificates, cannot be
+ * seen from here, and so must be taken to have changed. */
+static bool judge_clients_alike(const struct weft__settings *one,
+                                const struct weft__settings *other) {
+    int mode = SSL_CTX_get_verify_mode(one->context);
+    if (mode != SSL_CTX_get_verify_mode(other->context)) return false;
+    if (mode != SSL_VERIFY_NONE && (one->has_configure || other->has_configure)) return false;
+    return memcmp(one->trusted_digest, other->trusted_digest, sizeof one->trusted_digest) == 0;
+}
+
+bool weft__tickets_inherit(struct weft__settings *settings, const struct weft__settings *previous,
+                           const struct weft__ticket_keys *fresh) {
+    if (!judge_clients_alike(settings, previous)) return true;
+    struct weft__ticket_keys keys;
+    bool succeeded = get_keys(settings->context, &keys);
+    if (succeeded && CRYPTO_memcmp(&keys, fresh, sizeof keys) == 0)
+        succeeded =
+            get_keys(previous->context, &keys) &&
+            SSL_CTX_set_tlsext_ticket_keys(settings->context, keys.bytes, sizeof keys.bytes);
+    OPENSSL_cleanse(&keys, sizeof keys);
+    return succeeded;
 }

@@ -12,8 +12,8 @@
 
 struct weft_tls {
     bool is_server;
-    atomic_bool has_lent_context; /* through weft_tls_openssl */
-    weft_mutex change_lock;       /* held through a whole reload or addition */
+    bool has_lent_context;  /* through weft_tls_openssl; guarded by `swap_lock` */
+    weft_mutex change_lock; /* held through a whole reload or addition */
     pthread_mutex_t swap_lock;
     struct weft__settings *settings; /* changed under both locks, and read under either */
 };
@@ -46,11 +46,18 @@ static int replace_settings(void *arg) {
     int result = weft__settings_new(&new, change->options, tls->is_server, old, change->error);
     if (result) return result;
     pthread_mutex_lock(&tls->swap_lock);
-    tls->settings = new;
-    tls->has_lent_context = false;
+    /* A stricter check of peers, say, must not vanish unnoticed. */
+    bool would_undo = tls->has_lent_context && !change->options->configure;
+    if (!would_undo) {
+        tls->settings = new;
+        tls->has_lent_context = false;
+    }
     pthread_mutex_unlock(&tls->swap_lock);
-    weft__settings_release(old);
-    return 0;
+    weft__settings_release(would_undo ? new : old);
+    if (!would_undo) return 0;
+    return weft__tls_fail(change->error, -EINVAL,
+                          "a reload would undo what was set through weft_tls_openssl; set that in "
+                          "the option `configure`");
 }
 
 static int add_identity(void *arg) {
@@ -98,11 +105,6 @@ int weft_tls_new_server(weft_tls **out, const weft_tls_options *options, weft_tl
 
 int weft_tls_reload(weft_tls *tls, const weft_tls_options *options, weft_tls_error *error) {
     if (!options) options = &defaults;
-    /* A stricter check of peers, say, must not vanish unnoticed. */
-    if (tls->has_lent_context && !options->configure)
-        return weft__tls_fail(error, -EINVAL,
-                              "a reload would undo what was set through weft_tls_openssl; set that "
-                              "in the option `configure`");
     return make_change(replace_settings, (struct change){tls, options, error}, "cannot reload TLS");
 }
 

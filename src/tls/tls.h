@@ -24,8 +24,8 @@ struct weft__settings {
     struct weft__identity *_Atomic identities; /* the latest; the list only grows */
     unsigned char alpn[256];                   /* each name after a byte of length */
     unsigned alpn_size;
-    /* For a server: settings that agree in this would accept the same clients. */
-    unsigned char client_policy[SHA256_DIGEST_LENGTH];
+    unsigned char trusted_digest[SHA256_DIGEST_LENGTH]; /* of that file, or zero without one */
+    bool has_configure;
     struct weft__ticket_cache *tickets; /* a client's */
     atomic_size_t users;                /* the weft_tls, and the streams */
 };
@@ -57,7 +57,7 @@ int weft__pem_refuse_passphrase(char *buffer, int size, int writing, void *asked
 
 /* trust.c */
 
-/* Trusts the certificates of `options->trusted`, and sets `client_policy`. It blocks. */
+/* Trusts the certificates of `options->trusted`, and sets `trusted_digest`. It blocks. */
 int weft__tls_load_trust(struct weft__settings *settings, const weft_tls_options *options,
                          weft_tls_error *error);
 /* The name in the peer's certificate if that was verified, for free(); or NULL. 0 or -ENOMEM. */
@@ -86,8 +86,16 @@ void weft__tickets_put(struct weft__ticket_cache *cache, const char *peer,
                        const SSL_SESSION *session);
 /* Removes the newest session for `peer` and gives it to the caller. NULL if there is none. */
 SSL_SESSION *weft__tickets_take(struct weft__ticket_cache *cache, const char *peer);
-/* Sets a server up to resume sessions, also those of `previous` unless that is NULL. */
-bool weft__tickets_accept(struct weft__settings *settings, const struct weft__settings *previous);
+/* The secret keys of a server's tickets. */
+struct weft__ticket_keys {
+    unsigned char bytes[80];
+};
+/* Sets a server up to resume sessions, and gives the keys that OpenSSL made for it. */
+bool weft__tickets_accept(SSL_CTX *context, struct weft__ticket_keys *fresh);
+/* Once a server's settings are complete: makes the tickets of `previous` valid for them, if both
+ * judge clients alike and `configure` has left the `fresh` keys in place. */
+bool weft__tickets_inherit(struct weft__settings *settings, const struct weft__settings *previous,
+                           const struct weft__ticket_keys *fresh);
 
 /* session.c */
 

@@ -1,6 +1,5 @@
 /* Whom to trust, and who a trusted peer is. */
 #include <openssl/pem.h>
-#include <openssl/rand.h>
 #include <openssl/x509v3.h>
 #include <string.h>
 
@@ -40,17 +39,10 @@ static bool name_authorities(SSL_CTX *context, const STACK_OF(X509_INFO) * entri
     return true;
 }
 
-/* The file's bytes and the flag decide which clients pass. What `configure` adds, such as a list of
- * revoked certificates, cannot be seen from here, so with it no two policies are the same. */
-static bool note_client_policy(struct weft__settings *settings, const weft_tls_options *options,
-                               BIO *file) {
-    unsigned char *policy = settings->client_policy;
-    if (options->configure) return RAND_bytes(policy, sizeof settings->client_policy) == 1;
+static bool note_digest(struct weft__settings *settings, BIO *file) {
     char *text;
     size_t size = (size_t)BIO_get_mem_data(file, &text);
-    if (!EVP_Digest(text, size, policy, NULL, EVP_sha256(), NULL)) return false;
-    policy[0] ^= options->certificate_optional;
-    return true;
+    return EVP_Digest(text, size, settings->trusted_digest, NULL, EVP_sha256(), NULL);
 }
 
 int weft__tls_load_trust(struct weft__settings *settings, const weft_tls_options *options,
@@ -60,7 +52,7 @@ int weft__tls_load_trust(struct weft__settings *settings, const weft_tls_options
     if (result) return result;
     SSL_CTX *context = settings->context;
     STACK_OF(X509_INFO) *entries = NULL;
-    if (!settings->is_server || note_client_policy(settings, options, file))
+    if (note_digest(settings, file))
         entries = PEM_X509_INFO_read_bio(file, NULL, weft__pem_refuse_passphrase, &(bool){false});
     if (!entries || !add_to_store(SSL_CTX_get_cert_store(context), entries) ||
         (settings->is_server && !name_authorities(context, entries)))

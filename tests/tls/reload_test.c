@@ -183,6 +183,25 @@ TASK_TEST(reload, a_client_without_a_certificate_does_not_resume_once_one_is_dem
     close_site(&place);
 }
 
+static int trust_file(SSL_CTX *context, void *path) {
+    SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
+    return SSL_CTX_load_verify_file(context, path) ? 0 : -EINVAL;
+}
+
+TASK_TEST(reload, a_check_of_clients_in_configure_ends_the_tickets) {
+    make_certificate("member.pem", "DNS:member", "root.pem", 1);
+    struct site place = open_site((weft_tls_options){.certificate = "member.pem"}, DEFAULTS);
+    CHECK(!resumes(&place, "localhost"));
+    char root[] = "root.pem";
+    place.member = "member";
+    for (int round = 0; round < 2; round++) {
+        reload(place.server,
+               (weft_tls_options){"server.pem", .configure = trust_file, .configure_arg = root});
+        CHECK(!resumes(&place, "localhost") && resumes(&place, "localhost"));
+    }
+    close_site(&place);
+}
+
 static int judge_as_of_three_days_ago(SSL_CTX *context, void *unused) {
     (void)unused;
     X509_VERIFY_PARAM_set_time(SSL_CTX_get0_param(context), time(NULL) - 3 * 86400L);
