@@ -1,5 +1,6 @@
 #include "buffer.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,7 +14,7 @@ bool buffer_reserve(struct buffer *buffer, size_t extra) {
     if (extra <= buffer->capacity - buffer->size) return true;
     size_t capacity = buffer->size + (extra > buffer->size ? extra : buffer->size);
     size_t growth = capacity - heap_size(buffer);
-    bool is_allowed = (heap_bytes += growth) <= BUFFERS_MOST_BYTES;
+    bool is_allowed = atomic_fetch_add(&heap_bytes, growth) + growth <= BUFFERS_MOST_BYTES;
     char *data = is_allowed ? realloc(buffer->is_on_heap ? buffer->data : NULL, capacity) : NULL;
     if (!data) {
         heap_bytes -= growth;
