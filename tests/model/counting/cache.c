@@ -11,7 +11,7 @@
 #include "base/atomic.h"
 #include "model/counting/machine.h"
 
-enum { LINE_SIZE = 64, MOST_LINES = 1 << 19, SLOTS = 2 * MOST_LINES, RECENT = 32, HOTTEST = 5 };
+enum { LINE_SIZE = 64, MOST_LINES = 1 << 19, SLOTS = 2 * MOST_LINES, RECENT = 32, HOTTEST = 12 };
 
 /* Where the caller is in the code. */
 #define SITE ((uintptr_t)__builtin_return_address(0) - 1)
