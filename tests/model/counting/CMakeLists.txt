@@ -4,7 +4,9 @@ file(GLOB_RECURSE library CONFIGURE_DEPENDS ${src}/*.c)
 list(FILTER library EXCLUDE REGEX "/src/(tls/|intercept/|inspect/libdw_)[^/]*$")
 file(GLOB machine CONFIGURE_DEPENDS *.c)
 add_executable(model_counts ${machine} ${library} ${src}/context/switch_${WEFT_PROCESSOR}.S)
-set_source_files_properties(${library} PROPERTIES COMPILE_OPTIONS "${watched};-U__SANITIZE_THREAD__")
+# A tail call would hide the place of an atomic step.
+set_source_files_properties(${library} PROPERTIES COMPILE_OPTIONS
+  "${watched};-U__SANITIZE_THREAD__;-fno-optimize-sibling-calls")
 target_link_libraries(model_counts PRIVATE weft_headers Liburing::Liburing)
 # A switch of threads swaps that section.
 target_compile_definitions(model_counts PRIVATE WEFT__ATOMIC_SHIM="model/engine/shim.h"
