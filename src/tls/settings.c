@@ -113,6 +113,14 @@ static int set_up(struct weft__settings *settings, const weft_tls_options *optio
     return 0;
 }
 
+static void destroy(struct weft__settings *settings) {
+    weft__tickets_free(settings->tickets);
+    SSL_CTX_free(settings->context);
+    BIO_meth_free(settings->beneath);
+    weft__tls_free_identities(settings);
+    free(settings);
+}
+
 int weft__settings_new(struct weft__settings **out, const weft_tls_options *options, bool is_server,
                        const struct weft__settings *previous, weft_tls_error *error) {
     struct weft__settings *settings = malloc(sizeof *settings);
@@ -126,15 +134,10 @@ int weft__settings_new(struct weft__settings **out, const weft_tls_options *opti
     if (result == 0)
         *out = settings;
     else
-        weft__settings_release(settings);
+        destroy(settings);
     return result;
 }
 
 void weft__settings_release(struct weft__settings *settings) {
-    if (!settings || --settings->users > 0) return;
-    weft__tickets_free(settings->tickets);
-    SSL_CTX_free(settings->context);
-    BIO_meth_free(settings->beneath);
-    weft__tls_free_identities(settings);
-    free(settings);
+    if (settings && --settings->users == 0) destroy(settings);
 }

@@ -104,7 +104,7 @@ int weft__tls_verified_name(const SSL *ssl, char **out) {
     if (!name) name = common_name(certificate);
     unsigned char *text = NULL;
     int size = name ? ASN1_STRING_to_UTF8(&text, name) : 0;
-    bool is_usable = is_plain_text(text, size);
+    bool is_usable = text && is_plain_text(text, size);
     if (is_usable) *out = strdup((const char *)text);
     OPENSSL_free(text);
     GENERAL_NAMES_free(names);
