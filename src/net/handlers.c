@@ -101,7 +101,7 @@ int weft__handlers_start(struct weft__handlers *handlers, weft_stream *stream) {
         *client = (struct client){.stream = stream, .handlers = handlers};
         stream->server = client;
         struct weft__spawn spawn = {run_handler, client, .at_end = end_handler,
-                                    .at_end_arg = client};
+                                    .at_end_arg = client, .spread = true};
         if (weft__group_spawn(&handlers->group, &spawn, NULL) == 0) return 0;
     }
     turn_away(stream);

@@ -102,7 +102,8 @@ static int help(void *arg);
 
 static void recruit_after(struct server *server, unsigned streak) {
     if (!streak || streak % LONG_STREAK || !take_vacancy(server)) return;
-    struct weft__spawn spawn = {help, server, .at_end = give_vacancy, .at_end_arg = server};
+    struct weft__spawn spawn = {help, server, .at_end = give_vacancy, .at_end_arg = server,
+                                .spread = true};
     if (weft__group_spawn(&server->helpers, &spawn, NULL)) give_vacancy(server, 0, false);
 }
 
@@ -174,7 +175,7 @@ static int serve(weft_listener *listener, weft_op *until, weft_handler *handler,
                             .listener = listener,
                             .stopping = &runtime->draining,
                             .until = until,
-                            .vacancies = runtime->config.workers - 1};
+                            .vacancies = weft__worker_count(runtime) - 1};
     if (!weft__listener_hold(listener)) return -EBADF;
     weft__listener_retain(listener);
     /* Left from an earlier weft_serve, unless that is still draining. */

@@ -43,6 +43,7 @@ static const struct program {
     {"tls_settings", use_tls_settings},
     {"tls", use_tls},
     {"server", use_server},
+    {"hand_over", use_hand_over},
     {"udp", use_udp},
     {"files", use_files},
     {"processes", use_processes},

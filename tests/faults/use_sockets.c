@@ -124,14 +124,15 @@ static int echo(weft_stream *stream, void *unused) {
 }
 
 static int serve(void *listener) {
-    return weft_serve(listener, echo, NULL, 0);
+    return weft_serve_until(listener, weft_op_sleep(WEFT_FOREVER), echo, NULL, 0);
 }
 
 static int ask_for_echo(const char *address, char way) {
     enum { SIZE = 5000 };
     char reply[SIZE];
     OWNED(stream) stream = NULL;
-    TRY(weft_connect(&stream, address));
+    weft_connect_options options = {.source = "127.0.0.1", .send_buffer = SMALL_BUFFER};
+    TRY(weft_connect_with(&stream, address, way == 'c' ? &options : NULL));
     TRY(weft_stream_set_keepalive(stream, WEFT_SECONDS(60)));
     TRY(weft_write(stream, &way, 1));
     for (size_t size = 10; size <= SIZE; size += SIZE - 10) {
@@ -156,6 +157,16 @@ int use_server(void *unused) {
     TRY(weft_group_spawn(&group, serve, listener));
     TRY(ask_for_echo(by_name, 'c'));
     return ask_for_echo(racing, 'p');
+}
+
+int use_hand_over(void *unused) {
+    (void)unused;
+    OWNED(listener) listener = NULL;
+    TRY(weft_listen_with(&listener, "unix:socket", &(weft_listen_options){.file_mode = 0600}));
+    /* A successor that ends unready takes every step but the last, and leaves no process. */
+    pid_t result = weft_hand_over((const char *[]){"true", NULL}, &listener, 1);
+    CHECK_LE(result, -1);
+    return result == -ECHILD ? 0 : result;
 }
 
 static int answer(void *udp) {

@@ -5,7 +5,7 @@
 #include <sys/resource.h>
 
 #include "net/serving.h"
-#include "sched/task.h"
+#include "sched/worker.h"
 #include "support/child.h"
 #include "support/logs.h"
 
@@ -315,4 +315,71 @@ static int ping_beside_hogs(void *unused) {
 
 Test(serve, bytes_that_nobody_reads_stay_in_the_kernel_and_hold_up_nobody) {
     run_on(2, ping_beside_hogs, NULL);
+}
+
+enum { WORKERS = 8 };
+
+static int name_worker(weft_stream *stream, void *unused) {
+    (void)unused;
+    unsigned index = weft__worker_index(weft__this_worker());
+    return (int)weft_write(stream, &index, sizeof index);
+}
+
+/* One client at a time leaves no backlog, so nothing but the server moves a handler. A worker that
+ * the host keeps waiting may have its share taken by another, so this goes on until each has one.
+ */
+static int meet_every_worker(void *unused) {
+    (void)unused;
+    struct service service = {listen_locally(0), name_worker, WEFT_FOREVER};
+    weft_task *server = weft_spawn(serve, &service);
+    unsigned met = 0;
+    for (int i = 0; i < 50 * WORKERS && met != (1U << WORKERS) - 1; i++) {
+        weft_stream *client = connect_to(service.listener);
+        unsigned index;
+        CHECK_EQ(weft_read_exact(client, &index, sizeof index), sizeof index);
+        if (index < WORKERS) met |= 1U << index;
+        weft_close(client);
+    }
+    CHECK_EQ(met, (1U << WORKERS) - 1);
+    stop(server, &service);
+    return 0;
+}
+
+Test(serve, spreads_clients_over_the_workers) {
+    run_on(WORKERS, meet_every_worker, NULL);
+}
+
+static int count_client(weft_stream *stream, void *arg) {
+    (void)stream;
+    ((struct service *)arg)->began++;
+    return 0;
+}
+
+static uint64_t tasks_spawned(void) {
+    weft_metrics metrics;
+    weft_metrics_get(weft_runtime_current(), &metrics);
+    return metrics.tasks_spawned;
+}
+
+/* Gives how many tasks the server started that were no handlers. */
+static uint64_t helpers_for(int clients) {
+    struct service service = {listen_locally(0), count_client, WEFT_FOREVER};
+    for (int i = 0; i < clients; i++) weft_close(connect_to(service.listener));
+    uint64_t before = tasks_spawned();
+    weft_task *server = weft_spawn(serve, &service);
+    while (service.began < clients) CHECK_OK(weft_yield());
+    stop(server, &service);
+    CHECK_EQ(service.began, clients);
+    return tasks_spawned() - before - 1 - (uint64_t)clients;
+}
+
+static int accept_a_flood(void *unused) {
+    (void)unused;
+    CHECK_EQ(helpers_for(20), 0);
+    CHECK_GE(helpers_for(120), 1);
+    return 0;
+}
+
+Test(serve, accepts_on_several_workers_only_under_a_flood) {
+    run_on(4, accept_a_flood, NULL);
 }
