@@ -32,17 +32,19 @@ struct client {
 static char awaits_request;
 
 bool weft__handlers_take_place(weft_listener *listener) {
-    unsigned most = listener->max_connections;
-    unsigned count = weft__load(&listener->handlers, seq_cst);
+    if (!listener->max_connections) return true;
+    unsigned count = weft__load(&listener->places_taken, seq_cst);
     do
-        if (most && count >= most) return false;
-    while (!weft__cas(&listener->handlers, &count, count + 1));
+        if (count >= listener->max_connections) return false;
+    while (!weft__cas(&listener->places_taken, &count, count + 1));
     return true;
 }
 
 void weft__handlers_give_place(weft_listener *listener) {
-    weft__fetch_sub(&listener->handlers, 1);
-    weft__fence_after_lock(); /* pairs with the fence in wait_for_place */
+    if (listener->max_connections) {
+        weft__fetch_sub(&listener->places_taken, 1);
+        weft__fence_after_lock(); /* pairs with the fence in wait_for_place */
+    }
     if (!weft__latch_is_set(&listener->has_room)) weft__latch_set(&listener->has_room);
 }
 

@@ -17,10 +17,12 @@ struct WEFT__OWN_LINE weft__drain_shard {
 
 struct weft_listener {
     struct weft__source source;
-    _Atomic unsigned references; /* its owner, each weft_serve, and each shard that has waits */
-    _Atomic unsigned handlers;   /* that are running, or about to, in every weft_serve */
     _Atomic unsigned streak;     /* waits to accept that have succeeded without parking, in a row */
-    unsigned max_connections;
+    _Atomic unsigned references; /* its owner, each weft_serve, and each shard that has waits */
+    _Atomic unsigned drains;     /* under way */
+    _Atomic unsigned places_taken; /* under the cap, if there is one, by all its weft_serves */
+    WEFT__OWN_LINE unsigned
+        max_connections; /* each accept writes the line before, and reads this */
     bool is_tcp, is_multipath, reuses_port;
     _Atomic bool is_given_out;    /* its descriptor came from the user, or went to them */
     unsigned forks;               /* how often the process had forked when it was opened */

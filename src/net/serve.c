@@ -179,12 +179,14 @@ static int serve(weft_listener *listener, weft_op *until, weft_handler *handler,
     if (!weft__listener_hold(listener)) return -EBADF;
     weft__listener_retain(listener);
     /* Left from an earlier weft_serve, unless that is still draining. */
-    if (!weft__load(&listener->handlers, seq_cst)) weft__listener_clear_draining(listener);
+    if (!weft__load(&listener->drains, seq_cst)) weft__listener_clear_draining(listener);
     weft_group_open(&server.handlers.group, WEFT_KEEP_GOING);
     weft_group_open(&server.helpers, WEFT_KEEP_GOING);
 
     int result = accept_clients(&server);
+    weft__fetch_add(&listener->drains, 1);
     drain(&server, grace);
+    weft__fetch_sub(&listener->drains, 1);
     weft__listener_release(listener);
     if (until && server.has_waited) return WEFT__MIN(until->result, 0);
     return result == STOPPING || result == -ECANCELED ? 0 : result;
