@@ -344,9 +344,8 @@ VIRTUAL_TEST(protocol, writes_that_nothing_holds_back_cannot_fill_the_memory) {
     enum { MIB = 1 << 20 };
     struct probe probe = {0};
     start(&probe, &echoing);
-    char *zeros = calloc(1, 64 * MIB);
-    CHECK_OK(weft_transport_write(probe.transport, zeros, 64 * MIB));
-    CHECK_OK(weft_transport_write(probe.transport, zeros, 1));
+    char *zeros = calloc(1, 64 * MIB + 1);
+    CHECK_OK(weft_transport_write(probe.transport, zeros, 64 * MIB + 1));
     CHECK_EQ(weft_transport_write(probe.transport, zeros, 1), -ENOBUFS);
     check_ends(&probe, -ENOBUFS, "ml");
     free(zeros);
