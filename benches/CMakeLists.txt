@@ -33,3 +33,9 @@ if(NOT WEFT_BUILD_PEERS)
   set_target_properties(peer-weft shapes-weft wide_objects wide-weft-static wide-weft-shared
     PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()
+
+include(WeftClients)
+if(WEFT_BUILD_PEERS AND TARGET PkgConfig::Hiredis AND TARGET PkgConfig::Libpq)
+  add_executable(clients-weft clients/main.c)
+  target_link_libraries(clients-weft PRIVATE weft::intercept PkgConfig::Hiredis PkgConfig::Libpq)
+endif()

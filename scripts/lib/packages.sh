@@ -25,6 +25,10 @@ test     openssl                 openssl
 test     nginx                   server:nginx
 test     wrk                     wrk
 test     redis-tools             redis-benchmark
+test     redis-server            server:redis-server
+test     libhiredis-dev          pc:hiredis
+test     libpq-dev               pc:libpq
+test     postgresql-15|postgresql-14|postgresql-16|postgresql-17|postgresql-18  server:postgres
 test     promtool|prometheus     server:promtool
 test     python3                 python3
 test     binutils                readelf
@@ -116,14 +120,30 @@ download_package() {
 }
 
 # Usage: unpack_command PACKAGE COMMAND
+# Prints the libraries that the package needs.
 unpack_command() {
-    local work
+    local work file tools=$ROOT/build/tools
+    set -e # which a command substitution turns off
     say "unpacking $2 from $1 into build/tools"
-    mkdir -p "$ROOT/build/tools"
-    work=$(mktemp -d "$ROOT/build/tools/.XXXXXX")
+    mkdir -p "$tools"
+    work=$(mktemp -d "$tools/.XXXXXX")
     download_package "$1" "$work"
     dpkg-deb -x "$work"/*.deb "$work"
-    mv "$work"/usr/*bin/"$2" "$ROOT/build/tools/"
+    # LLVM serves only PostgreSQL's compiler for queries, which is left out.
+    dpkg-deb -f "$work"/*.deb Depends | tr , '\n' | awk '$1 ~ /^lib/ && $1 !~ /llvm/ { print $1 }'
+    file=$(cd "$work" && find usr -path "*bin/$2" -print -quit)
+    if [[ -L $work/$file ]]; then
+        # It is another name for a program of another package.
+        ln -sf "/usr/bin/$(readlink "$work/$file")" "$tools/$2"
+    elif [[ $file == usr/lib/* ]]; then
+        # It finds its other files from where it is.
+        find "$work/usr" \( -name 'llvmjit*' -o -name bitcode -o -name locale \) -prune -exec rm -r {} +
+        rm -rf "$tools/$2.tree"
+        mv "$work/usr" "$tools/$2.tree"
+        ln -sf "$2.tree/${file#usr/}" "$tools/$2"
+    else
+        mv "$work/$file" "$tools/"
+    fi
     rm -rf "$work"
 }
 
@@ -145,7 +165,7 @@ check_host() {
 # Usage: need_packages GROUP...
 # Installs what is missing on Debian and Ubuntu. Elsewhere it names that and stops.
 need_packages() {
-    local group package proof install=()
+    local group package proof libraries install=()
     check_host
     local -A missing=()
     while read -r group package proof; do
@@ -166,7 +186,8 @@ need_packages() {
         proof=${missing[$package]}
         package=$(name_here "$package")
         if [[ $proof == server:* ]]; then
-            unpack_command "$package" "${proof#server:}"
+            libraries=$(unpack_command "$package" "${proof#server:}")
+            for package in $libraries; do is_present "$package" - || install+=("$package"); done
         else
             install+=("$package")
         fi
