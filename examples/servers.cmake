@@ -12,3 +12,6 @@ weft_example_needs(http_server http-parser weft::tls)
 find_package(CURL 7.81 QUIET)
 find_package(LibXml2 QUIET)
 weft_example_needs(crawler CURL::libcurl LibXml2::LibXml2)
+
+include(WeftClients)
+weft_example_needs(gateway weft::intercept weft::tls PkgConfig::Hiredis PkgConfig::Libpq CURL::libcurl)
