@@ -1,4 +1,5 @@
 /* What children, and closed standard descriptors, do to the library's own. */
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
@@ -50,6 +51,25 @@ TASK_TEST(descriptors, of_files_signals_and_children_keep_no_standard_number) {
     CHECK_EQ(weft_process_start(&process, ARGV("cat"), &options), -EBADF);
 }
 
+TASK_TEST(descriptors, of_sockets_keep_no_standard_number) {
+    weft_listener *listener;
+    weft_stream *near, *far;
+    char address[WEFT_ADDRESS_SIZE];
+    close_standard_input_and_output();
+    CHECK_OK(weft_listen(&listener, "127.0.0.1:0"));
+    check_both_seem_closed();
+    weft_listener_address(listener, address, sizeof address);
+    close_standard_input_and_output();
+    CHECK_OK(weft_connect(&near, address));
+    check_both_seem_closed();
+    close_standard_input_and_output();
+    CHECK_OK(weft_accept(listener, &far));
+    check_both_seem_closed();
+    weft_close(near);
+    weft_close(far);
+    weft_listener_close(listener);
+}
+
 Test(descriptors, a_standard_number_is_no_room_at_the_limit) {
     leave_descriptors(0);
     close(STDIN_FILENO);
@@ -90,6 +110,11 @@ static int start_children(void *unused) {
     }
 }
 
+static int let_others_run(void *unused) {
+    (void)unused;
+    return sched_yield();
+}
+
 static int reuse_files_beside_launches(void *unused) {
     WEFT_GROUP(starters, 0);
     for (int i = 0; i < 4; i++) CHECK_OK(weft_group_spawn(&starters, start_children, unused));
@@ -99,6 +124,14 @@ static int reuse_files_beside_launches(void *unused) {
         CHECK_OK(flock(weft_file_fd(file), LOCK_EX | LOCK_NB));
         CHECK_OK(weft_yield());
         CHECK_OK(weft_file_close(file));
+    }
+    char address[WEFT_ADDRESS_SIZE];
+    snprintf(address, sizeof address, "unix:@weft-test-%d", getpid()); /* no other test takes it */
+    for (int round = 0; round < 100; round++) {
+        weft_listener *listener;
+        CHECK_OK(weft_listen(&listener, address));
+        CHECK_OK(weft_blocking(let_others_run, NULL));
+        weft_listener_close(listener);
     }
     for (int round = 0; round < 20; round++) {
         weft_file *file;
@@ -114,7 +147,7 @@ static int reuse_files_beside_launches(void *unused) {
     return 0;
 }
 
-Test(descriptors, that_other_children_copied_hold_no_lock_and_stop_no_program) {
+Test(descriptors, that_other_children_copied_hold_no_lock_or_address_and_stop_no_program) {
     SKIP_IF_EMULATED("an emulated start returns before the child has closed its copies");
     run_on(2, reuse_files_beside_launches, NULL);
 }
