@@ -48,9 +48,9 @@ def count(program: str, workload: str, workers: int, *more: str) -> Counts:
     return Counts(program, parse(first), lines, sites)
 
 
-def growths(few: Counts, many: Counts) -> set[str]:
+def growths(few: Counts, many: Counts, factor: float = 2) -> set[str]:
     """What does not stay flat from 8 workers to 128."""
-    grown = {unit for unit, slack in SLACK.items() if many.of[unit] > 2 * few.of[unit] + slack}
+    grown = {unit for unit, slack in SLACK.items() if many.of[unit] > factor * few.of[unit] + slack}
     # A line that most units of work move limits the whole machine, even if its share is steady.
     share_grows = many.hottest_share > few.hottest_share + 0.05
     return grown | {"hottest"} if share_grows or many.of["hottest"] > 0.5 else grown

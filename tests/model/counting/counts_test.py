@@ -4,7 +4,11 @@ import functools
 import os
 import unittest
 
-from comparison.counts import count, growths
+from comparison.counts import BACKLOGS, count, growths, most_steps
+
+# Any change to the library shifts the schedule, and with it a count by up to a half. So the tests
+# allow twice the target's growth, which is still a quarter of that in proportion to the workers.
+MOST_GROWTH = 4
 
 run = functools.cache(functools.partial(count, os.environ["COUNTS"]))
 
@@ -16,7 +20,7 @@ class Machine(unittest.TestCase):
 
     def test_a_planted_counter_is_found_and_named(self) -> None:
         few, many = run("tree", 8, "planted"), run("tree", 128, "planted")
-        self.assertIn("hottest", growths(few, many))
+        self.assertIn("hottest", growths(few, many, MOST_GROWTH))
         self.assertIn("`work`, model/counting/workloads.c", many.name(many.lines[0][1]))
 
 
@@ -25,7 +29,13 @@ class Library(unittest.TestCase):
         for workload in ("tree", "pipelines"):
             with self.subTest(workload):
                 few, many = run(workload, 8), run(workload, 128)
-                self.assertEqual(growths(few, many), set(), f"{few.of} against {many.of}")
+                self.assertEqual(growths(few, many, MOST_GROWTH), set(), (few.of, many.of))
+
+    def test_a_backlog_reaches_all_workers_in_few_steps(self) -> None:
+        for workload in BACKLOGS:
+            for workers in (8, 128):
+                with self.subTest(workload, workers=workers):
+                    self.assertLessEqual(run(workload, workers).of["steps"], most_steps(workers))
 
 
 if __name__ == "__main__":
