@@ -74,6 +74,7 @@ static int await_end(weft_runtime *runtime, int64_t patience) {
 int weft_runtime_stop(weft_runtime *runtime, int64_t grace) {
     if (runtime == weft_runtime_current())
         return weft__mistake(-EDEADLK, __func__, "a task cannot wait for its own runtime to stop");
+    weft__io_note_stop(runtime);
     weft__scheduler_drain(runtime);
     if (await_end(runtime, grace) != 0) {
         weft__scheduler_cancel(runtime);

@@ -23,22 +23,41 @@ typedef struct weft_stream weft_stream;
  * @return 0; or `-EBADF`, `-EISDIR` or `-ENOMEM`, and then the descriptor is still the caller's. */
 WEFT_API WEFT_MUST_USE int weft_stream_from_fd(weft_stream **out, int fd);
 
-/** The descriptor, which remains the stream's. Reading from it bypasses bytes that the stream has
- * received already. **Any thread.** */
+/** Makes two streams that are connected to each other in memory, for tests. They work under virtual
+ * time, where tasks that only wait for each other on them count as deadlocked. They are a Unix
+ * socket pair, and so take two descriptors and have no reset. **Any thread.**
+ * @return 0, `-EMFILE` or `-ENOMEM`. */
+WEFT_API WEFT_MUST_USE int weft_stream_pair(weft_stream **one, weft_stream **other);
+
+/** The descriptor, which remains the stream's. From now on weft assumes that others may hold it: a
+ * TCP connection is watched by epoll and not by a ring, and its close neither shuts it down nor
+ * takes its input. If another worker's ring had it, the peer hears of the close only once that
+ * worker is between tasks. To set an option, weft_stream_set_option() avoids that. To read from it,
+ * use weft_stream_detach(), since the stream may have read ahead. **Any thread.** */
 WEFT_API int weft_stream_fd(const weft_stream *stream);
 
-/** Reads at least one byte and at most `size`. **Waits. Tasks only.**
+/** Sends what is buffered, and then ends the stream like weft_close(), but leaves its descriptor
+ * open and with its flags as they are. `*unread` gets the `*size` bytes that were received but not
+ * read, for the caller to free(), or NULL. After a failure the stream is still open and has lost
+ * nothing. **Waits. Tasks only.**
+ * @return The descriptor; `-EINVAL` if the stream has a layer; `-EBUSY` if another task is writing;
+ * the error that ended its input; or an error of weft_flush(). */
+WEFT_API WEFT_MUST_USE int weft_stream_detach(weft_stream *stream, void **unread, size_t *size);
+
+/** Reads at least one byte and at most `size`. A socket's end is final; after a FIFO's, a
+ * terminal's or a file's, a later read may give more. **Waits. Tasks only.**
  * @return The count; 0 at the end, or if `size` is 0; `-ECANCELED` or `-ETIMEDOUT`. */
 WEFT_API WEFT_MUST_USE ssize_t weft_read(weft_stream *stream, void *buffer, size_t size);
 
-/** Reads exactly `size` bytes. After a failure, those that did arrive can still be read.
+/** Reads exactly `size` bytes, and takes no more than that from a pipe, a terminal, a file or
+ * standard input. After a failure, those that did arrive can still be read.
  * **Waits. Tasks only.**
  * @return `size`; 0 at a clean end; `-ENODATA` if the stream ends partway; `-ECANCELED` or
  * `-ETIMEDOUT`. */
 WEFT_API WEFT_MUST_USE ssize_t weft_read_exact(weft_stream *stream, void *buffer, size_t size);
 
 /** Reads one line, like `getline`: with its `\n` or `\r\n`, which the last line may lack, and then
- * a NUL. **Waits. Tasks only.**
+ * a NUL. As stdio does, it buffers what follows the line. **Waits. Tasks only.**
  * @return The length without the NUL; 0 at the end; `-EMSGSIZE`, with nothing taken, if line and
  * NUL do not fit in `size`; `-ECANCELED` or `-ETIMEDOUT`. */
 WEFT_API WEFT_MUST_USE ssize_t weft_read_line(weft_stream *stream, char *line, size_t size);
@@ -50,6 +69,26 @@ WEFT_API WEFT_MUST_USE ssize_t weft_read_line(weft_stream *stream, char *line, s
  * `-ETIMEDOUT`. */
 WEFT_API WEFT_MUST_USE ssize_t weft_read_until(weft_stream *stream, void *buffer, size_t size,
                                                const void *delimiter, size_t delimiter_size);
+
+/** Reads all that comes until the end. `*bytes` gets it, with a NUL after it, for the caller to
+ * free(). After a failure `*bytes` is NULL, and what did arrive can still be read.
+ * **Waits. Tasks only.**
+ * @return The count; `-EMSGSIZE` once it is over `limit`; `-ECANCELED` or `-ETIMEDOUT`. */
+WEFT_API WEFT_MUST_USE ssize_t weft_read_to_end(weft_stream *stream, char **bytes, size_t limit);
+
+/** Waits until `least` bytes are buffered, or one if that is 0, and points `*bytes` at all that
+ * are. It takes none: weft_consume() does. The pointer is good until the next peek, weft_consume(),
+ * weft_copy() or close of this stream, by any task. **Waits. Tasks only.**
+ * @return The count; 0 at a clean end; `-ENODATA` if the stream ends with fewer; `-ECANCELED` or
+ * `-ETIMEDOUT`. */
+WEFT_API WEFT_MUST_USE ssize_t weft_peek(weft_stream *stream, const void **bytes, size_t least);
+
+/** weft_peek() in the manner of weft_try_read_line(). **Tasks only.** */
+WEFT_API WEFT_MUST_USE ssize_t weft_try_peek(weft_stream *stream, const void **bytes, size_t least);
+
+/** Takes the first `count` buffered bytes, which a peek has shown. **Any thread.**
+ * @return 0, or `-EINVAL` if there are fewer. */
+WEFT_API int weft_consume(weft_stream *stream, size_t count);
 
 /** weft_read() if that needs no wait, else `-EAGAIN`. **Tasks only.** */
 WEFT_API WEFT_MUST_USE ssize_t weft_try_read(weft_stream *stream, void *buffer, size_t size);
@@ -63,7 +102,8 @@ WEFT_API WEFT_MUST_USE ssize_t weft_try_read_until(weft_stream *stream, void *bu
                                                    const void *delimiter, size_t delimiter_size);
 
 /** Writes what is buffered and then all of `data`, never interleaved with another task's write. If
- * it fails with a part of `data` sent, the writing half ends, and later writes give `-EPIPE`.
+ * it fails with a part of `data` sent, later writes and weft_shutdown() give `-EPIPE`, and the
+ * close resets a TCP peer, which so cannot take the part for the whole. Reading goes on.
  * **Waits. Tasks only.**
  * @return `size`; `-EINVAL` if that is over `SSIZE_MAX`; `-EPIPE`, `-ECANCELED` or `-ETIMEDOUT`. */
 WEFT_API ssize_t weft_write(weft_stream *stream, const void *data, size_t size);
@@ -81,7 +121,8 @@ WEFT_API WEFT_MUST_USE ssize_t weft_write_some(weft_stream *stream, const void *
 WEFT_API WEFT_MUST_USE ssize_t weft_try_write(weft_stream *stream, const void *data, size_t size);
 
 /** Adds `data` to the stream's buffer of 16 KiB, or is weft_write() if it does not fit. The buffer
- * is sent before a wait to read parks, and by every other write, weft_flush(), weft_shutdown() and
+ * is sent whenever a read or a copy of this stream waits, in any task, and by every other write,
+ * weft_flush(), weft_shutdown() and
  * weft_close(). **Waits. Tasks only.**
  * @return As weft_write(). */
 WEFT_API ssize_t weft_write_buffered(weft_stream *stream, const void *data, size_t size);
@@ -112,13 +153,18 @@ WEFT_API int weft_copy(weft_stream *to, weft_stream *from, size_t limit, size_t 
 WEFT_API int weft_shutdown(weft_stream *stream);
 
 /** Resets the peer, drops what is buffered, and fails all waits and later calls with
- * `-ECONNABORTED`. The stream must still be closed. **Any thread.** */
+ * `-ECONNABORTED`. Only TCP has a reset: the peer of a Unix socket or a pipe reads an end.
+ * The stream must still be closed. **Any thread.** */
 WEFT_API void weft_abort(weft_stream *stream);
 
 /** Sends what is buffered, closes the descriptor and frees the stream, whatever it returns. Pending
- * waits get `-EBADF`; no call may begin afterwards. Cancellation and the deadline cut only the
- * sending short, and outside a task it sends only what needs no wait. NULL is ignored.
- * **Any thread.**
+ * waits get `-EBADF`; no call may begin afterwards. Cancellation, the deadline and 30 s in which
+ * the peer takes nothing cut only the sending short, and a TCP peer then gets a reset.
+ *
+ * A TCP connection whose bytes are not yet acknowledged lingers in the background, so that late
+ * input cannot reset it. That lasts 30 s at most, and less if descriptors run short. A runtime's
+ * stop awaits it for its grace, or a second if that is more. Outside a task, a close sends only
+ * what needs no wait and does not linger. NULL is ignored. **Any thread.**
  * @return 0, or the error through which buffered bytes were lost. */
 WEFT_API int weft_close(weft_stream *stream);
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "base/compiler.h"
@@ -27,4 +28,11 @@ static WEFT__COLD int move_up(int fd) {
 int weft__fd_new(int fd) {
     if (fd < 0) return -errno;
     return fd > STDERR_FILENO ? fd : move_up(fd);
+}
+
+int weft__fd_reopen(int fd) {
+    char path[sizeof "/proc/self/fd/2147483647"];
+    (void)snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    int access = fcntl(fd, F_GETFL) & O_ACCMODE;
+    return weft__fd_new(open(path, access | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
 }

@@ -12,4 +12,8 @@
  * negative errno, and then nothing is left open. Any thread. */
 int weft__fd_new(int fd);
 
+/* Opens the pipe or terminal `fd` anew, for the same directions, with O_NONBLOCK and close-on-exec.
+ * Unlike a duplicate, that has flags of its own. Returns as weft__fd_new does. Any thread. */
+int weft__fd_reopen(int fd);
+
 #endif

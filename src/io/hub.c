@@ -61,7 +61,7 @@ static size_t serve_ring(struct weft__hub *hub, struct weft__ring *ring, size_t 
 static size_t cover(struct weft__hub *hub, struct weft__ring *ring, size_t room,
                     struct weft__tasks *woken) {
     size_t total = drain_ring(hub, woken);
-    if (!weft__ring_is_settled(ring)) return total; /* then the owner is about to poll */
+    if (!weft__ring_is_settled(ring)) return total; /* the owner is between `wait` and `poll` */
     ring->standby->may_have_more = true;
     total += drain_set(hub, ring->standby, room, woken);
     struct weft__event events[BATCH];
@@ -162,7 +162,8 @@ static bool is_awaited(struct weft__hub *hub, struct weft__source *source) {
     (void)hub;
     if (!source) return true;
     weft__spin_lock(&source->lock);
-    bool awaited = source->waiters[WEFT__IN] || source->waiters[WEFT__OUT] || source->closer;
+    bool has_waiters = source->waiters[WEFT__IN] || source->waiters[WEFT__OUT];
+    bool awaited = (has_waiters && !source->is_internal) || source->closer;
     weft__spin_unlock(&source->lock);
     return awaited;
 }

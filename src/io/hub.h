@@ -34,6 +34,7 @@ struct weft__hub {
 
     /* The I/O thread's hub only: what all of the runtime's hubs share. */
     bool files_on_ring;                 /* see weft__io_is_all_on_rings */
+    _Atomic int64_t stop_began;         /* 0, or when weft_runtime_stop was first called */
     _Atomic(struct weft__hub *) others; /* linked through this same field */
     _Atomic int64_t refused_at;         /* 0, or when a worker last failed to get a hub */
 

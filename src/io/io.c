@@ -82,6 +82,16 @@ bool weft__io_is_all_on_rings(weft_runtime *runtime) {
     return weft__hub_of(runtime->poller)->files_on_ring;
 }
 
+void weft__io_note_stop(weft_runtime *runtime) {
+    if (runtime->config.virtual_time) return; /* its runs must not depend on the real clock */
+    weft__cas(&weft__hub_of(runtime->poller)->stop_began, &(int64_t){0}, weft__clock());
+}
+
+int64_t weft__io_stopping_for(weft_runtime *runtime) {
+    int64_t began = weft__load(&weft__hub_of(runtime->poller)->stop_began, seq_cst);
+    return began ? weft__clock() - began : 0;
+}
+
 struct weft__io_counts weft__io_counts(weft_runtime *runtime) {
     struct weft__io_counts counts = {0};
     for (struct weft__hub *hub = weft__hub_of(runtime->poller); hub; hub = next_hub(hub)) {

@@ -24,6 +24,10 @@ struct weft__io_counts {
 /* Any thread: sums over all the pollers. */
 struct weft__io_counts weft__io_counts(weft_runtime *runtime);
 
+/* Any thread: notes the start of a stop that has a grace, and tells how long ago that was, or 0. */
+void weft__io_note_stop(weft_runtime *runtime);
+int64_t weft__io_stopping_for(weft_runtime *runtime);
+
 /* Where the calling worker's new watches go. NULL on any other thread. */
 struct weft__hub *weft__hub_for_watches(void);
 /* Any thread: whether the hub has a ring. The caller's own gets one now, if it can. */

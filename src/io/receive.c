@@ -14,7 +14,8 @@
  *   completions, so the receive takes nothing more. The slot stays until the kernel is done.
  *
  * A thread that cannot become such a reaper has the owner cancel, and leaves with the last event.
- * Should the owner get stuck first, the I/O thread takes the source off. */
+ * Should the owner get stuck first, the I/O thread takes the source off, except under virtual
+ * time, where it covers for nobody. */
 #include "io/receive.h"
 
 #include <assert.h>
@@ -48,7 +49,6 @@ static int join(struct weft__hub *hub, struct weft__source *source) {
         return error;
     }
     source->ring_hub = hub;
-    source->was_on_ring = true;
     return 0;
 }
 

@@ -125,6 +125,7 @@ static void prepare_start(struct weft__ring *ring, struct weft__slot *slot, uint
     struct io_uring_sqe *sqe = next_sqe(ring);
     weft__uring_prepare_receive(ring->uring, sqe, fd);
     sqe->user_data = index;
+    if (ring->uring->can_limit) slot->state |= WEFT__LIMITED;
     /* A multishot receive misses a reset that arrives together with the last bytes. */
     if (!(slot->state & WEFT__GUARDED)) prepare_poll(ring, fd, POLLRDHUP, index | TAG_GUARD);
     slot->state |= WEFT__GUARDED;
@@ -204,11 +205,11 @@ bool weft__ring_is_settled(struct weft__ring *ring) {
 }
 
 static void describe_receive(struct weft__uring *uring, const struct io_uring_cqe *cqe,
-                             struct weft__event *event) {
+                             bool was_limited, struct weft__event *event) {
     int result = cqe->res;
     uring->ran_out |= result == -ENOBUFS;
     /* If it was not for the limit, the socket is better off without receives. */
-    event->exceptional = result == -EINVAL && !uring->can_limit;
+    event->exceptional = result == -EINVAL && !was_limited;
     uring->can_limit &= result != -EINVAL;
     /* These say nothing of the socket, and took nothing from it. */
     event->received = result != -ENOBUFS && result != -ECANCELED && result != -EAGAIN &&
@@ -222,14 +223,16 @@ static bool describe_input(struct weft__hub *hub, const struct io_uring_cqe *cqe
     struct weft__slot *slot = &hub->slots.at[(uint32_t)cqe->user_data];
     event->bytes = weft__uring_bytes(uring, cqe);
     event->is_last = !(cqe->flags & IORING_CQE_F_MORE);
-    if (event->is_last) slot->state &= (uint8_t) ~(WEFT__STARTED | WEFT__CANCELLING);
+    bool was_limited = slot->state & WEFT__LIMITED;
+    if (event->is_last)
+        slot->state &= (uint8_t) ~(WEFT__STARTED | WEFT__CANCELLING | WEFT__LIMITED);
     if (!slot->subject) {
         assert(slot->kind == WEFT__RING_POLL || cqe->res <= 0); /* or bytes would be lost */
         if (event->bytes) weft__uring_recycle(uring, event->bytes);
         return false;
     }
     if (slot->kind == WEFT__RING_RECEIVE)
-        describe_receive(uring, cqe, event);
+        describe_receive(uring, cqe, was_limited, event);
     else
         event->exceptional = cqe->res > 0 && cqe->res & (POLLERR | POLLHUP | POLLRDHUP);
     return true;

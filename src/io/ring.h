@@ -15,8 +15,9 @@ enum {
     WEFT__WANTED = 2,     /* its request is to be started */
     WEFT__STARTED = 4,    /* the kernel has its request, whose last completion is still to come */
     WEFT__CANCELLING = 8, /* that request is to be cancelled, or has been */
-    WEFT__GUARDED = 16,   /* the kernel has a poll for the peer's hang-up too */
-    WEFT__UNGUARDING = 32 /* that poll is to be cancelled, or has been */
+    WEFT__LIMITED = 16,   /* it is a receive with a limit, which an older kernel refuses */
+    WEFT__GUARDED = 32,   /* the kernel has a poll for the peer's hang-up too */
+    WEFT__UNGUARDING = 64 /* that poll is to be cancelled, or has been */
 };
 
 struct weft__ring {

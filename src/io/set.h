@@ -1,5 +1,5 @@
 /* An epoll set whose entries are a hub's slots. They are edge-triggered. An event may come from a
- * slot's previous source, which is only a needless reason to try again. */
+ * slot's previous source, which costs a needless attempt and never a byte. */
 #ifndef WEFT_IO_SET_H
 #define WEFT_IO_SET_H
 

@@ -22,10 +22,7 @@ enum weft__direction { WEFT__IN, WEFT__OUT };
 enum { WEFT__NO_REQUEST, WEFT__POLLING, WEFT__RECEIVING };
 
 struct weft__source {
-    union {
-        weft__spin lock;          /* guards all but `users` */
-        struct weft__lease lease; /* of the owner's own data, which needs weft__source_lock */
-    };
+    weft__spin lock; /* guards all but `users` */
     int fd;
     _Atomic uint32_t users; /* the owner, waits under way, and watches */
     uint32_t epoch;         /* counts the times that waiters were told to try again */
@@ -37,7 +34,7 @@ struct weft__source {
      * such a one goes on a ring, since only its close can use shutdown(2) without harm to others.
      */
     bool is_private : 1;
-    bool was_on_ring : 1;       /* so a ring may keep it open for a while after its close */
+    bool is_internal : 1;       /* only weft's own streams can make it ready, so it can deadlock */
     bool is_cancelling : 1;     /* its request is, and a last event is to come */
     bool is_leaving : 1;        /* the ring, with that event */
     bool must_retry : 1;        /* the attempt under way is to be made again, with no wait */
@@ -53,9 +50,9 @@ struct weft__source {
 /* Any thread. It makes no system call and cannot fail. */
 void weft__source_init(struct weft__source *source, int fd);
 
-/* Any thread. Fails pending waits with -EBADF, and returns when no task and no ring uses the source
- * or its descriptor: the caller then closes the one and frees the other. Nothing cuts that wait
- * short. */
+/* Any thread. Fails pending waits with -EBADF, and returns when nothing uses the source or its
+ * descriptor's number: the caller then frees the one and closes the other. A ring may hold a
+ * private connection's socket until its owner's next poll. Nothing cuts that wait short. */
 void weft__source_close(struct weft__source *source);
 
 /* A wait that makes a non-blocking attempt until that gives anything but -EAGAIN, which is then its
@@ -99,12 +96,12 @@ WEFT__INLINE void weft__source_hold(struct weft__source *source) {
 void weft__source_release(struct weft__source *source);
 void weft__source_release_into(struct weft__source *source, struct weft__tasks *woken);
 
-/* Take `lock`, and end another thread's lease. The tenant's own need not end: it is one thread. */
-bool weft__source_try_lock(struct weft__source *source);
-void weft__source_lock_leased(struct weft__source *source);
+WEFT__INLINE bool weft__source_try_lock(struct weft__source *source) {
+    return weft__spin_try_lock(&source->lock);
+}
+
 WEFT__INLINE void weft__source_lock(struct weft__source *source) {
     weft__spin_lock(&source->lock);
-    if (WEFT__UNLIKELY(weft__peek(&source->lease.tenant))) weft__source_lock_leased(source);
 }
 
 /* The rest is for an owner with its own `try_now` and `on_event`, and needs the lock. */
@@ -134,7 +131,7 @@ void weft__source_wake_first(struct weft__source *source, enum weft__direction d
                              struct weft__tasks *woken);
 
 /* Makes all that wait in `direction`, or are about to, try again. */
-void weft__source_stir(struct weft__source *source, enum weft__direction direction,
-                       struct weft__tasks *woken);
+void weft__source_wake_all(struct weft__source *source, enum weft__direction direction,
+                           struct weft__tasks *woken);
 
 #endif

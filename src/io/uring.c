@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/log.h"
 #include "base/system.h"
 #include "io/event.h"
 
@@ -172,6 +173,18 @@ int weft__uring_of_thread(struct weft__uring **out) {
     return error;
 }
 
+/* After any other error, completions are lost or will never come, and streams would have gaps. */
+static void check_failure(int error) {
+    if (error == -ETIME || error == -EINTR || error == -EAGAIN || error == -EBUSY ||
+        error == -ENOMEM)
+        return;
+    weft__log(WEFT_LOG_FATAL,
+              "io_uring_enter failed: %s. Was its descriptor closed, or a seccomp filter set after "
+              "the start? WEFT_BACKEND=epoll needs no ring",
+              weft__error_text(error));
+    abort();
+}
+
 /* liburing 2.3 has no call that enters with flags of the caller's choice. */
 static void enter(struct weft__uring *uring, unsigned flags, int64_t timeout) {
     struct io_uring *ring = &uring->ring;
@@ -184,9 +197,10 @@ static void enter(struct weft__uring *uring, unsigned flags, int64_t timeout) {
     struct __kernel_timespec limit = {span.tv_sec, span.tv_nsec};
     struct io_uring_getevents_arg arg = {0};
     if (timeout > 0 && timeout != INT64_MAX) arg.ts = (uintptr_t)&limit;
-    io_uring_enter2((unsigned)ring->enter_ring_fd, io_uring_sq_ready(ring), timeout > 0,
-                    flags | uring->enter_flags | IORING_ENTER_EXT_ARG, (sigset_t *)&arg,
-                    sizeof arg);
+    int result = io_uring_enter2((unsigned)ring->enter_ring_fd, io_uring_sq_ready(ring),
+                                 timeout > 0, flags | uring->enter_flags | IORING_ENTER_EXT_ARG,
+                                 (sigset_t *)&arg, sizeof arg);
+    if (WEFT__UNLIKELY(result < 0)) check_failure(result);
 }
 
 bool weft__uring_submit(struct weft__uring *uring) {

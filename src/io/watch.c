@@ -30,8 +30,11 @@ static bool should_change_sets(struct weft__source *source, struct weft__hub *he
 static int watch_in_set(struct weft__source *source, struct weft__hub *here,
                         enum weft__direction direction) {
     unsigned directions = source->set_directions | WEFT__BIT(direction);
-    if (!source->set_hub || should_change_sets(source, here, direction))
-        return weft__set_join(here, source, directions);
+    if (!source->set_hub) return weft__set_join(here, source, directions);
+    /* If a move fails, the old watch still serves. */
+    if (should_change_sets(source, here, direction) &&
+        weft__set_join(here, source, directions) == 0)
+        return 0;
     if (source->set_hub == here && direction == WEFT__IN) source->strays = 0;
     return directions == source->set_directions ? 0 : weft__set_change(source, directions);
 }

@@ -18,7 +18,8 @@ enum weft__interest {
 int weft__source_watch(struct weft__source *source, struct weft__hub *hub,
                        enum weft__interest interest);
 
-/* Makes an event follow if the watched source is readable already. */
+/* Before a watch: makes a set report the source again if it is readable already. A ring's own
+ * request does so in any case. */
 void weft__source_remind(struct weft__source *source);
 
 /* Ends its watches. False if one ends only with a last event. */

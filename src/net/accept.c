@@ -4,6 +4,7 @@
 
 #include "base/fd.h"
 #include "net/listener.h"
+#include "stream/linger.h"
 #include "stream/stream.h"
 
 /* accept(2) reports the troubles of a client that is gone as if they were the listener's. */
@@ -29,8 +30,10 @@ static int ensure_no_blocking(weft_listener *listener) {
 static int accept_once(weft_listener *listener) {
     int error = ensure_no_blocking(listener);
     if (error) return error;
-    int fd = accept4(listener->source.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    return weft__fd_new(fd);
+    int fd;
+    do fd = weft__fd_new(accept4(listener->source.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    while (weft__linger_give_way(fd));
+    return fd;
 }
 
 int weft__listener_try_accept(weft_listener *listener, weft_stream **out) {
@@ -38,8 +41,7 @@ int weft__listener_try_accept(weft_listener *listener, weft_stream **out) {
     /* It comes first, so that without memory the client stays in the backlog. */
     weft_stream *stream = weft__stream_new(-1, listener->is_tcp ? WEFT__TCP : WEFT__LOCAL);
     if (!stream) return -ENOMEM;
-    /* Only plain TCP is known to suit a ring's multishot receive. */
-    stream->source.is_private = listener->is_tcp && !listener->is_multipath;
+    stream->source.is_private = listener->is_tcp;
     int fd = accept_once(listener);
     for (unsigned tries = 1; tries < MOST_TRIES && is_clients_fault(fd); tries++)
         fd = accept_once(listener);

@@ -7,10 +7,14 @@
 #include "base/fd.h"
 #include "net/address.h"
 #include "net/listener.h"
+#include "stream/linger.h"
 #include "stream/stream.h"
 
 int weft__socket_open(int family, int type) {
-    return weft__fd_new(socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    int fd;
+    do fd = weft__fd_new(socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    while (weft__linger_give_way(fd));
+    return fd;
 }
 
 int weft__socket_set(int fd, int level, int name, int value) {

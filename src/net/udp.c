@@ -222,7 +222,7 @@ static int send_batch_paced(struct weft__source *timer, void *batch) {
 static void on_pause_over(struct weft__source *timer, const struct weft__event *event,
                           struct weft__tasks *woken) {
     (void)event;
-    weft__source_stir(timer, WEFT__IN, woken);
+    weft__source_wake_all(timer, WEFT__IN, woken);
 }
 
 static const struct weft__source_op receiving =

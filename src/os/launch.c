@@ -50,9 +50,7 @@ static int plan_blocking_copy(struct plan *plan, int fd, int target) {
     struct stat status;
     if (fstat(fd, &status) < 0) return -errno;
     if (S_ISFIFO(status.st_mode)) {
-        char path[sizeof "/proc/self/fd/2147483647"];
-        (void)snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
-        int own = weft__fd_new(open(path, (flags & O_ACCMODE) | O_NONBLOCK | O_CLOEXEC));
+        int own = weft__fd_reopen(fd);
         if (own == -EMFILE || own == -ENFILE || own == -ENOMEM) return own;
         if (own >= 0) {
             lend(plan, target, own);

@@ -5,8 +5,26 @@
 enum { FEW_BYTES = 2048, WORTH_SHRINKING = 8 /* times too large */ };
 
 void weft__bytes_clear(struct weft__bytes **bytes) {
-    if (*bytes) weft__block_free(*bytes, sizeof **bytes + (*bytes)->capacity);
+    struct weft__bytes *block = *bytes;
     *bytes = NULL;
+    if (!block) return;
+    if (block->is_lent)
+        block->is_dropped = true;
+    else
+        weft__block_free(block, sizeof *block + block->capacity);
+}
+
+const void *weft__bytes_lend(struct weft__bytes *bytes, struct weft__bytes **loan) {
+    bytes->is_lent = true;
+    *loan = bytes;
+    return weft__bytes_front(bytes);
+}
+
+void weft__bytes_end_loan(struct weft__bytes **loan) {
+    if (!*loan) return;
+    (*loan)->is_lent = false;
+    if ((*loan)->is_dropped) weft__bytes_clear(loan);
+    *loan = NULL;
 }
 
 static bool move_to_new_block(struct weft__bytes **bytes, size_t capacity) {
@@ -30,7 +48,7 @@ bool weft__bytes_reserve(struct weft__bytes **bytes, size_t room) {
     size_t size = weft__bytes_size(old);
     if (old && old->capacity - old->end >= room) return true;
     /* Each byte that is moved was paid for by one that was taken, or by a doubling. */
-    if (!old || old->capacity - size < room || size > old->start)
+    if (!old || old->is_lent || old->capacity - size < room || size > old->start)
         return move_to_new_block(bytes, size + WEFT__MAX(room, size));
     memmove(old->data, weft__bytes_front(old), size);
     old->start = 0;

@@ -11,7 +11,9 @@ struct weft__bytes {
     size_t start, end, capacity;
     size_t searched; /* how many from `start` are known to hold no `sought` */
     uint64_t sought; /* a delimiter's fingerprint */
-    char data[];
+    bool is_lent;    /* the user has a pointer into it, so its bytes stay where they are */
+    bool is_dropped; /* by its queue, so the end of the loan frees it */
+    _Alignas(size_t) char data[];
 };
 
 WEFT__INLINE size_t weft__bytes_size(const struct weft__bytes *bytes) {
@@ -55,6 +57,12 @@ WEFT__INLINE size_t weft__bytes_take(struct weft__bytes **bytes, void *buffer, s
     weft__bytes_drop(bytes, size);
     return size;
 }
+
+/* Returns the front of a queue that is not empty, and keeps the bytes there, whatever happens to
+ * the queue, until the loan is ended. */
+const void *weft__bytes_lend(struct weft__bytes *bytes, struct weft__bytes **loan);
+/* `*loan` may be NULL, and is afterwards. */
+void weft__bytes_end_loan(struct weft__bytes **loan);
 
 /* Before a long wait: moves a few bytes out of a large block. */
 void weft__bytes_shrink(struct weft__bytes **bytes);

@@ -12,14 +12,16 @@ static int attempt_borrow(struct weft__source *source, void *data) {
     weft_stream *stream = weft__stream_of(source);
     struct copy *copy = data;
     if (stream->fault) return stream->fault;
+    weft__bytes_end_loan(&stream->lent); /* the block is about to leave the stream's lock */
     if (!stream->in) {
-        bool is_large = stream->bulky && copy->left > WEFT__RECEIVE_SIZE;
-        ssize_t count = weft__stream_fill(stream, is_large ? WEFT__BULK_SIZE : WEFT__RECEIVE_SIZE);
+        bool is_large = stream->reads_in_bulk && copy->left > WEFT__RECEIVE_SIZE;
+        ssize_t count =
+            weft__stream_fill(stream, is_large ? WEFT__BULK_SIZE : WEFT__RECEIVE_SIZE, copy->left);
         if (count <= 0) return count == -EAGAIN ? weft__stream_await_input(stream) : (int)count;
     }
     copy->load = stream->in;
     stream->in = NULL;
-    stream->partial = false;
+    stream->needs_more = false;
     return 0;
 }
 
@@ -34,24 +36,27 @@ static int attempt_unload(struct weft__source *source, void *data) {
     return 0;
 }
 
-static int attempt_fault(struct weft__source *source, void *unused) {
+/* The peer that the copy is waiting for may itself be waiting for what is buffered here. */
+static int attempt_other(struct weft__source *source, void *unused) {
     (void)unused;
-    int fault = weft__stream_of(source)->fault;
-    return fault ? fault : -EAGAIN;
+    weft_stream *stream = weft__stream_of(source);
+    if (stream->fault) return stream->fault;
+    if (stream->has_unsent && !stream->is_flushing) weft__stream_start_flush(stream, NULL);
+    return -EAGAIN;
 }
 
 static const struct weft__source_op borrowing =
     WEFT__STREAM_OP("weft_copy", WEFT__IN, attempt_borrow);
 static const struct weft__source_op unloading =
     WEFT__STREAM_OP("weft_copy", WEFT__OUT, attempt_unload);
-/* In the list that stirs least. */
-static const struct weft__source_op failing =
-    WEFT__STREAM_OP("weft_copy", WEFT__OUT, attempt_fault);
+/* In the list that is woken least. */
+static const struct weft__source_op minding =
+    WEFT__STREAM_OP("weft_copy", WEFT__OUT, attempt_other);
 
 static int wait_on(const struct weft__source_op *op, weft_stream *stream, weft_stream *other,
                    struct copy *copy) {
     weft_op ops[] = {weft__op_new(&op->type, &stream->source, copy),
-                     weft__op_new(&failing.type, &other->source, NULL)};
+                     weft__op_new(&minding.type, &other->source, NULL)};
     int index = weft__wait_any(ops, WEFT__COUNT_OF(ops), "weft_copy");
     return index < 0 ? index : ops[index].result;
 }
@@ -64,8 +69,8 @@ static int give_back(weft_stream *stream, struct weft__bytes *load) {
     if (!fits && stream->top) stream->top->ending = -ENOMEM;
     weft__bytes_clear(&stream->in);
     stream->in = load;
-    stream->partial = false;
-    stream->stir_in = true;
+    stream->needs_more = false;
+    stream->wake_readers = true;
     weft__stream_unlock(stream);
     return fits ? 0 : -ENOMEM;
 }

@@ -1,14 +1,15 @@
 /* A stream's system calls. None blocks, and none lets a signal reach the process. */
 #include <fcntl.h>
-#include <limits.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "base/hush.h"
+#include "base/system.h"
 #include "stream/stream.h"
-
-enum { TERMINAL_ROOM = 256 /* that a terminal has when it polls as writable */ };
 
 static ssize_t outcome(ssize_t count) {
     if (count < 0) count = -errno;
@@ -16,17 +17,67 @@ static ssize_t outcome(ssize_t count) {
     return count;
 }
 
-static ssize_t read_once(weft_stream *stream, void *buffer, size_t size) {
+static ssize_t transfer(int fd, enum weft__direction direction, const struct iovec *parts,
+                        size_t count, int flags) {
+    return outcome((direction == WEFT__IN ? preadv2 : pwritev2)(fd, parts, (int)count, -1, flags));
+}
+
+/* To open a device anew may have effects of its own: a terminal's master would be a new one. */
+static void try_to_reopen(weft_stream *stream) {
     int fd = stream->source.fd;
-    if (weft__stream_is_socket(stream)) return outcome(recv(fd, buffer, size, MSG_DONTWAIT));
-    if (stream->caution == WEFT__BY_FLAG) {
-        ssize_t count = outcome(preadv2(fd, &(struct iovec){buffer, size}, 1, -1, RWF_NOWAIT));
-        if (count != -EOPNOTSUPP) return count;
-        stream->caution = WEFT__BY_POLL;
+    bool is_safe = stream->kind == WEFT__PIPE || (isatty(fd) && ioctl(fd, TIOCGPTN, &(int){0}) < 0);
+    stream->reopened_fd = is_safe ? weft__fd_reopen(fd) : -1;
+    stream->nonblocking = stream->reopened_fd < 0 ? WEFT__BRIEFLY : WEFT__REOPENED;
+}
+
+void weft__kernel_close_reopened(weft_stream *stream) {
+    if (stream->nonblocking != WEFT__REOPENED) return;
+    close(stream->reopened_fd);
+    stream->nonblocking = WEFT__BRIEFLY;
+}
+
+/* The poll keeps a FIFO that has had no writer yet from reading as ended. It is not enough alone,
+ * since the room may be less than the write, or another holder may take the bytes first. */
+static ssize_t transfer_if_ready(weft_stream *stream, enum weft__direction direction,
+                                 const struct iovec *parts, size_t count) {
+    struct weft__source *source = &stream->source;
+    bool reads = direction == WEFT__IN;
+    int error = (reads ? weft__source_is_readable : weft__source_is_writable)(source, NULL);
+    if (!error && stream->nonblocking == WEFT__REOPENED)
+        return transfer(stream->reopened_fd, direction, parts, count, 0);
+    int flags = fcntl(source->fd, F_GETFL);
+    if ((flags & O_ACCMODE) == (reads ? O_WRONLY : O_RDONLY)) return -EBADF;
+    if (error) return error;
+    bool blocks = !(flags & O_NONBLOCK);
+    if (blocks && fcntl(source->fd, F_SETFL, flags | O_NONBLOCK) != 0) return -errno;
+    ssize_t result = transfer(source->fd, direction, parts, count, 0);
+    if (blocks) fcntl(source->fd, F_SETFL, flags);
+    return result;
+}
+
+static bool honours_nowait(void) {
+    static _Atomic int answer; /* 0 until it is known, then 1 or -1 */
+    if (!weft__peek(&answer)) weft__poke(&answer, weft__kernel_allows(6, 4) ? 1 : -1);
+    return weft__peek(&answer) > 0;
+}
+
+/* For all but sockets. */
+static ssize_t transfer_without_blocking(weft_stream *stream, enum weft__direction direction,
+                                         const struct iovec *parts, size_t count) {
+    int fd = stream->source.fd;
+    if (stream->nonblocking == WEFT__ALREADY) return transfer(fd, direction, parts, count, 0);
+    if (stream->nonblocking == WEFT__PER_CALL && honours_nowait()) {
+        ssize_t result = transfer(fd, direction, parts, count, RWF_NOWAIT);
+        if (result != -EOPNOTSUPP) return result;
     }
-    int error = stream->caution ? weft__source_is_readable(&stream->source, NULL) : 0;
-    if (error && (fcntl(fd, F_GETFL) & O_ACCMODE) == O_WRONLY) error = -EBADF;
-    return error ? error : outcome(read(fd, buffer, size));
+    if (stream->nonblocking == WEFT__PER_CALL) try_to_reopen(stream);
+    return transfer_if_ready(stream, direction, parts, count);
+}
+
+static ssize_t read_once(weft_stream *stream, void *buffer, size_t size) {
+    if (weft__stream_is_socket(stream))
+        return outcome(recv(stream->source.fd, buffer, size, MSG_DONTWAIT));
+    return transfer_without_blocking(stream, WEFT__IN, &(struct iovec){buffer, size}, 1);
 }
 
 ssize_t weft__kernel_read(weft_stream *stream, void *buffer, size_t size) {
@@ -36,25 +87,29 @@ ssize_t weft__kernel_read(weft_stream *stream, void *buffer, size_t size) {
     return count;
 }
 
-static ssize_t write_cautiously(weft_stream *stream, const struct iovec *parts, size_t count) {
+ssize_t weft__kernel_message_size(weft_stream *stream) {
+    enum { MOST_EMPTY = 64 /* in a row, before other tasks get a turn */ };
     int fd = stream->source.fd;
-    if (stream->caution == WEFT__NEVER_BLOCKS) return outcome(writev(fd, parts, (int)count));
-    if (stream->caution == WEFT__BY_FLAG) {
-        ssize_t written = outcome(pwritev2(fd, parts, (int)count, -1, RWF_NOWAIT));
-        if (written != -EOPNOTSUPP) return written;
-        stream->caution = WEFT__BY_POLL;
+    for (unsigned empty = 0; empty < MOST_EMPTY; empty++) {
+        char unused;
+        ssize_t size = outcome(recv(fd, &unused, 1, MSG_DONTWAIT | MSG_PEEK | MSG_TRUNC));
+        if (size == -EINTR) continue;
+        if (size != 0) return size;
+        /* An empty message reads like the end. It is the end if nothing can follow. */
+        struct pollfd end = {fd, POLLRDHUP};
+        int queued = 0;
+        if (poll(&end, 1, 0) > 0 && (ioctl(fd, FIONREAD, &queued) != 0 || !queued)) return 0;
+        recv(fd, &unused, 0, MSG_DONTWAIT);
     }
-    int error = weft__source_is_writable(&stream->source, NULL);
-    if (error && (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY) error = -EBADF;
-    size_t room = stream->kind == WEFT__TERMINAL ? TERMINAL_ROOM : PIPE_BUF;
-    return error ? error : outcome(write(fd, parts->iov_base, WEFT__MIN(parts->iov_len, room)));
+    weft__source_remind(&stream->source);
+    return -EAGAIN;
 }
 
 static WEFT__NOINLINE ssize_t write_hushed(weft_stream *stream, const struct iovec *parts,
                                            size_t count) {
     struct weft__hush hush;
     weft__hush_begin(&hush);
-    ssize_t written = write_cautiously(stream, parts, count);
+    ssize_t written = transfer_without_blocking(stream, WEFT__OUT, parts, count);
     weft__hush_end(&hush, written == -EPIPE || written == -EFBIG);
     return written;
 }
@@ -72,17 +127,19 @@ ssize_t weft__kernel_write(weft_stream *stream, const struct iovec *parts, size_
     ssize_t written;
     do written = write_once(stream, parts, count);
     while (written == -EINTR);
+    stream->has_sent |= written > 0;
     return written ? written : -EIO;
 }
 
 ssize_t weft__kernel_sendfile(weft_stream *stream, int fd, int64_t offset, size_t size) {
     if (!weft__stream_is_socket(stream) ||
-        (stream->caution && !(fcntl(stream->source.fd, F_GETFL) & O_NONBLOCK)))
+        (stream->nonblocking != WEFT__ALREADY && !(fcntl(stream->source.fd, F_GETFL) & O_NONBLOCK)))
         return -EOPNOTSUPP;
     struct weft__hush hush;
     weft__hush_begin(&hush);
     ssize_t sent = outcome(sendfile(stream->source.fd, fd, &(off_t){offset}, size));
     weft__hush_end(&hush, sent != (ssize_t)size && sent != -EAGAIN);
+    stream->has_sent |= sent > 0;
     return sent;
 }
 
@@ -92,6 +149,7 @@ static int let_go_of_pipe(weft_stream *stream) {
     int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
     if (nothing < 0) return -errno;
     weft__source_unwatch(&stream->source);
+    weft__kernel_close_reopened(stream);
     int error = dup3(nothing, fd, fcntl(fd, F_GETFD) & FD_CLOEXEC ? O_CLOEXEC : 0) < 0 ? -errno : 0;
     close(nothing);
     return error;
@@ -111,7 +169,8 @@ void weft__kernel_reset(weft_stream *stream) {
     if (!weft__stream_is_socket(stream)) return;
     /* To connect a TCP socket to nothing sends a reset, and keeps the descriptor. */
     struct sockaddr nowhere = {.sa_family = AF_UNSPEC};
-    if (stream->kind != WEFT__LOCAL && connect(fd, &nowhere, sizeof nowhere) == 0) return;
+    bool may_be_tcp = stream->kind == WEFT__TCP || stream->kind == WEFT__SHARED_SOCKET;
+    if (may_be_tcp && connect(fd, &nowhere, sizeof nowhere) == 0) return;
     setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
-    if (stream->kind != WEFT__TCP) shutdown(fd, SHUT_RDWR);
+    if (stream->kind != WEFT__TCP) shutdown(fd, SHUT_RDWR); /* it has no reset */
 }

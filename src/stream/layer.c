@@ -63,7 +63,7 @@ static int attempt_handshake(struct weft__source *source, void *data) {
     if (stream->fault) return stream->fault;
     int result = layer->calls->open ? layer->calls->open(layer->state, layer) : 0;
     if (result == -EAGAIN) return weft__stream_await_input(stream);
-    weft__stream_drain(stream, NULL); /* after a failure too: it may say why */
+    weft__stream_start_flush(stream, NULL); /* after a failure too: it may say why */
     return WEFT__MIN(result, 0);
 }
 
@@ -83,7 +83,7 @@ static int put_on_top(weft_stream *stream, const weft_layer_calls *calls, void *
         *layer = (weft_layer){calls, state, stream, stream->top, stream->in};
         stream->top = layer;
         stream->in = NULL;
-        stream->partial = false;
+        stream->needs_more = false;
     }
     weft__stream_unlock(stream);
     if (error) free(layer);

@@ -29,10 +29,10 @@ int weft__stream_fail_writes(weft_stream *stream, int error) {
      * bytes would leave a reader here waiting for its reply. */
     bool peer_knows = error == -EPIPE || error == -ECONNRESET || stream->fault;
     if (!stream->write_error && !peer_knows && weft__stream_reads_ahead(stream))
-        weft__kernel_shutdown(stream);
+        weft__kernel_reset(stream);
     if (!stream->write_error) stream->write_error = (int16_t)error;
-    stream->draining = false;
-    stream->stir_out = true;
+    stream->is_flushing = false;
+    stream->wake_writers = true;
     weft__bytes_clear(&stream->out);
     if (stream->top) weft__bytes_clear(&stream->top->out);
     return stream->write_error;
@@ -103,7 +103,7 @@ int weft__stream_send(weft_stream *stream, struct weft__output *output) {
         if (count < 0) return weft__stream_fail_writes(stream, (int)count);
         moved += (size_t)count;
     }
-    stream->owes = stream->draining = false;
+    stream->has_unsent = stream->is_flushing = false;
     return 0;
 }
 
@@ -117,14 +117,14 @@ int weft__stream_await_room(weft_stream *stream) {
     return error < 0 ? error : -EAGAIN;
 }
 
-void weft__stream_drain(weft_stream *stream, struct weft__hub *hub) {
+void weft__stream_start_flush(weft_stream *stream, struct weft__hub *hub) {
     int result;
     do result = weft__stream_send(stream, &(struct weft__output){0});
     while (result > 0);
     if (result != -EAGAIN) return;
     /* A runtime that is stopping leaves the bytes to the next call. */
     int error = watch_output(stream, hub);
-    stream->draining = error >= 0;
+    stream->is_flushing = error >= 0;
     if (error < 0 && error != -ESHUTDOWN && error != -EWOULDBLOCK)
         weft__stream_fail_writes(stream, error);
 }

@@ -2,11 +2,7 @@
  *
  * One lock, the source's, guards it all, and is held across each non-blocking system call and each
  * call of a layer. So every read is a single step that takes all that it returns or nothing: what
- * it cannot use yet stays in `in`. A write that must wait first takes the turn (write.c).
- *
- * A worker that makes many calls in a row which only touch `in` or `out` becomes the tenant, as in
- * base/lease.h: from then on its own biased lock will do for such calls. Any other thread that
- * takes the stream's lock ends that lease.
+ * it cannot use yet stays in `in`. A write that must wait first becomes the writer (write.c).
  *
  * While a ring is receiving for it, the stream does not read from the descriptor, or the bytes
  * could change places. Whoever gets the event gives them to a waiting reader, or to `in`. */
@@ -28,16 +24,30 @@ enum {
 };
 
 enum weft__stream_kind {
-    WEFT__TCP, /* a short read means that nothing is left */
-    WEFT__LOCAL,
-    WEFT__SHARED_SOCKET, /* others may read from it, so it is never read ahead */
+    WEFT__TCP,           /* a short read means that nothing is left */
+    WEFT__LOCAL,         /* any other stream socket */
+    WEFT__SHARED_SOCKET, /* standard input or output: others may read it, so it is not read ahead */
+    WEFT__MESSAGES,      /* a socket that drops the part of a message that a read has no room for */
     WEFT__FILE,
-    WEFT__PIPE, /* or a device */
-    WEFT__TERMINAL
+    WEFT__PIPE,
+    WEFT__DEVICE /* such as a terminal */
 };
 
-/* How a descriptor is kept from blocking, given that its flags may not be ours to change. */
-enum weft__caution { WEFT__NEVER_BLOCKS, WEFT__BY_FLAG, WEFT__BY_POLL };
+/* How a call is kept from blocking. Whoever shares a descriptor may clear O_NONBLOCK at any time,
+ * and would be harmed if it were left set. A stream moves down this list as each way fails. */
+enum weft__nonblocking {
+    WEFT__ALREADY,  /* the flag is set and nobody else has the descriptor, or it is a file's */
+    WEFT__PER_CALL, /* MSG_DONTWAIT or RWF_NOWAIT */
+    WEFT__REOPENED, /* the calls go to `reopened_fd`, which has flags of its own */
+    WEFT__BRIEFLY   /* the flag is set for the length of each call */
+};
+
+/* What has become of the writing half. In the last two, `write_error` is set. */
+enum weft__output_state {
+    WEFT__OUTPUT_OPEN,
+    WEFT__OUTPUT_SHUT,     /* the peer was sent a clean end */
+    WEFT__OUTPUT_TRUNCATED /* the peer lacks bytes, so it must get a reset and no clean end */
+};
 
 struct weft_layer {
     const weft_layer_calls *calls;
@@ -51,26 +61,34 @@ struct weft_layer {
 
 struct weft_stream {
     struct weft__source source;
-    struct weft__bytes *in;  /* ready for the user */
-    struct weft__bytes *out; /* ready for the kernel */
+    struct weft__bytes *in;   /* ready for the user */
+    struct weft__bytes *out;  /* ready for the kernel */
+    struct weft__bytes *lent; /* the block that weft_peek last pointed into, or NULL */
     weft_layer *top;
+    struct weft__link *writers; /* those that wait to become the writer */
+    void *server;               /* unless NULL, the weft_serve that frees it */
+    int reopened_fd;
+
     int16_t fault;       /* of every call: 0, -ECONNABORTED, -EBADF or a push's -ENOTCONN */
     int16_t ending;      /* of what the kernel gives: 0, WEFT__ENDED or an error */
     int16_t write_error; /* final */
-    uint8_t kind, caution;
+    uint8_t kind, nonblocking, output_state;
     uint8_t vain_reads; /* of the socket, since the top layer last gave anything */
-    bool dry : 1;       /* a read would fail, as far as anybody has heard */
-    bool hung_up : 1;   /* so a short read no longer makes it dry */
-    bool bulky : 1;     /* its input is better read in place than brought by a watch */
-    bool partial : 1;   /* `in` was of no use to a try call */
-    bool writing : 1;   /* somebody has the turn */
-    bool draining : 1;  /* `out` is to be sent as soon as it can be, whether or not anybody waits */
-    bool owes : 1;      /* bytes that a call reported as written have not reached the kernel */
-    bool sealed : 1;    /* the writing half was ended on purpose */
-    bool closed : 1;    /* the descriptor is going, or gone; weft_serve may keep the record */
-    bool stir_in : 1, stir_out : 1; /* for weft__stream_unlock */
-    struct weft__link *writers;     /* waiting for the turn */
-    void *server;                   /* unless NULL, the weft_serve that frees it */
+
+    /* What is known of the input. */
+    bool would_block : 1;   /* the kernel had nothing more, and no event has come since */
+    bool hung_up : 1;       /* or another exceptional event came: a short read proves nothing */
+    bool reads_in_bulk : 1; /* the last read filled a ring's buffer, or would have */
+    bool needs_more : 1; /* `in` was too little for a try call, so it does not count as readable */
+
+    /* What is going on with the output. */
+    bool has_writer : 1;  /* a write is under way, and keeps others out */
+    bool has_unsent : 1;  /* bytes that a call reported as written have not reached the kernel */
+    bool is_flushing : 1; /* `out` is to be sent as room comes, whether or not anybody waits */
+    bool has_sent : 1;    /* the kernel was given something, which a close must not lose */
+
+    bool is_closed : 1; /* the descriptor is going, or gone; weft_serve may keep the record */
+    bool wake_readers : 1, wake_writers : 1; /* at the next weft__stream_unlock */
 };
 
 WEFT__INLINE weft_stream *weft__stream_of(struct weft__source *source) {
@@ -78,7 +96,7 @@ WEFT__INLINE weft_stream *weft__stream_of(struct weft__source *source) {
 }
 
 WEFT__INLINE bool weft__stream_is_socket(const weft_stream *stream) {
-    return stream->kind <= WEFT__SHARED_SOCKET;
+    return stream->kind <= WEFT__MESSAGES;
 }
 
 WEFT__INLINE bool weft__stream_reads_ahead(const weft_stream *stream) {
@@ -94,40 +112,28 @@ WEFT__INLINE bool weft__stream_is_receiving(const weft_stream *stream) {
 /* NULL without memory. */
 weft_stream *weft__stream_new(int fd, enum weft__stream_kind kind);
 
+/* lock.c */
+
 WEFT__INLINE void weft__stream_lock(weft_stream *stream) {
     weft__source_lock(&stream->source);
 }
 
-/* In a task, without the lock: the caller, if it is the stream's tenant and has now stepped in. */
-WEFT__INLINE struct weft__tenant *weft__stream_step_in(weft_stream *stream) {
-    if (!weft__peek(&stream->source.lease.tenant)) return NULL;
-    struct weft__tenant *caller = weft__this_worker()->tenant;
-    if (weft__lease_step_in(&stream->source.lease, caller)) return caller;
-    weft__biased_answer(&caller->lock); /* a visitor may hold the lock that it needs next */
-    return NULL;
-}
-
-/* In a task, with the lock, after a call that only touched `in` or `out`. */
-WEFT__INLINE void weft__stream_earn_lease(weft_stream *stream) {
-    struct weft__tenant *caller = weft__this_worker()->tenant;
-    caller->entries++; /* which earns its lock the bias */
-    weft__lease_earn(&stream->source.lease, caller);
-}
-
 void weft__stream_unlock_waking(weft_stream *stream, struct weft__tasks *woken);
 
-/* Also wakes those whom `stir_in` and `stir_out` ask for. */
+/* Also wakes those whom `wake_readers` and `wake_writers` ask for. */
 WEFT__INLINE void weft__stream_unlock(weft_stream *stream) {
-    if (WEFT__UNLIKELY(stream->stir_in || stream->stir_out))
+    if (WEFT__UNLIKELY(stream->wake_readers || stream->wake_writers))
         weft__stream_unlock_waking(stream, &(struct weft__tasks){0});
     else
         weft__spin_unlock(&stream->source.lock);
 }
 
-/* weft__wait_begin for a task, where it cannot yield or fail; otherwise false. Only then can a call
- * do without a hold on the stream. */
-WEFT__INLINE bool weft__stream_begin_at_once(const char *call) {
-    return weft__wait_begins_at_once(weft__task_worker(call), 1);
+/* How a call that may wait begins, with no lock: 0, -ECANCELED or -ETIMEDOUT. It keeps the worker,
+ * so no later call overtakes it, and it needs no hold on the stream yet. It ends in weft__wait_end.
+ */
+WEFT__INLINE int weft__stream_begin(const char *call) {
+    struct weft__worker *worker = weft__task_worker(call);
+    return weft__wait_begins_at_once(worker, 1) ? 0 : weft__wait_spend(worker, call, 1);
 }
 
 /* An op whose attempt checks `fault` and sets its own watch. */
@@ -137,25 +143,41 @@ bool weft__stream_try(struct weft__op *op);
 
 /* All the rest needs the lock, unless it says otherwise. */
 
-/* Sets `fault`, fails all waits with it, and ends the lease for good. */
+/* Does now what `wake_readers` and `wake_writers` ask for. */
+void weft__stream_wake(weft_stream *stream, struct weft__tasks *woken);
+/* Sets `fault`, and fails all waits with it. */
 void weft__stream_fail(weft_stream *stream, int fault, struct weft__tasks *woken);
 
 /* kernel.c: system calls that never block or raise a signal. Each gives a count or an error. */
 ssize_t weft__kernel_read(weft_stream *stream, void *buffer, size_t size);
+/* Of a WEFT__MESSAGES stream: the size of the next that is not empty, or 0 at the end. */
+ssize_t weft__kernel_message_size(weft_stream *stream);
 ssize_t weft__kernel_write(weft_stream *stream, const struct iovec *parts, size_t count);
 ssize_t weft__kernel_sendfile(weft_stream *stream, int fd, int64_t offset, size_t size);
 int weft__kernel_shutdown(weft_stream *stream);
 void weft__kernel_reset(weft_stream *stream);
+/* Closes `reopened_fd`, if there is one. */
+void weft__kernel_close_reopened(weft_stream *stream);
 
-/* read.c */
+/* input.c */
 
 /* Reads what `from`, or with NULL the kernel, gives, through its queue `in`. */
 ssize_t weft__stream_read(weft_stream *stream, weft_layer *from, struct weft__bytes **in,
                           void *buffer, size_t size);
-/* Adds to the user's queue, making room for `room`. Gives the count, 0 at the end, or an error. */
-ssize_t weft__stream_fill(weft_stream *stream, size_t room);
+/* Adds to the user's queue, making room for `room`. A descriptor that others may read next gives
+ * at most `most`. Returns the count, 0 at the end, or an error. */
+ssize_t weft__stream_fill(weft_stream *stream, size_t room, size_t most);
+/* Notes that the kernel gave the end, as 0, or an error. Returns what a read reports for that. */
+int weft__stream_end_input(weft_stream *stream, ssize_t result);
+/* The queue that the kernel's bytes go to: the lowest layer's, or the user's. */
+struct weft__bytes **weft__stream_kernel_queue(weft_stream *stream);
+/* How its input is best watched just now. */
+enum weft__interest weft__stream_interest(weft_stream *stream);
 /* After a read gave -EAGAIN: sends what is buffered, and sets a watch. -EAGAIN, or an error. */
 int weft__stream_await_input(weft_stream *stream);
+
+/* read.c */
+
 void weft__stream_on_input(weft_stream *stream, const struct weft__event *event,
                            struct weft__tasks *woken);
 
@@ -175,7 +197,7 @@ struct weft__output weft__output_of(const struct iovec *parts, size_t count);
 int weft__stream_send(weft_stream *stream, struct weft__output *output);
 /* Sends what is buffered, now or in the background. `hub` is where a watch goes, or NULL for the
  * caller's. */
-void weft__stream_drain(weft_stream *stream, struct weft__hub *hub);
+void weft__stream_start_flush(weft_stream *stream, struct weft__hub *hub);
 /* After a send gave -EAGAIN: sets a watch. -EAGAIN, or an error. */
 int weft__stream_await_room(weft_stream *stream);
 /* Ends the writing half for good, and drops what is buffered. Returns the error that holds. */

@@ -1,9 +1,12 @@
-/* Writing. A write that is done in one step needs only the stream's lock. One that must wait takes
- * the turn, which keeps other writes out until it ends, and is handed on in order. */
+/* Writing. A write that is done in one step needs only the stream's lock. One that must wait
+ * becomes the writer, which keeps other writes out until it ends. They follow in the order of their
+ * calls. */
 #include <limits.h>
 #include <unistd.h>
 
 #include "stream/stream.h"
+
+#define LONGEST_STANDSTILL WEFT_SECONDS(30) /* of a close that has bytes to send */
 
 struct job;
 /* With the stream locked. Gives 0 when done, 1 to be called again, -EAGAIN or an error. */
@@ -12,8 +15,8 @@ typedef int write_step(weft_stream *stream, struct job *job);
 struct job {
     write_step *step;
     struct weft__output output;
-    bool is_closers; /* neither the stream's fault nor the turn holds it back */
-    bool is_sealing; /* the layers have written their ends */
+    bool is_closers; /* neither the stream's fault nor another writer holds it back */
+    bool is_ending;  /* all data has been sent, and the layers have written their ends */
     int file;
     int64_t offset;
     size_t size;
@@ -28,33 +31,35 @@ static int step_some(weft_stream *stream, struct job *job) {
     int result = weft__stream_send(stream, &job->output);
     if (!job->output.sent || (stream->top && stream->write_error)) return result;
     if (stream->out) {
-        stream->owes = true;
-        weft__stream_drain(stream, NULL);
+        stream->has_unsent = true;
+        weft__stream_start_flush(stream, NULL);
     }
     return 0;
 }
 
 static int step_flush(weft_stream *stream, struct job *job) {
-    if (stream->write_error) return stream->owes ? stream->write_error : 0;
+    if (stream->write_error) return stream->has_unsent ? stream->write_error : 0;
     return weft__stream_send(stream, &job->output);
 }
 
-/* Sends all that is owed, and then the layers' ends. */
-static int step_seal(weft_stream *stream, struct job *job) {
+/* Sends all that is buffered, and then the layers' ends. */
+static int step_end(weft_stream *stream, struct job *job) {
     int result = weft__stream_send(stream, &job->output);
-    if (result || job->is_sealing || !stream->top) return result;
-    job->is_sealing = true;
-    job->output.sent = 1; /* there is no way back */
+    if (result || job->is_ending || !stream->top) return result;
+    job->is_ending = true;
     int error = weft__layers_shut_down(stream);
     return error ? weft__stream_fail_writes(stream, error)
                  : weft__stream_send(stream, &job->output);
 }
 
 static int step_shutdown(weft_stream *stream, struct job *job) {
-    if (stream->sealed) return 0;
-    int result = step_seal(stream, job);
-    if (result || (result = weft__kernel_shutdown(stream))) return result;
-    stream->sealed = true;
+    if (stream->output_state == WEFT__OUTPUT_SHUT) return 0;
+    int result = step_end(stream, job);
+    if (!result) result = weft__kernel_shutdown(stream);
+    /* A peer that has closed answers a layer's end with a reset, though it lacks no data. */
+    if (result == -EPIPE && job->is_ending && stream->ending >= 0) result = 0;
+    if (result) return result;
+    stream->output_state = WEFT__OUTPUT_SHUT;
     weft__stream_fail_writes(stream, -EPIPE);
     return 0;
 }
@@ -101,96 +106,80 @@ static int attempt_job(struct weft__source *source, void *data) {
 
 static const struct weft__source_op writing = WEFT__STREAM_OP("weft_write", WEFT__OUT, attempt_job);
 
-static bool try_turn(struct weft__op *op) {
+static bool try_to_become_writer(struct weft__op *op) {
     weft_stream *stream = op->object;
     weft__stream_lock(stream);
     op->result = stream->fault;
-    bool is_over = stream->fault || !stream->writing;
-    if (!stream->fault) stream->writing = true;
+    bool is_over = stream->fault || !stream->has_writer;
+    if (!stream->fault) stream->has_writer = true;
     weft__stream_unlock(stream);
     return is_over;
 }
 
-static bool enlist_for_turn(struct weft__op *op) {
+static bool enlist_writer(struct weft__op *op) {
     weft_stream *stream = op->object;
     weft__stream_lock(stream);
-    bool waits = stream->writing && !stream->fault;
+    bool waits = stream->has_writer && !stream->fault;
     if (waits) weft__waiters_add(&stream->writers, op);
     weft__stream_unlock(stream);
     return waits;
 }
 
-static void withdraw_from_turn(struct weft__op *op) {
+static void withdraw_writer(struct weft__op *op) {
     weft_stream *stream = op->object;
     weft__waiters_withdraw(&stream->source.lock, &stream->writers, op);
 }
 
-static const struct weft__op_type taking_turn = {"weft_write", try_turn, enlist_for_turn,
-                                                 withdraw_from_turn};
+static const struct weft__op_type becoming_writer = {"weft_write", try_to_become_writer,
+                                                     enlist_writer, withdraw_writer};
 
-/* The peer has a part of a message, so nothing may follow it. */
-static void cut_short(weft_stream *stream) {
-    if (stream->write_error) return;
-    weft__stream_fail_writes(stream, -EPIPE);
-    weft__kernel_shutdown(stream);
+/* After a job failed. If the peer has a part of a message, nothing may follow, not even an end. */
+static void note_failure(weft_stream *stream, const struct job *job) {
+    if (job->output.sent) stream->output_state = WEFT__OUTPUT_TRUNCATED;
+    if (job->output.sent || job->is_ending) weft__stream_fail_writes(stream, -EPIPE);
 }
 
-static int run_with_turn(weft_stream *stream, struct job *job) {
+static int run_as_writer(weft_stream *stream, struct job *job) {
     int result;
     do result = weft__wait(&writing.type, &stream->source, job);
     while (result > 0);
 
     struct weft__tasks woken = {0};
     weft__stream_lock(stream);
-    if (result && job->output.sent) cut_short(stream);
+    if (result) note_failure(stream, job);
     struct weft__op *next = weft__waiters_claim(&stream->writers);
     if (next) weft__op_finish(next, 0, &woken);
-    stream->writing = next != NULL;
-    stream->stir_out |= !next;
+    stream->has_writer = next != NULL;
+    stream->wake_writers |= !next;
     weft__stream_unlock_waking(stream, &woken);
     return result;
 }
 
 /* Called with the stream locked, once the wait has begun. */
 static int run_locked(weft_stream *stream, struct job *job) {
-    bool is_queued = stream->writing;
+    bool is_queued = stream->has_writer;
     int result = stream->fault ? stream->fault : is_queued ? -EAGAIN : job->step(stream, job);
     if (WEFT__LIKELY(result <= 0 && result != -EAGAIN)) {
-        if (result && job->output.sent) cut_short(stream);
+        if (result) note_failure(stream, job);
         weft__stream_unlock(stream);
         return result;
     }
-    stream->writing = true;
+    stream->has_writer = true;
     weft__source_hold(&stream->source);
     weft__stream_unlock(stream);
-    result = is_queued ? weft__wait(&taking_turn, stream, NULL) : 0;
-    if (!result) result = run_with_turn(stream, job);
+    result = is_queued ? weft__wait(&becoming_writer, stream, NULL) : 0;
+    if (!result) result = run_as_writer(stream, job);
     weft__source_release(&stream->source);
     return result;
 }
 
-static WEFT__NOINLINE int begin_slowly(weft_stream *stream, const char *call) {
-    weft__source_hold(&stream->source);
-    int error = weft__wait_begin(call, 1);
-    weft__stream_lock(stream);
-    if (!error) error = stream->fault;
-    /* With no fault nobody is closing it, and the lock keeps that so. */
-    if (error) weft__stream_unlock(stream);
-    weft__source_release(&stream->source);
-    return error;
-}
-
-/* Begins a wait, and returns with the stream locked unless that fails. */
-WEFT__INLINE int begin(weft_stream *stream, const char *call) {
-    if (WEFT__UNLIKELY(!weft__stream_begin_at_once(call))) return begin_slowly(stream, call);
-    weft__stream_lock(stream);
-    return 0;
-}
-
 static ssize_t run(weft_stream *stream, struct job *job, const char *call) {
-    int error = begin(stream, call);
-    if (!error) error = run_locked(stream, job);
-    return error ? error : (ssize_t)job->output.sent;
+    int error = weft__stream_begin(call);
+    if (!error) {
+        weft__stream_lock(stream);
+        error = run_locked(stream, job);
+    }
+    return weft__wait_end(error ? error : (ssize_t)job->output.sent);
 }
 
 static ssize_t write_one(weft_stream *stream, write_step *step, const void *data, size_t size,
@@ -217,41 +206,31 @@ ssize_t weft_writev(weft_stream *stream, const struct iovec *parts, size_t count
     return run(stream, &(struct job){step_all, weft__output_of(parts, count)}, __func__);
 }
 
-WEFT__INLINE bool add_to_buffer(weft_stream *stream, const void *data, size_t size) {
+static bool add_to_buffer(weft_stream *stream, const void *data, size_t size) {
+    if (stream->fault || stream->write_error || stream->has_writer) return false;
     struct weft__bytes **out = stream->top ? &stream->top->out : &stream->out;
-    if (stream->fault || stream->write_error || stream->writing ||
-        weft__bytes_size(*out) + size > WEFT__BUFFER_SIZE || !weft__bytes_add(out, data, size))
+    if (weft__bytes_size(*out) + size > WEFT__BUFFER_SIZE || !weft__bytes_add(out, data, size))
         return false;
-    stream->owes |= size != 0;
+    if (size && !stream->has_unsent) {
+        stream->has_unsent = true;
+        /* A read or a copy sends the buffer before it parks. One that has parked must do so now. */
+        stream->wake_readers = stream->wake_writers = true;
+    }
     return true;
-}
-
-WEFT__INLINE bool add_as_tenant(weft_stream *stream, const void *data, size_t size) {
-    struct weft__tenant *tenant = weft__stream_step_in(stream);
-    if (!tenant) return false;
-    bool added = add_to_buffer(stream, data, size);
-    weft__lease_step_out(tenant);
-    return added;
 }
 
 ssize_t weft_write_buffered(weft_stream *stream, const void *data, size_t size) {
     if (size > SSIZE_MAX) return -EINVAL;
-    int error = 0;
-    if (WEFT__UNLIKELY(!weft__stream_begin_at_once(__func__))) {
-        if ((error = begin_slowly(stream, __func__))) return error;
-    } else if (add_as_tenant(stream, data, size)) {
-        return (ssize_t)size;
-    } else {
-        weft__stream_lock(stream);
-    }
+    int error = weft__stream_begin(__func__);
+    if (error) return weft__wait_end(error);
+    weft__stream_lock(stream);
     if (add_to_buffer(stream, data, size)) {
-        weft__stream_earn_lease(stream);
         weft__stream_unlock(stream);
-        return (ssize_t)size;
+    } else {
+        struct iovec part = {(void *)data, size};
+        error = run_locked(stream, &(struct job){step_all, {&part, size != 0}});
     }
-    struct iovec part = {(void *)data, size};
-    error = run_locked(stream, &(struct job){step_all, {&part, size != 0}});
-    return error ? error : (ssize_t)size;
+    return weft__wait_end(error ? error : (ssize_t)size);
 }
 
 int weft_flush(weft_stream *stream) {
@@ -271,28 +250,52 @@ int weft_shutdown(weft_stream *stream) {
     return run_locked(stream, &(struct job){step_shutdown});
 }
 
+/* Sends what needs no wait. Returns the step's result, and how many bytes are left. */
+static int end_now(weft_stream *stream, struct job *job, size_t *left) {
+    weft__stream_lock(stream);
+    int result;
+    do result = step_end(stream, job);
+    while (result > 0);
+    *left = weft__bytes_size(stream->out);
+    weft__stream_unlock(stream);
+    return result;
+}
+
+static int end_while_peer_reads(weft_stream *stream, struct job *job, size_t left) {
+    for (;;) {
+        int result;
+        {
+            WEFT_TIMEOUT(LONGEST_STANDSTILL);
+            result = weft__wait(&writing.type, &stream->source, job);
+        }
+        if (result > 0) continue;
+        if (result != -ETIMEDOUT || weft_check()) return result;
+        /* The kernel tells of room only when there is much of it. */
+        size_t before = left;
+        result = end_now(stream, job, &left);
+        if (result != -EAGAIN) return result;
+        if (left == before) return -ETIMEDOUT;
+    }
+}
+
 int weft__stream_send_last(weft_stream *stream) {
-    struct weft__worker *worker = weft__this_worker();
-    bool may_wait = worker && weft__peek(&worker->current) != &worker->home;
     weft__stream_lock(stream);
     /* A write that the close has cut short must not be given a clean end. */
-    struct job job = {step_seal, .is_closers = true, .is_sealing = stream->writing};
-    int result;
-    do result = step_seal(stream, &job);
-    while (result > 0);
+    struct job job = {step_end, .is_closers = true, .is_ending = stream->has_writer};
     weft__stream_unlock(stream);
-    while (may_wait && (result > 0 || result == -EAGAIN))
-        result = weft__wait(&writing.type, &stream->source, &job);
+    size_t left;
+    int result = end_now(stream, &job, &left);
+    if (result == -EAGAIN && weft_self()) result = end_while_peer_reads(stream, &job, left);
 
     weft__stream_lock(stream);
-    if (!stream->owes) result = 0;
+    if (!stream->has_unsent) result = 0;
     weft__stream_unlock(stream);
     return result;
 }
 
 static int write_now(weft_stream *stream, const void *data, size_t size) {
     if (stream->fault) return stream->fault;
-    if (stream->writing) return -EAGAIN;
+    if (stream->has_writer) return -EAGAIN;
     struct iovec part = {(void *)data, WEFT__MIN(size, WEFT__MOST_AT_ONCE)};
     struct job job = {step_some, {&part, size != 0}};
     int result;
@@ -309,9 +312,9 @@ ssize_t weft_try_write(weft_stream *stream, const void *data, size_t size) {
     return result;
 }
 
-/* Whoever has the turn stirs the stream on giving it up. */
+/* A writer wakes the others when it is done. */
 static int await_chance(weft_stream *stream) {
-    return stream->writing ? -EAGAIN : weft__stream_await_room(stream);
+    return stream->has_writer ? -EAGAIN : weft__stream_await_room(stream);
 }
 
 int weft__stream_write_or_await(weft_stream *stream, const void *data, size_t size) {

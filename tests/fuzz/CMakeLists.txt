@@ -25,5 +25,5 @@ endfunction()
 
 weft_add_fuzzer(address 30000 src/net/address.c)
 weft_add_fuzzer(cgroup 3000 src/base/cores.c)
-weft_add_fuzzer(reads 1500 src/stream/read.c src/stream/bytes.c)
+weft_add_fuzzer(reads 1500 src/stream/input.c src/stream/read.c src/stream/bytes.c)
 weft_add_fuzzer(resp 20000 examples/kv_server/resp.c)

@@ -31,8 +31,12 @@ Test(hub, sockets_go_to_a_ring_by_default_and_all_file_calls_when_the_settings_a
             1);
 }
 
+/* More than a late acknowledgement can make room for. */
+enum { MORE = 1 << 20 };
+
 static int await_room(void *stream) {
-    return (int)weft_write(stream, "x", 1);
+    static const char zeros[MORE];
+    return (int)weft_write(stream, zeros, MORE);
 }
 
 static int await_word(void *stream) {
@@ -65,10 +69,10 @@ static int mix_backends(void *runtimes) {
             link.near = NULL;
         } else {
             say(link.far, "word");
-            hear_zeros(link.far, size);
+            hear_zeros(link.far, size + MORE);
         }
         CHECK_EQ(weft_join(reader), variant & 4 ? -EBADF : 0);
-        CHECK_EQ(weft_join(writer), variant & 4 ? -EBADF : 1);
+        CHECK_EQ(weft_join(writer), variant & 4 ? -EBADF : MORE);
         link_close(link);
     }
     return 0;
@@ -126,8 +130,8 @@ static int write_in_no_time(void *arg) {
     CHECK(link->near->source.set_hub->runtime == weft_runtime_current());
     int64_t start = weft_now();
     WEFT_TIMEOUT(WEFT_SECONDS(1));
-    hear_zeros(link->far, size);
-    CHECK_EQ(weft_join(writer), 1);
+    hear_zeros(link->far, size + MORE);
+    CHECK_EQ(weft_join(writer), MORE);
     CHECK_EQ(weft_now(), start);
     return 0;
 }
@@ -140,6 +144,29 @@ Test(hub, a_virtual_clock_sees_a_socket_that_another_runtime_has_read) {
     run_virtual(write_in_no_time, &link);
     weft_runtime_free(other);
     link_close(link);
+}
+
+static int buffer_behind_a_full_socket(void *arg) {
+    weft_runtime *first = arg;
+    struct link link = link_open(LINK_TCP);
+    CHECK_OK(weft_join(weft_runtime_spawn(first, leave_a_watch, link.near)));
+    size_t size = fill_up(link.near);
+    CHECK_EQ(weft_write_buffered(link.near, "tail", 4), 4);
+    weft__stream_lock(link.near);
+    weft__stream_start_flush(link.near, NULL);
+    weft__stream_unlock(link.near);
+    CHECK_OK(weft_runtime_stop(first, 0));
+    hear_zeros(link.far, size);
+    hear(link.far, "tail");
+    link_close(link);
+    return 0;
+}
+
+Test(hub, a_runtime_that_stops_leaves_anothers_watch_for_room_alone) {
+    weft_runtime *first;
+    CHECK_OK(weft_runtime_start(&first, &(weft_config){.workers = 1}));
+    run_on(1, buffer_behind_a_full_socket, first);
+    weft_runtime_free(first);
 }
 
 static int count_completions(void *unused) {

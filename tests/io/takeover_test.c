@@ -153,6 +153,20 @@ Test(takeover, a_close_frees_the_port_and_tells_the_peer_while_the_owner_is_stuc
     run_on(2, stay_stuck_until_the_peer_hears, NULL);
 }
 
+static int give_out_close_and_stay_stuck(void *unused) {
+    (void)unused;
+    struct link link = link_open(LINK_TCP);
+    hear_nothing(link.far);
+    CHECK_GE(weft_stream_fd(link.far), 0);
+    CHECK_OK(weft_close(link.far));
+    CHECK_EQ(poll(&(struct pollfd){weft_stream_fd(link.near), POLLIN}, 1, -1), 1);
+    return weft_close(link.near);
+}
+
+Test(takeover, the_peer_hears_of_a_close_after_the_descriptor_was_given_out) {
+    run_on(1, give_out_close_and_stay_stuck, NULL);
+}
+
 enum { FLOWS = 8, FLOW_SIZE = 200 * 1000 };
 
 struct flow {

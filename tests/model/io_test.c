@@ -10,7 +10,6 @@
 
 struct scene {
     int variant;
-    _Atomic int letters; /* the sum of those that were read */
     int fd;
     weft_stream *stream;
     struct weft__source source;
@@ -236,38 +235,6 @@ static int close_beside_bytes(void *arg) {
 /* The watch is on the other worker, which is free or stuck. */
 MODEL_TEST(io, a_close_outwaits_the_reader_the_owner_and_a_rescue, 2, 2, 1, 2) {
     run_pair(backend_of(variant), park_reader_and_hold, close_beside_bytes, scene_new(variant));
-}
-
-static int read_as_tenant(void *arg) {
-    struct scene *scene = arg;
-    weft_stream *stream = scene->stream;
-    EXPECT(weft__bytes_add(&stream->in, "abc", 3));
-    stream->source.lease.last_id = weft__this_worker()->tenant->id;
-    stream->source.lease.streak = WEFT__STREAK_FOR_LEASE - 1;
-    EXPECT_EQ(weft_read_exact(stream, scene->text, 1), 1);
-    EXPECT(weft__peek(&stream->source.lease.tenant) == weft__this_worker()->tenant);
-    stream->server = scene; /* so that the record outlasts a close */
-    take_fast_paths(NULL);
-    meet(scene->variant & 1);
-    ssize_t count = weft_read_exact(stream, scene->text, 1);
-    EXPECT(count == 1 || (scene->variant & 2 && count == -EBADF));
-    if (count == 1)
-        EXPECT_EQ(weft__fetch_add(&scene->letters, *scene->text) == *scene->text, false);
-    return 0;
-}
-
-static int read_or_close_as_stranger(void *arg) {
-    struct scene *scene = arg;
-    char letter;
-    meet(!(scene->variant & 1));
-    if (scene->variant & 2) return weft_close(scene->stream);
-    EXPECT_EQ(weft_read_exact(scene->stream, &letter, 1), 1);
-    EXPECT_EQ(weft__fetch_add(&scene->letters, letter) == letter, false);
-    return 0;
-}
-
-MODEL_TEST(io, a_stranger_excludes_a_streams_tenant, 2, 2, 2, 2) {
-    run_pair(WEFT_BACKEND_EPOLL, read_as_tenant, read_or_close_as_stranger, scene_new(variant));
 }
 
 static int read_as_peer(void *arg) {

@@ -68,7 +68,7 @@ LINK_TEST(close, fails_a_write_and_those_behind_it) {
     ssize_t count;
     while ((count = weft_read(link.far, buffer, sizeof buffer)) > 0) {
     }
-    CHECK_EQ(count, kind == LINK_LAYERED ? -EPROTO : 0);
+    CHECK_EQ(count, kind == LINK_TCP || kind == LINK_LAYERED ? -ECONNRESET : 0);
     free((void *)delivery.bytes);
     weft_close(link.far);
 }
@@ -88,13 +88,15 @@ TASK_TEST(close, races_with_arriving_bytes) {
     }
 }
 
-VIRTUAL_TEST(close, has_closed_the_descriptor_when_it_returns) {
+VIRTUAL_TEST(close, has_closed_the_descriptor_when_it_returns_unless_it_lingers) {
     link_close(link_open(LINK_LAYERED)); /* the worker gets its hub */
+    settle();
     int before = count_descriptors();
     for (enum link_kind kind = LINK_TCP; kind < LINK_KINDS; kind++) {
         struct link link = link_open(kind);
         hear_nothing(link.far);
         link_close(link);
+        if (kind == LINK_LAYERED) settle(); /* it has written */
         CHECK_EQ(count_descriptors(), before);
     }
     CHECK_OK(weft_close(NULL));

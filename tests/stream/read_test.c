@@ -77,6 +77,8 @@ LINK_TEST(read, an_endless_line_is_refused_and_not_stored) {
     for (int i = 0; i < 1000; i++) CHECK_EQ(weft_read_line(link.far, line, sizeof line), -EMSGSIZE);
     weft_cancel(writer);
     CHECK_EQ(weft_join(writer), -ECANCELED);
+    weft_close(link.near);
+    link.near = NULL;
     size_t total = 0;
     for (ssize_t count; (count = weft_read(link.far, line, sizeof line)) > 0;)
         total += (size_t)count;

@@ -39,13 +39,15 @@ LINK_TEST(write, one_that_is_cut_short_ends_the_writing_half) {
     CHECK_EQ(weft_write(link.near, "x", 1), -EPIPE);
     CHECK_EQ(weft_write_buffered(link.near, "x", 1), -EPIPE);
     CHECK_EQ(weft_try_write(link.near, "x", 1), -EPIPE);
+    weft_close(link.near);
+    link.near = NULL;
 
     char buffer[8192];
     ssize_t count;
     for (size_t at = 1; (count = weft_read(link.far, buffer, sizeof buffer)) > 0;
          at += (size_t)count)
         CHECK(!memcmp(buffer, delivery.bytes + at, (size_t)count));
-    CHECK_EQ(count, kind == LINK_LAYERED ? -EPROTO : 0);
+    CHECK_EQ(count, kind == LINK_TCP || kind == LINK_LAYERED ? -ECONNRESET : 0);
     free((void *)delivery.bytes);
     link_close(link);
 }

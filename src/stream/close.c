@@ -1,0 +1,154 @@
+/* The ways in which a stream lets go of its descriptor: sharing it, abort, close and detach. */
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "io/receive.h"
+#include "stream/linger.h"
+#include "stream/stream.h"
+
+/* Others may hold the descriptor from now on, so no ring may take its bytes. This may
+ * give up the lock for a while. */
+static void give_out(weft_stream *stream) {
+    struct weft__source *source = &stream->source;
+    source->is_internal = false;
+    if (stream->nonblocking == WEFT__ALREADY) stream->nonblocking = WEFT__PER_CALL;
+    source->is_private = false;
+    if (!source->ring_hub) return;
+    struct weft__hub *own = weft__own_hub();
+    bool is_own = source->ring_hub == own;
+    for (unsigned rounds = 0;;) {
+        bool has_left = !source->ring_hub || weft__receive_leave(source);
+        if (has_left && !is_own) break;
+        /* Only its owner can make a ring let go of the socket. Another's owner is on its way
+         * through its ring, or has an event to deliver first. */
+        weft__stream_unlock(stream);
+        if (own) own->poller.calls->poll(&own->poller, SIZE_MAX);
+        if (!has_left) weft__backoff(&rounds);
+        weft__stream_lock(stream);
+        if (has_left) break;
+    }
+    stream->would_block = false;
+    stream->wake_readers = true; /* they need a new watch */
+}
+
+int weft_stream_fd(const weft_stream *given) {
+    weft_stream *stream = (weft_stream *)given;
+    if (stream->kind == WEFT__FILE) return stream->source.fd;
+    weft__stream_lock(stream);
+    if (!stream->is_closed) give_out(stream);
+    int fd = stream->source.fd;
+    weft__stream_unlock(stream);
+    return fd;
+}
+
+void weft_abort(weft_stream *stream) {
+    struct weft__tasks woken = {0};
+    weft__stream_lock(stream);
+    if (stream->fault != -ECONNABORTED && !stream->is_closed) {
+        weft__stream_fail(stream, -ECONNABORTED, &woken);
+        weft__stream_fail_writes(stream, -ECONNABORTED);
+        weft__kernel_reset(stream);
+    }
+    weft__stream_unlock_waking(stream, &woken);
+}
+
+/* Once no call is under way: frees all that the stream holds but its descriptor. */
+static void free_parts(weft_stream *stream) {
+    weft__layers_free(stream);
+    weft__bytes_end_loan(&stream->lent);
+    weft__bytes_clear(&stream->in);
+    weft__bytes_clear(&stream->out);
+    weft__kernel_close_reopened(stream);
+}
+
+static void free_record(weft_stream *stream) {
+    if (!stream->server) {
+        free(stream);
+        return;
+    }
+    weft__stream_lock(stream);
+    stream->source.fd = -1;
+    weft__stream_unlock(stream);
+}
+
+static int close_descriptor(weft_stream *stream, bool has_lost_bytes) {
+    struct weft__source *source = &stream->source;
+    if (stream->output_state == WEFT__OUTPUT_TRUNCATED || has_lost_bytes) {
+        if (stream->kind == WEFT__TCP) weft__kernel_reset(stream);
+    } else if (stream->kind == WEFT__TCP) {
+        /* This sends the FIN though a ring, whose owner may be stuck, still holds the socket. And
+         * it comes before the reset that unread input causes, so the peer reads a clean end. */
+        if (source->is_private && stream->output_state != WEFT__OUTPUT_SHUT)
+            shutdown(source->fd, SHUT_WR);
+        /* Once the peer's end has come, so has all its input, and it has been read. */
+        bool is_at_risk = stream->has_sent && !stream->ending;
+        if (is_at_risk && weft__linger_begin(source->fd, source->is_private)) return 0;
+    }
+    /* A file system may report a failed write only now. */
+    return close(source->fd) != 0 && errno != EINTR ? -errno : 0;
+}
+
+int weft_close(weft_stream *stream) {
+    if (!stream) return 0;
+    struct weft__tasks woken = {0};
+    weft__stream_lock(stream);
+    bool was_closed = stream->is_closed;
+    weft__stream_fail(stream, -EBADF, &woken);
+    bool must_send = stream->has_unsent || stream->out || stream->top;
+    stream->is_closed |= !must_send;
+    weft__stream_unlock_waking(stream, &woken);
+
+    int result = 0;
+    if (!was_closed) {
+        if (must_send) {
+            result = weft__stream_send_last(stream); /* which weft_abort may still cut short */
+            weft__stream_lock(stream);
+            stream->is_closed = true;
+            weft__stream_unlock(stream);
+        }
+        weft__source_close(&stream->source);
+        free_parts(stream);
+        int error = close_descriptor(stream, result != 0);
+        if (!result) result = error;
+    }
+    free_record(stream);
+    return result;
+}
+
+/* With the stream locked and given out: why it cannot be detached, or 0. */
+static int copy_unread(weft_stream *stream, void **unread, size_t *size) {
+    if (stream->fault) return stream->fault;
+    if (stream->has_writer || stream->has_unsent) return -EBUSY;
+    if (stream->ending < 0) return stream->ending; /* the kernel will not report it again */
+    if (!stream->in) return 0;
+    *unread = malloc(weft__bytes_size(stream->in));
+    if (!*unread) return -ENOMEM;
+    *size = weft__bytes_take(&stream->in, *unread, SIZE_MAX);
+    return 0;
+}
+
+int weft_stream_detach(weft_stream *stream, void **unread, size_t *size) {
+    *unread = NULL;
+    *size = 0;
+    if (stream->top) return -EINVAL;
+    int error = weft_flush(stream);
+    if (error) return error;
+
+    struct weft__tasks woken = {0};
+    weft__stream_lock(stream);
+    if (!stream->fault && stream->kind != WEFT__FILE) give_out(stream);
+    error = copy_unread(stream, unread, size);
+    if (!error) {
+        weft__stream_fail(stream, -EBADF, &woken);
+        stream->is_closed = true;
+    }
+    weft__stream_unlock_waking(stream, &woken);
+    if (error) return error;
+
+    int fd = stream->source.fd;
+    weft__source_close(&stream->source);
+    free_parts(stream);
+    free_record(stream);
+    return fd;
+}

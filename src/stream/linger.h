@@ -1,0 +1,15 @@
+/* Keeping a closed TCP connection open until its peer has what was sent. */
+#ifndef WEFT_STREAM_LINGER_H
+#define WEFT_STREAM_LINGER_H
+
+#include <stdbool.h>
+
+/* Any thread. True if it has taken `fd` over. False if there is nothing to wait for, or no task to
+ * do the waiting. A private connection has been shut down for writing. */
+bool weft__linger_begin(int fd, bool is_private);
+
+/* Any thread, after a call failed with `error`: if that is a shortage of descriptors, closes a
+ * connection that has lingered longest. Returns whether it did, and so whether to try again. */
+bool weft__linger_give_way(int error);
+
+#endif

@@ -1,0 +1,93 @@
+/* Several tasks on one stream. */
+#include <stdatomic.h>
+#include <stdio.h>
+
+#include "support/streams.h"
+
+enum { TASKS = 3, RECORDS = 4000, RECORD_SIZE = 8 };
+
+struct shared {
+    struct link link;
+    atomic_int writers, readers;
+    atomic_char seen[TASKS][RECORDS];
+};
+
+static int write_records(void *arg) {
+    struct shared *shared = arg;
+    int writer = shared->writers++;
+    for (int i = 0; i < RECORDS; i++) {
+        char record[32];
+        snprintf(record, sizeof record, "%d%06d\n", writer, i);
+        CHECK_EQ(weft_write_buffered(shared->link.near, record, RECORD_SIZE), RECORD_SIZE);
+    }
+    return weft_flush(shared->link.near);
+}
+
+static int read_records(void *arg) {
+    struct shared *shared = arg;
+    bool by_line = shared->readers++ % 2;
+    long last[TASKS] = {-1, -1, -1};
+    for (int i = 0; i < RECORDS; i++) {
+        char record[RECORD_SIZE + 1] = "";
+        CHECK_EQ(by_line ? weft_read_line(shared->link.far, record, sizeof record)
+                         : weft_read_exact(shared->link.far, record, RECORD_SIZE),
+                 RECORD_SIZE);
+        int writer = record[0] - '0';
+        long number = strtol(record + 1, NULL, 10);
+        CHECK(writer >= 0 && writer < TASKS && number > last[writer] && number < RECORDS);
+        CHECK_EQ(shared->seen[writer][last[writer] = number]++, 0);
+    }
+    return 0;
+}
+
+DUPLEX_TEST(sharing, tasks_that_share_a_stream_get_each_record_once_and_in_order) {
+    struct shared *shared = calloc(1, sizeof *shared);
+    shared->link = link;
+    WEFT_GROUP(tasks, 0);
+    for (int i = 0; i < 2 * TASKS; i++)
+        CHECK_OK(weft_group_spawn(&tasks, i % 2 ? read_records : write_records, shared));
+    CHECK_OK(weft_group_join(&tasks));
+    link_close(link);
+    free(shared);
+}
+
+static int hear_answer(void *stream) {
+    hear(stream, "answer");
+    return 0;
+}
+
+static int copy_all(void *streams) {
+    return weft_copy(((weft_stream **)streams)[0], ((weft_stream **)streams)[1], SIZE_MAX, NULL);
+}
+
+VIRTUAL_TEST(sharing, a_reader_that_has_parked_sends_what_another_task_buffers) {
+    for (enum link_kind kind = LINK_TCP; kind < LINK_PIPE; kind++) {
+        struct link link = link_open(link_announce(kind));
+        weft_task *reader = weft_spawn(hear_answer, link.near);
+        settle();
+        CHECK_EQ(weft_write_buffered(link.near, "question", 8), 8);
+        WEFT_TIMEOUT(WEFT_SECONDS(1));
+        hear(link.far, "question");
+        say(link.far, "answer");
+        CHECK_OK(weft_join(reader));
+        link_close(link);
+    }
+}
+
+VIRTUAL_TEST(sharing, a_copy_from_a_silent_source_sends_what_is_buffered) {
+    for (enum link_kind kind = LINK_TCP; kind < LINK_KINDS; kind++) {
+        struct link to = link_open(link_announce(kind));
+        struct link from = link_open(kind);
+        CHECK_EQ(weft_write_buffered(to.near, "before", 6), 6);
+        weft_task *copier = weft_spawn(copy_all, (weft_stream *[]){to.near, from.far});
+        WEFT_TIMEOUT(WEFT_SECONDS(1));
+        hear(to.far, "before");
+        settle();
+        CHECK_EQ(weft_write_buffered(to.near, "meanwhile", 9), 9);
+        hear(to.far, "meanwhile");
+        weft_cancel(copier);
+        CHECK_EQ(weft_join(copier), -ECANCELED);
+        link_close(to);
+        link_close(from);
+    }
+}
