@@ -8,6 +8,7 @@
 #include "inspect/inspect.h"
 #include "io/io.h"
 #include "lifecycle.h"
+#include "sched/class.h"
 #include "sched/loop.h"
 #include "task/spawn.h"
 #include "wait/latch.h"
@@ -49,7 +50,9 @@ static int assemble(weft_runtime **out, const weft_config *given) {
 }
 
 static int start_threads(weft_runtime *runtime, bool with_caller) {
+    weft__foreground_begin();
     int error = weft__scheduler_start(runtime, with_caller);
+    weft__foreground_end();
     if (!error) return 0;
     weft__scheduler_drain(runtime);
     join_and_free(runtime);

@@ -28,8 +28,10 @@ typedef struct weft_worker_metrics {
     /** A sample of the delays from a task's wake to its turn. Entry `i` counts those of up to 2^i
      * microseconds that no earlier entry counts, and the last counts all the rest. */
     uint64_t delays[WEFT_DELAY_BUCKETS];
-    int64_t delay_sum;     /**< The sampled delays together, in nanoseconds. */
-    uint64_t reserved_[8]; /**< Zero. */
+    int64_t delay_sum;       /**< The sampled delays together, in nanoseconds. */
+    int64_t urgent_time;     /**< Nanoseconds in turns of urgent tasks. */
+    int64_t background_time; /**< The same for background tasks. */
+    uint64_t reserved_[6];   /**< Zero. */
 } weft_worker_metrics;
 
 /** One pool of threads for calls that block. */
@@ -46,8 +48,9 @@ typedef struct weft_metrics {
     weft_backend backend; /**< The I/O thread's; never ::WEFT_BACKEND_AUTO. */
     weft_io_mode io;      /**< The mode in use. */
     unsigned workers;     /**< Not counting spares. */
-    unsigned spares;      /**< Threads that stand in for blocked workers now. */
-    /** The workers, then the most spares that there have been: see weft_metrics_get_worker(). */
+    unsigned spares;      /**< Threads that stand in for blocked or stuck workers now. */
+    /** The workers, then the most other threads that have run tasks: see weft_metrics_get_worker().
+     */
     unsigned slots;
     weft_backend socket_backend; /**< The one that watches sockets and pipes. */
 
@@ -63,10 +66,11 @@ typedef struct weft_metrics {
     uint64_t stacks;      /**< Stacks that hold memory now: in use, or kept for reuse. */
     uint64_t stack_bytes; /**< Their sizes together. Only touched pages are resident. */
 
-    weft_pool_metrics blocking; /**< The pool of weft_blocking(). */
-    weft_pool_metrics files;    /**< The pool for file calls. */
-    weft_pool_metrics names;    /**< The pool for name look-ups. */
-    uint64_t reserved_[16];     /**< Zero. */
+    weft_pool_metrics blocking;  /**< The pool of weft_blocking(). */
+    weft_pool_metrics files;     /**< The pool for file calls. */
+    weft_pool_metrics names;     /**< The pool for name look-ups. */
+    uint64_t background_threads; /**< Threads for background tasks now. */
+    uint64_t reserved_[15];      /**< Zero. */
 } weft_metrics;
 
 /** Takes a snapshot of `runtime`. **Any thread.** */
@@ -78,7 +82,7 @@ WEFT_API int weft_metrics_get_worker(weft_runtime *runtime, unsigned slot,
                                      weft_worker_metrics *out);
 
 /** Sets `*text` to a snapshot in Prometheus's text format, which the caller frees with free(). The
- * spares are summed as one worker, named `spare`. **Any thread.**
+ * spares and background threads are summed as one worker, named `spare`. **Any thread.**
  * @return Its length, or `-ENOMEM`, with `*text` NULL. */
 WEFT_API WEFT_MUST_USE ssize_t weft_metrics_text(weft_runtime *runtime, char **text);
 

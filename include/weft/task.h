@@ -12,12 +12,25 @@
 
 WEFT_BEGIN_
 
+/** A task's class. Urgent tasks run before normal ones, and background tasks get the time that
+ * those leave, but each class keeps a small share, so none starves. Background tasks have threads
+ * of their own, so one that never waits holds no worker. For a pinned task, with `workers = 1` and
+ * under virtual time, a class only orders turns. */
+typedef enum {
+    WEFT_PRIORITY_INHERIT,   /**< That of the task that spawns it; normal from a plain thread. */
+    WEFT_PRIORITY_URGENT,    /**< For short work that must get through an overload. */
+    WEFT_PRIORITY_NORMAL,    /**< That of the main task. */
+    WEFT_PRIORITY_BACKGROUND /**< For computing. Taking or releasing a lock may change its thread.
+                              */
+} weft_priority;
+
 /** How a task is spawned. All zero is the default. */
 typedef struct weft_task_options {
-    const char *name;      /**< Copied; shown in logs, dumps and traces. */
-    size_t stack_size;     /**< At least this much, up to 1 GiB; 0: the runtime's. */
-    bool pinned;           /**< The task starts inside a weft_pin(). */
-    uint64_t reserved_[4]; /**< Must be zero. */
+    const char *name;       /**< Copied; shown in logs, dumps and traces. */
+    size_t stack_size;      /**< At least this much, up to 1 GiB; 0: the runtime's. */
+    bool pinned;            /**< The task starts inside a weft_pin(). */
+    weft_priority priority; /**< Its class. */
+    uint64_t reserved_[4];  /**< Must be zero. */
 } weft_task_options;
 
 /** Starts `fn(arg)` as a task of the caller's runtime. Never parks. **Tasks only.**
@@ -69,6 +82,12 @@ WEFT_API weft_task *weft_self(void);
  * it fails. **Waits. Tasks only.**
  * @return 0, `-ECANCELED` or `-ETIMEDOUT`. */
 WEFT_API int weft_yield(void);
+
+/** Changes the calling task's class, as for a heavy step; ::WEFT_PRIORITY_INHERIT changes nothing.
+ * Children that it has already keep theirs. Cancellation and the deadline do not affect it. **May
+ * yield, and resume on another thread. Tasks only.**
+ * @return The class that it had. */
+WEFT_API weft_priority weft_set_priority(weft_priority priority);
 
 /** Keeps the calling task on one thread until the matching weft_unpin(), or until it ends. Other
  * tasks still run there while it waits. Calls nest. The outermost may first move the task, so that

@@ -80,13 +80,22 @@ struct weft__cgroup weft__parse_cgroup_mount(char *line) {
     return mount;
 }
 
-unsigned weft__parse_quota(const char *text) {
+/* In thousandths of a core, rounded up. */
+static unsigned parse_share(const char *text) {
     char *rest;
     long long quota = strtoll(text, &rest, 10);
     long long period = strtoll(rest, NULL, 10);
     if (quota <= 0 || period <= 0) return WEFT__NO_QUOTA;
-    long long cores = (quota - 1) / period + 1;
-    return cores < WEFT__NO_QUOTA ? (unsigned)cores : WEFT__NO_QUOTA;
+    __int128 share = ((__int128)quota * WEFT__CORE - 1) / period + 1;
+    return share < WEFT__NO_QUOTA ? (unsigned)share : WEFT__NO_QUOTA;
+}
+
+static unsigned whole_cores(unsigned share) {
+    return share == WEFT__NO_QUOTA ? share : (share - 1) / WEFT__CORE + 1;
+}
+
+unsigned weft__parse_quota(const char *text) {
+    return whole_cores(parse_share(text));
 }
 
 static bool join_path(char path[PATH_MAX], const char *start, const char *middle, const char *end) {
@@ -105,7 +114,7 @@ static unsigned own_quota(const char *directory, int version) {
             ? read_setting(directory, "cpu.max", text, sizeof text)
             : read_setting(directory, "cpu.cfs_quota_us", text, NUMBER_SIZE) && *text != '-' &&
                   read_setting(directory, "cpu.cfs_period_us", strchr(text, '\0'), NUMBER_SIZE);
-    return found ? weft__parse_quota(text) : WEFT__NO_QUOTA;
+    return found ? parse_share(text) : WEFT__NO_QUOTA;
 }
 
 /* The rest of `path` below `top`: empty, or from a slash on. NULL if it is not below. */
@@ -176,12 +185,21 @@ static unsigned group_quota(const char *root, struct weft__cgroup group) {
     return quota;
 }
 
-unsigned weft__cgroup_cores(const char *root) {
+static unsigned cgroup_share(const char *root) {
     char *line = NULL;
     struct weft__cgroup group = find_group(root, &line);
     unsigned quota = group.version ? group_quota(root, group) : WEFT__NO_QUOTA;
     free(line);
     return quota;
+}
+
+unsigned weft__cgroup_cores(const char *root) {
+    return whole_cores(cgroup_share(root));
+}
+
+unsigned weft__binding_quota(void) {
+    unsigned share = cgroup_share("");
+    return share / WEFT__CORE < affinity_cores() ? share : 0;
 }
 
 unsigned weft__usable_cores(void) {

@@ -14,6 +14,11 @@ unsigned weft__usable_cores(void);
 /* The quotas alone, or WEFT__NO_QUOTA. `root` goes before every path: "" outside tests. */
 unsigned weft__cgroup_cores(const char *root);
 
+/* That quota in thousandths of a core, or 0 unless the cores of the affinity mask could exceed it.
+ */
+enum { WEFT__CORE = 1000 };
+unsigned weft__binding_quota(void);
+
 /* The parsers. They take any text, cut `line` up in place, and return pointers into it. */
 
 struct weft__cgroup {

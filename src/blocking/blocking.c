@@ -6,12 +6,15 @@
 #include <weft/time.h>
 
 #include "blocking/lane.h"
+#include "sched/class.h"
 #include "sched/scheduler.h"
 #include "wait/wait.h"
 
 static int run_in_lane(enum weft__lane lane, const char *call, struct weft__job *job,
                        bool *abandoned) {
+    weft__foreground_begin();
     int error = weft__lane_submit(lane, job);
+    weft__foreground_end();
     if (error) return error;
     const struct weft__op_type done_op = WEFT__LATCH_OP(call);
     error = weft__wait_parked(&done_op, &job->done, NULL);

@@ -156,6 +156,7 @@ static void put_state(struct dump *dump, const struct weft__sighting *sighting) 
     if (likeness->cancelled) fputs(", cancelled", out);
     if (likeness->shielded) fputs(", shielded", out);
     if (likeness->pinned) fputs(", pinned", out);
+    if (likeness->priority) fprintf(out, ", %s", likeness->priority);
     fputc('\n', out);
 }
 

@@ -17,6 +17,8 @@ static void add_worker(weft_worker_metrics *sum, struct weft__worker *worker) {
     sum->queued += weft__worker_ready_count(worker);
     sum->timers += weft__peek(&worker->wheel.count);
     sum->busy_time += weft__peek(&counts->busy_time);
+    sum->urgent_time += weft__peek(&counts->urgent_time);
+    sum->background_time += weft__peek(&counts->background_time);
     for (size_t i = 0; i < WEFT_DELAY_BUCKETS; i++)
         sum->delays[i] += weft__peek(&counts->delays[i]);
     sum->delay_sum += weft__peek(&counts->delay_sum);
@@ -52,6 +54,7 @@ void weft_metrics_get(weft_runtime *runtime, weft_metrics *out) {
                           .blocking = metrics_of_lane(runtime, WEFT__LANE_USER),
                           .files = metrics_of_lane(runtime, WEFT__LANE_FILES),
                           .names = metrics_of_lane(runtime, WEFT__LANE_NAMES)};
+    out->background_threads = weft__crew_count(&runtime->background);
     out->tasks_spawned = out->total.spawned + weft__peek(&runtime->gate.admitted);
     for (unsigned i = 0; i < slots; i++) {
         struct weft__worker *worker = runtime->workers[i];

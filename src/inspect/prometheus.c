@@ -25,6 +25,9 @@ static const struct family worker_families[] = {
     {"worker_stalls_total", "Times that a task held the worker for over 100 ms.",
      OF_WORKER(stalls)},
     {"worker_busy_seconds_total", "Time for which it was not idle.", OF_WORKER(busy_time), NANO},
+    {"worker_urgent_seconds_total", "Time in turns of urgent tasks.", OF_WORKER(urgent_time), NANO},
+    {"worker_background_seconds_total", "Time in turns of background tasks.",
+     OF_WORKER(background_time), NANO},
     {"worker_queued_tasks", "Ready tasks in the worker's queue.", OF_WORKER(queued)},
     {"worker_timers", "Sleeps and deadlines armed on the worker.", OF_WORKER(timers)},
 };
@@ -123,7 +126,8 @@ static int put_metrics(FILE *out, void *runtime) {
     fprintf(out, "weft_info{backend=\"%s\",io=\"%s\",sockets=\"%s\"} 1\n", name_of(all.backend),
             all.io == WEFT_IO_THREAD ? "thread" : "auto", name_of(all.socket_backend));
     put_single(out, "workers", "Workers, not counting spares.", all.workers);
-    put_single(out, "spares", "Threads that stand in for blocked workers.", all.spares);
+    put_single(out, "spares", "Threads that stand in for blocked or stuck workers.", all.spares);
+    put_single(out, "background_threads", "Threads for background tasks.", all.background_threads);
     put_single(out, "tasks_alive", "Tasks that are spawned and have not ended.", all.tasks_alive);
     put_single(out, "tasks_spawned_total", "Tasks spawned by any thread.", all.tasks_spawned);
     put_single(out, "inbox_tasks", "Ready tasks that no worker has taken yet.", all.inbox);

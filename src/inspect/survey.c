@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "base/roots.h"
 #include "inspect/memory.h"
+#include "sched/class.h"
 #include "sched/run.h"
 #include "sched/scheduler.h"
 #include "task/group.h"
@@ -158,6 +159,9 @@ static bool read_life(struct weft__sighting *sighting) {
     weft_task *task = sighting->task;
     uint32_t life = weft__spin_lock(&task->life);
     sighting->likeness.cancelled = life & WEFT__CANCELLED;
+    weft_priority priority = weft__priority_of(task);
+    if (priority != WEFT_PRIORITY_NORMAL)
+        sighting->likeness.priority = weft__priority_name(priority);
     sighting->likeness.pinned = life & WEFT__PINNED;
     bool alive = !(life & WEFT__DONE);
     struct weft__group *group = alive && life & WEFT__HAS_EXTRAS ? task->extras->parent : NULL;

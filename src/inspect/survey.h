@@ -19,6 +19,7 @@ struct weft__likeness {
     uintptr_t function;                  /* the task's, or its next step */
     uintptr_t owner_function;            /* of the task that opened its group, or 0 */
     const char *calls[WEFT__MOST_CALLS]; /* that it waits in: several for a select */
+    const char *priority;                /* its name, unless it is normal */
     uint16_t worker;                     /* if it is running */
     uint8_t state, activity;
     bool stackless, cancelled, shielded, pinned;

@@ -11,6 +11,7 @@
 #include "blocking/blocking.h"
 #include "inspect/inspector.h"
 #include "inspect/memory.h"
+#include "sched/class.h"
 #include "sched/scheduler.h"
 
 enum { OFF, BUSY, ON, STOPPED };
@@ -51,6 +52,7 @@ static void record(struct weft__worker *worker, enum weft__trace_kind kind, void
             weft_task *task = subject;
             event->subject = (uintptr_t)task;
             event->function = weft__glance(&task->body);
+            event->priority = (uint8_t)weft__priority_of(task);
             copy_name(event, weft_task_name(task));
         }
     }

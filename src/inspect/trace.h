@@ -11,8 +11,8 @@ struct weft__event_record {
     uintptr_t subject;  /* the task or 0; for a steal, the victim's index */
     uintptr_t function; /* the task's; for a steal, how many tasks were taken */
     uint32_t flow;      /* for the writer: joins a wake to the turn that it led to */
-    uint8_t kind;
-    char name[35];
+    uint8_t kind, priority;
+    char name[34];
 };
 
 _Static_assert(sizeof(struct weft__event_record) == 64, "weft_trace_start gives this size");

@@ -10,6 +10,7 @@
 #include "inspect/symbols.h"
 #include "inspect/text.h"
 #include "inspect/trace.h"
+#include "sched/class.h"
 
 enum { NANOS_AS_MICROS = 3 };
 /* Before the flows are numbered, this marks the wakes that lie inside a slice. */
@@ -111,6 +112,8 @@ static void put_task(struct writer *writer, const struct weft__event_record *eve
                      const char *value) {
     fprintf(writer->out, ",\"args\":{\"task\":\"%#" PRIxPTR "\",\"%s\":", event->subject, key);
     weft__put_json(writer->out, value);
+    if (event->priority != WEFT_PRIORITY_NORMAL)
+        fprintf(writer->out, ",\"priority\":\"%s\"", weft__priority_name(event->priority));
     fputs("}}", writer->out);
 }
 

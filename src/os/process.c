@@ -18,6 +18,7 @@
 #include "io/source.h"
 #include "os/launch.h"
 #include "os/orphans.h"
+#include "sched/class.h"
 #include "wait/wait.h"
 
 enum { RUNNING = -EAGAIN };
@@ -152,7 +153,9 @@ int weft_process_detach(weft_process *process) {
     if (error && error != -EPIPE && error != -ECONNABORTED) return error;
 
     int pidfd = process->source.fd;
+    weft__foreground_begin();
     error = pidfd < 0 ? 0 : weft__orphans_add(pidfd, process->parent);
+    weft__foreground_end();
     if (error) return error;
     drop_streams(process->streams);
     weft__source_close(&process->source);

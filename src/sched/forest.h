@@ -24,6 +24,7 @@ struct weft__family {
     struct weft__tree *tree;
     struct weft__family *older, *newer; /* `older` also links the free ones */
     int64_t opened_at;
+    _Atomic uint64_t *borrower; /* the last, perhaps of an earlier family in this slot */
 };
 
 struct weft__tree {
@@ -44,7 +45,7 @@ struct weft__forest {
     struct weft__family *free_families;
     struct weft__link *free_trees;
     unsigned families_used, trees_used; /* slots that were ever in use */
-    unsigned cursor;                    /* see weft__forest_take_in_turn */
+    unsigned cursor;                    /* see weft__forest_lend */
     struct weft__family families[WEFT__FAMILIES];
     struct weft__tree trees[WEFT__FAMILIES];
 };
@@ -65,9 +66,10 @@ void weft__forest_charge(struct weft__forest *forest, int64_t elapsed);
  * a recursion those are the largest pieces of work. */
 void weft__forest_take_oldest(struct weft__forest *forest, unsigned parts,
                               struct weft__tasks *taken, struct weft__tasks *yielders);
-/* Takes one task, from each family in turn. */
-void weft__forest_take_in_turn(struct weft__forest *forest, struct weft__tasks *taken,
-                               struct weft__tasks *yielders);
+/* For stand-ins, which parents must share. Takes one task, from each family in turn, and puts the
+ * family's id in `*borrowed`. That family lends no other for as long as it stays there. */
+void weft__forest_lend(struct weft__forest *forest, _Atomic uint64_t *borrowed,
+                       struct weft__tasks *taken, struct weft__tasks *yielders);
 
 WEFT__INLINE struct weft__tree *weft__tree_of(struct weft__link *link) {
     return WEFT__CONTAINER_OF(link, struct weft__tree, link);

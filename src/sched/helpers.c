@@ -1,5 +1,8 @@
 #include "sched/helpers.h"
 
+#include "base/clock.h"
+#include "base/cores.h"
+#include "base/system.h"
 #include "sched/idle.h"
 #include "sched/loop.h"
 
@@ -90,8 +93,9 @@ static void staff_stand_in(weft_runtime *runtime, struct weft__staffing *staffin
     struct weft__worker *stand_in = weft__peek(&runtime->stand_in);
     unsigned others = census->stand_ins.on_duty - (stand_in && weft__worker_is_on_duty(stand_in));
     staffing->needless_looks = all_held ? 0 : staffing->needless_looks + 1;
-    if (stand_in && (weft__peek(&stand_in->monitored.held) || !weft__worker_is_on_duty(stand_in) ||
-                     staffing->needless_looks >= WEFT__HELPER_LOOKS)) {
+    if (stand_in &&
+        ((weft__worker_is_stuck(stand_in) && weft__worker_task(stand_in)) ||
+         !weft__worker_is_on_duty(stand_in) || staffing->needless_looks >= WEFT__HELPER_LOOKS)) {
         stand_in = NULL;
         others = census->stand_ins.on_duty;
     }
@@ -146,8 +150,16 @@ bool weft__start_background(weft_runtime *runtime) {
     struct weft__crew *crew = &runtime->background;
     if (WEFT__LIKELY(weft__crew_count(crew))) return true;
     pthread_mutex_lock(&runtime->hiring);
-    while (weft__crew_count(crew) < runtime->worker_count && add_background_thread(runtime))
-        continue;
+    if (!weft__crew_count(crew)) {
+        weft__poke(&runtime->quota, weft__binding_quota());
+        for (unsigned left = weft__background_width(runtime); left; left--)
+            if (!add_background_thread(runtime)) break;
+    }
+    if (!weft__crew_count(crew) && !runtime->lacks_background) {
+        runtime->lacks_background = true;
+        weft__log(WEFT_LOG_WARNING, "no thread can start for background tasks, so they run as "
+                                    "normal ones");
+    }
     pthread_mutex_unlock(&runtime->hiring);
     return weft__crew_count(crew) != 0;
 }
@@ -157,14 +169,25 @@ static void staff_background(weft_runtime *runtime, struct weft__staffing *staff
                              const struct weft__census *census) {
     const struct weft__headcount *threads = &census->background;
     bool all_held = threads->waiting && threads->held == threads->on_duty;
-    bool is_long = has_lasted(all_held, &staffing->background_held_since, census->now);
-    bool has_free_core = threads->on_duty - threads->blocked < runtime->worker_count;
+    bool is_long = has_lasted(all_held && !weft__peek(&runtime->quota),
+                              &staffing->background_held_since, census->now);
+    bool has_free_core = threads->on_duty - threads->blocked < weft__background_width(runtime);
     if (!all_held || !(is_long || has_free_core) || pthread_mutex_trylock(&runtime->hiring) != 0)
         return;
     if (weft__crew_count(&runtime->background) <
         WEFT__BACKGROUND_THREADS_PER_WORKER * runtime->worker_count)
         add_background_thread(runtime);
     pthread_mutex_unlock(&runtime->hiring);
+}
+
+static void keep_quota(weft_runtime *runtime, struct weft__staffing *staffing, int64_t now) {
+    unsigned quota = weft__peek(&runtime->quota);
+    if (!quota) return;
+    bool is_spent = weft__quota_is_spent(&staffing->quota, quota, now,
+                                         weft__clock_of(CLOCK_PROCESS_CPUTIME_ID));
+    if (weft__peek(&runtime->quota_is_spent) == is_spent) return;
+    weft__poke(&runtime->quota_is_spent, is_spent);
+    if (!is_spent) weft__futex_wake(&runtime->quota_is_spent);
 }
 
 bool weft__staff(weft_runtime *runtime, struct weft__staffing *staffing,
@@ -175,6 +198,7 @@ bool weft__staff(weft_runtime *runtime, struct weft__staffing *staffing,
     staff_stand_in(runtime, staffing, census, !has_new_spares && workers->held == workers->on_duty);
     tell_of_hang(staffing, census);
     staff_background(runtime, staffing, census);
+    keep_quota(runtime, staffing, census->now);
     for (unsigned i = runtime->worker_count; i < weft__slot_count(runtime); i++) {
         struct weft__worker *helper = runtime->workers[i];
         if (helper->role == WEFT__HELPER && weft__worker_is_on_duty(helper) &&

@@ -6,7 +6,7 @@
 #ifndef WEFT_SCHED_HELPERS_H
 #define WEFT_SCHED_HELPERS_H
 
-#include "sched/scheduler.h"
+#include "sched/quota.h"
 
 /* What one look of the monitor has seen of some workers that are on duty. */
 struct weft__headcount {
@@ -25,6 +25,7 @@ struct weft__staffing {
     unsigned surplus_looks;  /* in a row, that found more spares than are needed */
     unsigned needless_looks; /* in a row, that found no need for a stand-in */
     int64_t all_blocked_since, background_held_since;
+    struct weft__quota_account quota;
     bool has_warned, has_told_of_hang;
 };
 

@@ -7,6 +7,7 @@
 #include "base/system.h"
 #include "context/crash.h"
 #include "sched/mail.h"
+#include "sched/quota.h"
 #include "sched/run.h"
 #include "sched/sleep.h"
 #include "sched/steal.h"
@@ -157,6 +158,7 @@ static bool step_aside(struct weft__worker *helper) {
     if (weft__peek(&helper->remote.pinned_count)) return true;
 
     fall_silent(helper);
+    weft__poke(&helper->thief.borrowed, 0);
     struct weft__tasks tasks = {0};
     unsigned stride;
     weft__run_queue_lock(&helper->queue);
@@ -177,6 +179,7 @@ static bool step_aside(struct weft__worker *helper) {
 static void work(struct weft__worker *worker) {
     weft__tick_restart(worker);
     for (bool stays = true; stays;) {
+        if (worker->role == WEFT__BACKGROUND_THREAD) weft__await_quota(worker->runtime);
         weft__tick(worker);
         if (WEFT__UNLIKELY(weft__peek(&worker->monitored.dismissed)))
             stays = step_aside(worker);

@@ -32,6 +32,9 @@ struct weft__op_type {
      * it with true before they can yield, and with false when they are done with the op. The
      * first may choose the `object`. */
     void (*hold)(struct weft__op *op, bool held);
+
+    /* It takes a lock, so a background task waits for it as a normal one: see class.h. */
+    bool locks;
 };
 
 enum weft__op_state {

@@ -34,6 +34,9 @@ static int64_t end_stretch(struct weft__worker *worker, weft_task *last) {
     }
     pace->clock += elapsed;
     pace->stretch_turns += turns;
+    unsigned served = weft__run_queue_class_served(&worker->queue);
+    if (served == WEFT__URGENT) weft__tally(&worker->counts.urgent_time, elapsed);
+    if (served == WEFT__BACKGROUND) weft__tally(&worker->counts.background_time, elapsed);
     weft__run_queue_charge(&worker->queue, elapsed, turns);
     if (last) guess_length(last, elapsed);
     return elapsed;
@@ -110,11 +113,6 @@ struct weft__worker *weft__park(struct weft__worker *worker, weft_task *task) {
     return leave(worker, task, weft__pick_and_unlock(worker, task));
 }
 
-WEFT__INLINE bool belongs_elsewhere(struct weft__worker *worker, weft_task *task) {
-    return WEFT__UNLIKELY(weft__traits_of(task) & weft__peek(&worker->refused)) &&
-           !weft__task_pinned_to(task);
-}
-
 static WEFT__NOINLINE struct weft__worker *send_away(struct weft__worker *worker, weft_task *task) {
     weft__mail_anyone(worker->runtime, &(struct weft__tasks){task, task, 1});
     return weft__park(worker, task);
@@ -122,7 +120,7 @@ static WEFT__NOINLINE struct weft__worker *send_away(struct weft__worker *worker
 
 struct weft__worker *weft__yield(struct weft__worker *worker, weft_task *task) {
     if (WEFT__UNLIKELY(weft__stretch_is_over(worker))) weft__end_stretch(worker, task);
-    if (belongs_elsewhere(worker, task)) return send_away(worker, task);
+    if (weft__belongs_elsewhere(worker, task)) return send_away(worker, task);
     weft__run_queue_lock(&worker->queue);
     weft__run_queue_push_yielded(&worker->queue, &worker->running.lineage, task);
     return leave(worker, task, weft__pick_and_unlock(worker, task));
@@ -132,7 +130,7 @@ struct weft__worker *weft__yield(struct weft__worker *worker, weft_task *task) {
  * long that the monitor ends its turn is computing, and would hold those up. */
 struct weft__worker *weft__give_way(struct weft__worker *worker, weft_task *task) {
     bool computes = weft__end_stretch(worker, task) >= WEFT__MONITOR_TIME;
-    if (belongs_elsewhere(worker, task)) return send_away(worker, task);
+    if (weft__belongs_elsewhere(worker, task)) return send_away(worker, task);
     weft__run_queue_lock(&worker->queue);
     if (computes)
         weft__run_queue_push_yielded(&worker->queue, NULL, task);

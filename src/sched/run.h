@@ -30,6 +30,12 @@ WEFT__INLINE enum weft__place weft__place_of(weft_task *task) {
     return weft__load(&task->place, acquire); /* pairs with the store by the worker that it left */
 }
 
+/* Whether a task that runs here should move to another kind of thread. */
+WEFT__INLINE bool weft__belongs_elsewhere(struct weft__worker *worker, weft_task *task) {
+    return WEFT__UNLIKELY(weft__traits_of(task) & weft__peek(&worker->refused)) &&
+           !weft__task_pinned_to(task);
+}
+
 /* The rest is for the code that starts and ends tasks on a stack. */
 
 /* With the run queue locked: makes `task`, or home for NULL, the worker's current one. */

@@ -175,8 +175,8 @@ static size_t steal_from_level(struct weft__level *level, const struct weft__ste
     if (!(steal->refused & WEFT__NEW)) {
         struct weft__tasks *children = &loot->tasks[WEFT__FROM_SPAWN];
         struct weft__tasks yielders = {0};
-        if (steal->one_child)
-            weft__forest_take_in_turn(&level->forest, children, &yielders);
+        if (steal->borrowed)
+            weft__forest_lend(&level->forest, steal->borrowed, children, &yielders);
         else
             weft__forest_take_oldest(&level->forest, steal->parts, children, &yielders);
         weft__level_release(level, &yielders);

@@ -75,7 +75,7 @@ struct weft__steal {
     unsigned refused; /* traits */
     bool thorough;    /* it looks past any number of tasks that it cannot take */
     bool leaves_yielded;
-    bool one_child; /* a single new task, from each family in turn */
+    _Atomic uint64_t *borrowed; /* if set, see weft__forest_lend */
 };
 
 /* What it got: tasks of one class, by origin. */
@@ -137,6 +137,12 @@ WEFT__INLINE size_t weft__run_queue_size(struct weft__run_queue *queue) {
 
 WEFT__INLINE int64_t weft__run_queue_backlog(struct weft__run_queue *queue) {
     return weft__peek(&queue->backlog);
+}
+
+/* The trait of the class that the stretch serves. */
+WEFT__INLINE unsigned weft__run_queue_class_served(const struct weft__run_queue *queue) {
+    if (queue->level == &queue->levels[1]) return WEFT__NORMAL;
+    return queue->level == &queue->levels[0] ? WEFT__URGENT : WEFT__BACKGROUND;
 }
 
 WEFT__INLINE struct weft__level *weft__run_queue_level(struct weft__run_queue *queue,

@@ -81,7 +81,10 @@ struct weft_runtime {
     _Atomic bool stopping;   /* the workers exit once no task is left */
     _Atomic bool exiting;
     _Atomic bool monitor_asleep, monitor_exits;
+    _Atomic unsigned quota; /* weft__binding_quota, from the start of the background threads */
+    _Atomic uint32_t quota_is_spent;
     pthread_mutex_t hiring; /* held to start background threads */
+    bool lacks_background;  /* that has failed, and has been logged */
 
     WEFT__OWN_LINE struct weft__crew foreground;
     WEFT__OWN_LINE struct weft__crew background;

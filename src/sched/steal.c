@@ -72,7 +72,7 @@ static bool relieve(struct weft__worker *thief, struct weft__worker *victim) {
     struct weft__steal steal = {.parts = 2, .thorough = true};
     if (weft__is_stand_in(thief)) {
         steal.parts = 1;
-        steal.one_child = true;
+        steal.borrowed = &thief->thief.borrowed;
     } else if (!is_far_behind(victim, thief)) {
         steal.refused = WEFT__LONG;
         steal.leaves_yielded = true;
@@ -96,8 +96,10 @@ static bool relieve_any(struct weft__worker *thief) {
 }
 
 enum weft__search weft__search(struct weft__worker *thief) {
-    if (weft__is_stand_in(thief))
+    if (weft__is_stand_in(thief)) {
+        weft__poke(&thief->thief.borrowed, 0);
         return relieve_any(thief) ? WEFT__FOUND_WORK : WEFT__FOUND_NOTHING;
+    }
     enum weft__search search = follow_offers(thief);
     thief->thief.was_called = false;
     return search;

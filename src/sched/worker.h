@@ -23,7 +23,7 @@ enum { WEFT__STACK_CLASSES = 16 }; /* class n is 2^n times the runtime's stack s
 /* Written by the worker alone, read by anyone. */
 struct weft__worker_counts {
     _Atomic uint64_t spawned, started, ended, stolen;
-    _Atomic int64_t busy_time;
+    _Atomic int64_t busy_time, urgent_time, background_time;
     _Atomic uint64_t delays[WEFT_DELAY_BUCKETS]; /* sampled: from ready to running */
     _Atomic int64_t delay_sum;
 };
@@ -50,11 +50,12 @@ struct weft__pace {
 
 /* Its own record as a thief. */
 struct weft__thief {
-    int64_t back_off;   /* the last, or 0 after a steal */
-    int64_t compare_at; /* when it next compares its backlog with another's */
-    int64_t relieve_at; /* when it may next look at stuck workers */
-    bool was_called;    /* for an offer, and has not looked for one yet */
-    bool was_fed;       /* by another thread, since it last ran out of tasks */
+    int64_t back_off;          /* the last, or 0 after a steal */
+    int64_t compare_at;        /* when it next compares its backlog with another's */
+    int64_t relieve_at;        /* when it may next look at stuck workers */
+    _Atomic uint64_t borrowed; /* a stand-in: the family whose child it has, or 0 */
+    bool was_called;           /* for an offer, and has not looked for one yet */
+    bool was_fed;              /* by another thread, since it last ran out of tasks */
     struct weft__patience patience;
 };
 

@@ -1,5 +1,6 @@
 #include "task/entry.h"
 
+#include "sched/class.h"
 #include "sched/run.h"
 #include "task/group.h"
 #include "task/join.h"
@@ -81,6 +82,16 @@ static WEFT__NOINLINE void prepare_rare_start(struct weft__worker *worker, weft_
     if (weft__peek(&task->life) & WEFT__PINNED) weft__pin(worker, task);
 }
 
+/* Calls the step that follows a wait, which gave `result`. */
+WEFT__INLINE int run_step(struct weft__worker *worker, weft_task *task, struct weft__stack *stack,
+                          int result) {
+    void *arg = move_in(worker, task, stack);
+    if (WEFT__UNLIKELY(!weft__worker_has_budget(worker) || weft__belongs_elsewhere(worker, task)))
+        worker = weft__give_way(worker, task);
+    weft__lower(worker);
+    return ((weft_step *)task->body)(arg, result);
+}
+
 /* The worker on which a task's function or step has returned. */
 WEFT__INLINE struct weft__worker *after_body(void) {
     struct weft__worker *worker = weft__this_worker();
@@ -106,14 +117,11 @@ WEFT__INLINE struct weft__worker *run_task(struct weft__worker *worker, weft_tas
         result = ((weft_fn *)task->body)(arg);
     } else {
         if (!weft__then_resume(worker, task, &result)) return worker;
-        void *arg = move_in(worker, task, stack);
-        result = ((weft_step *)task->body)(arg, result);
+        result = run_step(worker, task, stack, result);
     }
     while (WEFT__UNLIKELY((worker = after_body())->then.step)) {
         if (!weft__then_begin(worker, task, &result)) return worker;
-        void *arg = move_in(worker, task, stack);
-        if (!weft__worker_has_budget(worker)) weft__give_way(worker, task);
-        result = ((weft_step *)task->body)(arg, result);
+        result = run_step(worker, task, stack, result);
     }
     if (WEFT__UNLIKELY(task->group))
         weft__misuse("weft_group_open", "the task returned with a group still open");

@@ -3,6 +3,7 @@
  * The task travels unpinned, so that it is not lost to a worker that turns out to be stuck. */
 #include "task/pin.h"
 
+#include "sched/class.h"
 #include "sched/mail.h"
 #include "sched/run.h"
 #include "wait/wait.h"
@@ -19,6 +20,7 @@ static struct weft__worker *choose_worker(struct weft__worker *worker) {
 }
 
 void weft__pin(struct weft__worker *worker, weft_task *task) {
+    worker = weft__raise(worker);
     for (;;) {
         struct weft__worker *target = choose_worker(worker);
         weft__fetch_add(&target->remote.pinned_count, 1);
@@ -34,6 +36,7 @@ void weft__pin(struct weft__worker *worker, weft_task *task) {
     task->extras->pinned_to = worker;
     task->extras->pin_depth = 1;
     weft__spin_unlock_as(&task->life, weft__spin_lock(&task->life) | WEFT__PINNED);
+    weft__lower(worker);
 }
 
 int weft_pin(void) {
@@ -58,4 +61,6 @@ void weft_unpin(void) {
     weft__spin_unlock_as(&task->life, weft__spin_lock(&task->life) & ~(uint32_t)WEFT__PINNED);
     extras->pinned_to = NULL;
     weft__fetch_sub(&worker->remote.pinned_count, 1);
+    /* A background task leaves the worker at its next wait. */
+    if (weft__traits_of(task) & weft__peek(&worker->refused)) weft__poke(&worker->budget, 0);
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "sched/class.h"
 #include "sched/mail.h"
 #include "sched/steal.h"
 #include "sched/stop.h"
@@ -40,9 +41,18 @@ static int check_options(const weft_runtime *runtime, const weft_task_options *o
         return weft__mistake(-EINVAL, "weft_spawn_with", "options.reserved_ is not zero");
     if (options->stack_size > WEFT__LARGEST_STACK)
         return weft__mistake(-EINVAL, "weft_spawn_with", "options.stack_size is over 1 GiB");
+    if ((unsigned)options->priority > WEFT_PRIORITY_BACKGROUND)
+        return weft__mistake(-EINVAL, "weft_spawn_with", "options.priority is unknown");
     int stack_class = 0;
     while (runtime->config.stack_size << stack_class < options->stack_size) stack_class++;
     return stack_class;
+}
+
+static unsigned traits_for(weft_runtime *runtime, const struct weft__spawn *spawn) {
+    weft_priority priority = spawn->options ? spawn->options->priority : WEFT_PRIORITY_INHERIT;
+    weft_task *parent = weft_self();
+    if (priority == WEFT_PRIORITY_INHERIT && parent) priority = weft__priority_of(parent);
+    return weft__class_traits(runtime, priority) | (spawn->spread ? WEFT__SPREAD : 0);
 }
 
 /* Until the task has a life, `result` holds the bits that it will start with. */
@@ -58,7 +68,7 @@ int weft__task_new(weft_runtime *runtime, const struct weft__spawn *spawn,
     weft_task *task = worker ? weft__pool_take(&runtime->records, &worker->records)
                              : weft__pool_take_shared(&runtime->records);
     if (!task) return -ENOMEM;
-    init_record(task, spawn->fn, spawn->arg, WEFT__NORMAL | (spawn->spread ? WEFT__SPREAD : 0));
+    init_record(task, spawn->fn, spawn->arg, traits_for(runtime, spawn));
     task->result = 0;
     if (parent || spawn->at_end || spawn->must_run || options->name || options->pinned ||
         stack_class) {
@@ -154,23 +164,27 @@ int weft__spawn(weft_runtime *runtime, const struct weft__spawn *spawn, weft_tas
     return -EPIPE;
 }
 
-weft_task *weft_spawn(weft_fn *fn, void *arg) {
-    struct weft__worker *worker = weft__task_worker(__func__);
-    if (!fn) weft__misuse(__func__, "the function is NULL");
-    weft_task *task = weft__pool_take(&worker->runtime->records, &worker->records);
-    if (WEFT__UNLIKELY(!task)) return NULL;
-    init_record(task, fn, arg, WEFT__NORMAL);
-    /* Release: pairs with weft__task_try_retain. */
-    weft__store(&task->life, WEFT__JOINABLE | 2 * WEFT__ONE_REF, release);
-    launch_here(worker, &worker->running.lineage, task);
-    return task;
-}
-
 static weft_task *spawn_into(weft_runtime *runtime, const weft_task_options *options, weft_fn *fn,
                              void *arg) {
     weft_task *task;
     struct weft__spawn spawn = {.fn = fn, .arg = arg, .options = options};
     return weft__spawn(runtime, &spawn, &task) == 0 ? task : NULL;
+}
+
+weft_task *weft_spawn(weft_fn *fn, void *arg) {
+    struct weft__worker *worker = weft__task_worker(__func__);
+    if (!fn) weft__misuse(__func__, "the function is NULL");
+    unsigned traits = weft__traits_of(weft__peek(&worker->current));
+    traits = (traits & (WEFT__ANY_CLASS | WEFT__RAISED)) | WEFT__NEW;
+    if (WEFT__UNLIKELY(traits & (WEFT__RAISED | weft__peek(&worker->refused))))
+        return spawn_into(worker->runtime, NULL, fn, arg);
+    weft_task *task = weft__pool_take(&worker->runtime->records, &worker->records);
+    if (WEFT__UNLIKELY(!task)) return NULL;
+    init_record(task, fn, arg, traits);
+    /* Release: pairs with weft__task_try_retain. */
+    weft__store(&task->life, WEFT__JOINABLE | 2 * WEFT__ONE_REF, release);
+    launch_here(worker, &worker->running.lineage, task);
+    return task;
 }
 
 weft_task *weft_spawn_with(const weft_task_options *options, weft_fn *fn, void *arg) {

@@ -172,7 +172,7 @@ WEFT__INLINE int weft__wait_settle(struct weft__wait *wait, struct weft__worker 
 
 /* Around a wait on ops that the user made. It is misuse of `call` if no weft_op_ call made one.
  * Holding tells what kinds it met. */
-enum { WEFT__SOME_HELD = 1, WEFT__SOME_CLOCKED = 2 };
+enum { WEFT__SOME_HELD = 1, WEFT__SOME_CLOCKED = 2, WEFT__SOME_LOCKING = 4 };
 unsigned weft__hold_ops(weft_op ops[], size_t count, const char *call);
 void weft__release_ops(struct weft__op *ops, size_t count);
 

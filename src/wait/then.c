@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <string.h>
 
+#include "sched/class.h"
 #include "sched/run.h"
 #include "wait/steps.h"
 
@@ -43,7 +44,7 @@ static int leave_note(struct weft__worker *worker, const char *call, const struc
 
 int weft_then(weft_op op, weft_step *next, void *arg) {
     struct weft__worker *worker = weft__task_worker(__func__);
-    weft__hold_ops(&op, 1, __func__);
+    if (weft__hold_ops(&op, 1, __func__) & WEFT__SOME_LOCKING) worker = weft__raise(worker);
     return leave_note(worker, __func__, (struct weft__op *)&op, next, arg);
 }
 
@@ -51,7 +52,7 @@ int weft_then_select(weft_op ops[], size_t count, weft_step *next, void *arg) {
     if (count > INT_MAX) count = 0;
     struct weft__worker *worker = weft__task_worker(__func__);
     weft_task *task = weft__peek(&worker->current);
-    weft__hold_ops(ops, count, __func__);
+    if (weft__hold_ops(ops, count, __func__) & WEFT__SOME_LOCKING) worker = weft__raise(worker);
     for (size_t i = 0; i < count; i++)
         if (points_into_stack(task, (struct weft__op *)&ops[i]))
             weft__misuse(__func__, "an op points into the stack that it gives back");

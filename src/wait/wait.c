@@ -5,6 +5,7 @@
 
 #include "base/linger.h"
 #include "base/system.h"
+#include "sched/class.h"
 #include "sched/run.h"
 #include "sched/scheduler.h"
 #include "wait/steps.h"
@@ -201,6 +202,7 @@ unsigned weft__hold_ops(weft_op ops[], size_t count, const char *call) {
         if (WEFT__LIKELY(op->type == seen)) continue;
         if (!op->type) weft__misuse(call, "an op was not made by a weft_op_ call");
         if (op->type->due) kinds |= WEFT__SOME_CLOCKED;
+        if (op->type->locks) kinds |= WEFT__SOME_LOCKING;
         if (op->type->hold) {
             op->type->hold(op, true);
             kinds |= WEFT__SOME_HELD;
@@ -222,8 +224,10 @@ int weft_select(weft_op ops[], size_t count) {
     weft__task_worker(__func__);
     if (count == 0 || count > INT_MAX) return -EINVAL;
     unsigned kinds = weft__hold_ops(ops, count, __func__);
+    if (kinds & WEFT__SOME_LOCKING) weft__raise(weft__this_worker());
     int outcome = wait_for_any(ops, count, __func__, !(kinds & WEFT__SOME_CLOCKED));
     if (kinds & WEFT__SOME_HELD) weft__release_ops((struct weft__op *)ops, count);
+    if (kinds & WEFT__SOME_LOCKING) weft__lower(weft__this_worker());
     return (int)weft__wait_end(outcome);
 }
 
