@@ -119,11 +119,14 @@ void weft__forest_charge(struct weft__forest *forest, int64_t elapsed) {
 
 static void take_some(struct weft__forest *forest, struct weft__family *family, size_t count,
                       struct weft__tasks *taken, struct weft__tasks *yielders) {
-    for (; count; count--) {
-        weft_task *child = weft__forest_take(forest, family, yielders);
-        child->tree = child->family = 0;
-        weft__tasks_push(taken, child);
+    if (family->yielders) {
+        for (; count; count--) weft__tasks_push(taken, weft__forest_take(forest, family, yielders));
+        return;
     }
+    weft__tasks_move(taken, &family->children, count);
+    forest->count -= count;
+    forest->taken += (uint32_t)count;
+    weft__forest_tidy(forest, family, yielders);
 }
 
 void weft__forest_take_oldest(struct weft__forest *forest, unsigned parts,

@@ -90,6 +90,14 @@ WEFT__INLINE void weft__forest_push(struct weft__forest *forest, struct weft__li
     forest->count++;
 }
 
+/* Makes a family of `children`, and empties that list. */
+WEFT__INLINE void weft__forest_adopt(struct weft__forest *forest, struct weft__tasks *children,
+                                     int64_t now) {
+    struct weft__family *family = weft__forest_open(forest, &(struct weft__lineage){0}, now);
+    forest->count += children->count;
+    weft__tasks_splice(&family->children, children);
+}
+
 /* Holds a yielding parent back until its children have started. */
 WEFT__INLINE void weft__family_hold(struct weft__family *family, weft_task *parent) {
     weft__tasks_push(&family->children, parent);

@@ -4,11 +4,11 @@
  * monitor covers for an owner that is stuck.
  *
  * Sharing is a matter of speed, and takes no lock that workers have in common. A worker with a
- * backlog joins its crew's set of offers, and then wakes one of the set of sleepers. A worker that
- * lies down joins the sleepers, and then looks at the offers. So one sees the other. An offer
- * stands until a thief takes it, which limits each worker to one wake at a time. A thief that
- * leaves a backlog behind offers it again, and offers its own, so the number at work doubles at
- * each step.
+ * backlog wakes one of its crew's sleepers, and tells it whom to steal from. If there is none, it
+ * joins the set of offers, and looks for a sleeper again. A worker that lies down joins the
+ * sleepers, and then looks at the offers. So one sees the other. An offer stands until a thief
+ * answers it, which limits each worker to one wake at a time. A thief that leaves a backlog behind
+ * offers it again, and offers its own, so the number at work doubles at each step.
  *
  * The runtime may end as soon as the last task has been handed over. It is not freed while any
  * worker's `wakers` is raised. */
@@ -63,23 +63,29 @@ struct weft__worker *weft__idle_take(weft_runtime *runtime, struct weft__crew *c
     return idle == WEFT__NOBODY ? NULL : runtime->workers[idle];
 }
 
-void weft__idle_call_thief(weft_runtime *runtime, struct weft__crew *crew, unsigned index) {
-    for (struct weft__worker *thief; (thief = weft__idle_take(runtime, crew, index));) {
+static bool call_thief(struct weft__worker *caller) {
+    for (struct weft__worker *thief;
+         (thief = weft__idle_take(caller->runtime, caller->crew, caller->index));) {
         enum weft__state state = weft__remote_lock(thief);
         if (weft__state_is_idle(state) && !thief->remote.backs_off && !weft__is_stand_in(thief)) {
-            thief->remote.called = true;
+            thief->remote.caller = caller;
             weft__remote_wake_and_unlock(thief);
-            return;
+            return true;
         }
         weft__remote_unlock(thief);
     }
+    return false;
+}
+
+void weft__idle_repeat_offer(struct weft__worker *worker) {
+    if (call_thief(worker)) return;
+    weft__set_add(&worker->crew->offers, worker->index);
+    call_thief(worker);
 }
 
 void weft__idle_offer(struct weft__worker *worker) {
-    if (weft__load(&worker->remote.offered, seq_cst) || weft__swap(&worker->remote.offered, true))
-        return;
-    weft__set_add(&worker->crew->offers, worker->index);
-    weft__idle_call_thief(worker->runtime, worker->crew, worker->index);
+    if (!weft__load(&worker->remote.offered, seq_cst) && !weft__swap(&worker->remote.offered, true))
+        weft__idle_repeat_offer(worker);
 }
 
 void weft__idle_await_wakers(weft_runtime *runtime) {

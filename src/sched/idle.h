@@ -11,8 +11,8 @@ void weft__idle_rouse(weft_runtime *runtime);
 
 /* Says that the worker has tasks to spare and wakes a thief, unless its last offer still stands. */
 void weft__idle_offer(struct weft__worker *worker);
-/* Wakes one idle worker of the crew, near `index` if it can, to look at the offers. */
-void weft__idle_call_thief(weft_runtime *runtime, struct weft__crew *crew, unsigned index);
+/* Finds another thief for an offer that stands. */
+void weft__idle_repeat_offer(struct weft__worker *worker);
 /* A worker that was idle lately, or NULL. Each is returned once for each time that it lay down. */
 struct weft__worker *weft__idle_take(weft_runtime *runtime, struct weft__crew *crew,
                                      unsigned index);

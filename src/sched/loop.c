@@ -155,6 +155,7 @@ static bool steal_or_wait(struct weft__worker *worker) {
 static bool step_aside(struct weft__worker *helper) {
     weft_runtime *runtime = helper->runtime;
     weft__poke(&helper->monitored.dismissed, false);
+    weft__pass_call_on(helper);
     if (weft__peek(&helper->remote.pinned_count)) return true;
 
     fall_silent(helper);

@@ -126,12 +126,16 @@ static struct weft__headcount *headcount_of(struct weft__census *census,
 
 static void count_and_offer(struct weft__census *census, struct weft__worker *worker) {
     size_t waiting = weft__worker_ready_count(worker) + weft__mail_count(worker);
-    if (waiting && weft__worker_is_stuck(worker)) {
+    bool needs_relief = waiting && weft__worker_is_stuck(worker);
+    if (needs_relief)
         weft__set_add(&worker->crew->stuck, worker->index);
-        weft__idle_offer(worker);
-    } else {
+    else
         weft__set_remove(&worker->crew->stuck, worker->index);
-    }
+    /* The thief that was woken for an offer may be slow to come, and the sets are only hints. */
+    if (waiting && weft__peek(&worker->remote.offered))
+        weft__idle_repeat_offer(worker);
+    else if (needs_relief)
+        weft__idle_offer(worker);
     if (!weft__worker_is_on_duty(worker)) return;
     struct weft__headcount *headcount = headcount_of(census, worker);
     headcount->on_duty++;
@@ -139,12 +143,6 @@ static void count_and_offer(struct weft__census *census, struct weft__worker *wo
     headcount->held += weft__peek(&worker->monitored.held);
     headcount->blocked += worker->monitored.blocked;
     headcount->waiting += waiting;
-}
-
-/* The sets are hints, so an offer may have missed a sleeper. */
-static void repeat_offers(weft_runtime *runtime, struct weft__crew *crew, unsigned idle) {
-    unsigned index = idle ? weft__set_next(&crew->offers, 0) : WEFT__NOBODY;
-    if (index != WEFT__NOBODY) weft__idle_call_thief(runtime, crew, index);
 }
 
 /* Returns whether another look is needed. */
@@ -156,8 +154,6 @@ static bool look(weft_runtime *runtime, struct weft__staffing *staffing, int64_t
 
     struct weft__census census = {.now = now};
     for (unsigned i = 0; i < count; i++) count_and_offer(&census, runtime->workers[i]);
-    repeat_offers(runtime, &runtime->foreground, census.workers.idle);
-    repeat_offers(runtime, &runtime->background, census.background.idle);
     return weft__staff(runtime, staffing, &census) || active;
 }
 

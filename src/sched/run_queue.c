@@ -147,7 +147,7 @@ weft_task *weft__run_queue_begin_any(struct weft__run_queue *queue, uint64_t ran
     choose_level(queue);
     struct weft__level *level = queue->level;
     struct weft__tasks all = {0};
-    while (level->forest.count) weft__forest_take_oldest(&level->forest, 1, &all, &all);
+    while (level->forest.count) weft__tasks_push(&all, weft__forest_pop(&level->forest, &all));
     while (!weft__fifo_is_empty(&level->yielded))
         weft__tasks_push(&all, weft__fifo_pop(&level->yielded));
     struct weft__fifo *woken = &level->woken;
@@ -214,9 +214,7 @@ void weft__run_queue_deposit(struct weft__run_queue *queue, struct weft__loot *l
         if (origin == WEFT__FROM_WAKE) {
             weft__fifo_prepend(&level->woken, tasks);
         } else if (origin == WEFT__FROM_SPAWN) {
-            struct weft__lineage parent = {0};
-            while (tasks->count)
-                weft__forest_push(&level->forest, &parent, weft__tasks_pop(tasks), queue->clock);
+            weft__forest_adopt(&level->forest, tasks, queue->clock);
         } else {
             weft_task *task = tasks->first;
             for (size_t left = tasks->count; left; left--, task = task->next) {

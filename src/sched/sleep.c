@@ -31,8 +31,10 @@ static bool get_up(struct weft__worker *worker) {
     struct weft__remote *remote = &worker->remote;
     bool exiting = weft__peek(&worker->runtime->exiting);
     set_state(worker, exiting ? WEFT__OFF_DUTY : WEFT__AWAKE);
-    worker->thief.was_called = remote->called;
-    remote->called = remote->backs_off = false;
+    assert(!worker->thief.caller);
+    worker->thief.caller = remote->caller;
+    remote->caller = NULL;
+    remote->backs_off = false;
     weft__tally(&worker->turns, 1); /* so that the monitor does not take it for stuck */
     weft__remote_unlock(worker);
     if (!exiting) wake_monitor(worker->runtime);

@@ -42,21 +42,28 @@ static bool has_tasks_to_spare(struct weft__worker *victim) {
            (weft__worker_is_stuck(victim) && weft__worker_ready_count(victim));
 }
 
+static enum weft__search answer_offer(struct weft__worker *thief, struct weft__worker *victim) {
+    weft__store(&victim->remote.offered, false, seq_cst);
+    bool spares_some = has_tasks_to_spare(victim);
+    if (victim == thief || !(spares_some || weft__mail_count(victim))) return WEFT__FOUND_NOTHING;
+    struct weft__steal steal = {.parts = spares_some ? 2 : 0,
+                                .thorough = weft__worker_is_stuck(victim)};
+    if (!steal_from(thief, victim, steal)) return WEFT__SEARCHED_IN_VAIN;
+    /* The victim may be in the middle of a long turn. */
+    if (has_tasks_to_spare(victim)) weft__idle_offer(victim);
+    return WEFT__FOUND_WORK;
+}
+
 static enum weft__search follow_offers(struct weft__worker *thief) {
-    struct weft__worker_set *offers = &thief->crew->offers;
-    for (unsigned index; (index = weft__set_take(offers, thief->index)) != WEFT__NOBODY;) {
-        struct weft__worker *victim = thief->runtime->workers[index];
-        weft__store(&victim->remote.offered, false, seq_cst);
-        bool spares_some = has_tasks_to_spare(victim);
-        if (victim == thief || !(spares_some || weft__mail_count(victim))) continue;
-        struct weft__steal steal = {.parts = spares_some ? 2 : 0,
-                                    .thorough = weft__worker_is_stuck(victim)};
-        if (!steal_from(thief, victim, steal)) return WEFT__SEARCHED_IN_VAIN;
-        /* The victim may be in the middle of a long turn. */
-        if (has_tasks_to_spare(victim)) weft__idle_offer(victim);
-        return WEFT__FOUND_WORK;
+    struct weft__worker *caller = thief->thief.caller;
+    thief->thief.caller = NULL;
+    enum weft__search search = caller ? answer_offer(thief, caller) : WEFT__FOUND_NOTHING;
+    while (search == WEFT__FOUND_NOTHING) {
+        unsigned index = weft__set_take(&thief->crew->offers, thief->index);
+        if (index == WEFT__NOBODY) return caller ? WEFT__SEARCHED_IN_VAIN : WEFT__FOUND_NOTHING;
+        search = answer_offer(thief, thief->runtime->workers[index]);
     }
-    return thief->thief.was_called ? WEFT__SEARCHED_IN_VAIN : WEFT__FOUND_NOTHING;
+    return search;
 }
 
 /* Whether the victim's tasks would wait half as long again as the thief's, and noticeably. */
@@ -100,16 +107,15 @@ enum weft__search weft__search(struct weft__worker *thief) {
         weft__poke(&thief->thief.borrowed, 0);
         return relieve_any(thief) ? WEFT__FOUND_WORK : WEFT__FOUND_NOTHING;
     }
-    enum weft__search search = follow_offers(thief);
-    thief->thief.was_called = false;
-    return search;
+    return follow_offers(thief);
 }
 
 void weft__pass_call_on(struct weft__worker *thief) {
-    if (WEFT__LIKELY(!thief->thief.was_called)) return;
-    thief->thief.was_called = false;
-    if (weft__set_next(&thief->crew->offers, 0) != WEFT__NOBODY)
-        weft__idle_call_thief(thief->runtime, thief->crew, thief->index);
+    struct weft__worker *caller = thief->thief.caller;
+    if (WEFT__LIKELY(!caller)) return;
+    thief->thief.caller = NULL;
+    weft__store(&caller->remote.offered, false, seq_cst);
+    if (has_tasks_to_spare(caller) || weft__mail_count(caller)) weft__idle_offer(caller);
 }
 
 void weft__balance(struct weft__worker *thief) {

@@ -202,6 +202,18 @@ WEFT__INLINE void weft__tasks_splice(struct weft__tasks *tasks, struct weft__tas
     from->count = 0;
 }
 
+/* Moves the first `count` of `from`, at least one, to the end of `tasks`. It writes no record of
+ * theirs, since those may be in another core's cache. */
+WEFT__INLINE void weft__tasks_move(struct weft__tasks *tasks, struct weft__tasks *from,
+                                   size_t count) {
+    assert(count && count <= from->count);
+    struct weft__tasks moved = {from->first, from->first, count};
+    while (--count) moved.last = moved.last->next;
+    from->count -= moved.count;
+    if (from->count) from->first = moved.last->next;
+    weft__tasks_splice(tasks, &moved);
+}
+
 /* Whether the task's wait is still open. Only a claim makes that certain. */
 WEFT__INLINE bool weft__task_is_waiting(weft_task *task) {
     return weft__load(&task->claim, seq_cst) != WEFT__NOT_WAITING;

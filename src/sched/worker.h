@@ -50,12 +50,12 @@ struct weft__pace {
 
 /* Its own record as a thief. */
 struct weft__thief {
-    int64_t back_off;          /* the last, or 0 after a steal */
-    int64_t compare_at;        /* when it next compares its backlog with another's */
-    int64_t relieve_at;        /* when it may next look at stuck workers */
-    _Atomic uint64_t borrowed; /* a stand-in: the family whose child it has, or 0 */
-    bool was_called;           /* for an offer, and has not looked for one yet */
-    bool was_fed;              /* by another thread, since it last ran out of tasks */
+    int64_t back_off;            /* the last, or 0 after a steal */
+    int64_t compare_at;          /* when it next compares its backlog with another's */
+    int64_t relieve_at;          /* when it may next look at stuck workers */
+    _Atomic uint64_t borrowed;   /* a stand-in: the family whose child it has, or 0 */
+    struct weft__worker *caller; /* whose offer it was woken for, and has not answered yet */
+    bool was_fed;                /* by another thread, since it last ran out of tasks */
     struct weft__patience patience;
 };
 
@@ -84,10 +84,10 @@ enum weft__state {
 struct weft__remote {
     weft__spin lock; /* held to change any field down to `pinned_mail` */
     _Atomic uint32_t state;
-    _Atomic bool notified;      /* it must tick before it sleeps */
-    bool backs_off;             /* it sleeps, and hears no offers */
-    bool called;                /* it was woken for an offer */
-    _Atomic bool collects_soon; /* it was woken for its mail, and has not taken that yet */
+    _Atomic bool notified;       /* it must tick before it sleeps */
+    bool backs_off;              /* it sleeps, and hears no offers */
+    struct weft__worker *caller; /* whose offer it is woken for */
+    _Atomic bool collects_soon;  /* it was woken for its mail, and has not taken that yet */
     _Atomic size_t mail_count;
     struct weft__tasks mail, pinned_mail;
 
