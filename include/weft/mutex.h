@@ -7,8 +7,10 @@
 
 WEFT_BEGIN_
 
-/** All zero is unlocked, and there is nothing to destroy. Waiters get it in order, but running
- * tasks may overtake up to 255 times between one waiter's turn and the next. */
+/** All zero is unlocked, and there is nothing to destroy. Waiters get it in order. Running tasks
+ * may overtake the first waiter while it wakes, but during one wake only, and not at all once it
+ * has been first for 250 µs. A task that ends with the mutex is named in the log, and leaves it
+ * locked. */
 typedef struct weft_mutex {
     void *private_[6]; /**< The library's own. */
 } weft_mutex;

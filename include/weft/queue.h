@@ -7,8 +7,8 @@
 
 WEFT_BEGIN_
 
-/** A queue with any number of producers and consumers. Waiters are served in order, but running
- * tasks may overtake up to 1,024 times between one waiter's turn and the next. */
+/** A queue with any number of producers and consumers. Waiters are served in order. Running tasks
+ * may overtake them no longer than at a ::weft_mutex. */
 typedef struct weft_queue weft_queue;
 
 /** The capacity of a queue whose puts never wait. */
@@ -47,6 +47,15 @@ WEFT_API WEFT_MUST_USE int weft_queue_try_put(weft_queue *queue, const void *ite
  * @return 0, `-EAGAIN` or `-EPIPE`. */
 WEFT_API WEFT_MUST_USE int weft_queue_try_get(weft_queue *queue, void *item);
 
+/** Takes the items that are there, up to `most`, into the array `items`. It waits only for the
+ * first.
+ * **Waits. Any thread.**
+ * @return How many, at least 1; `-EINVAL` if `most` is 0; or a failure of weft_queue_get(). */
+WEFT_API WEFT_MUST_USE int weft_queue_get_many(weft_queue *queue, void *items, size_t most);
+
+/** weft_queue_get_many() if that needs no wait, and else `-EAGAIN`. **Any thread.** */
+WEFT_API WEFT_MUST_USE int weft_queue_try_get_many(weft_queue *queue, void *items, size_t most);
+
 /** Says that the work on one item is finished. **Any thread.**
  * @return 0, or `-EINVAL` with a log line if called more often than items were put. */
 WEFT_API int weft_queue_task_done(weft_queue *queue);
@@ -67,6 +76,15 @@ WEFT_API void weft_queue_free(weft_queue *queue);
 
 /** weft_queue_get() as an op. **Any thread.** */
 WEFT_API weft_op weft_op_get(weft_queue *queue, void *item);
+
+/** The arguments of weft_queue_get_many(), for its op. */
+typedef struct weft_batch {
+    void *items; /**< Room for `most` items. */
+    size_t most; /**< At least 1. */
+} weft_batch;
+
+/** weft_queue_get_many() as an op. `batch` must last as long as the wait. **Any thread.** */
+WEFT_API weft_op weft_op_get_many(weft_queue *queue, const weft_batch *batch);
 
 /** weft_queue_put() as an op; `item` is read when the op takes effect. **Any thread.** */
 WEFT_API weft_op weft_op_put(weft_queue *queue, const void *item);

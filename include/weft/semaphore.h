@@ -32,6 +32,23 @@ WEFT_API int weft_semaphore_release(weft_semaphore *semaphore);
 /** weft_semaphore_acquire() as an op. **Any thread.** */
 WEFT_API weft_op weft_op_acquire(weft_semaphore *semaphore);
 
+/** Takes `count` permits at once, or none. Those who come later wait behind it, even if they want
+ * fewer. **Waits. Any thread.**
+ * @return 0, `-EINVAL` if `count` is over the bound, `-ECANCELED` or `-ETIMEDOUT`. */
+WEFT_API WEFT_MUST_USE int weft_semaphore_acquire_many(weft_semaphore *semaphore, unsigned count);
+
+/** Takes `count` permits if that needs no wait. **Any thread.**
+ * @return 0, `-EAGAIN` or `-EINVAL`. */
+WEFT_API WEFT_MUST_USE int weft_semaphore_try_acquire_many(weft_semaphore *semaphore,
+                                                           unsigned count);
+
+/** Adds `count` permits, or none. Never parks. **Any thread.**
+ * @return 0, or `-EOVERFLOW` if they and the unclaimed ones would pass the bound. */
+WEFT_API int weft_semaphore_release_many(weft_semaphore *semaphore, unsigned count);
+
+/** weft_semaphore_acquire_many() as an op. **Any thread.** */
+WEFT_API weft_op weft_op_acquire_many(weft_semaphore *semaphore, unsigned count);
+
 WEFT_END_
 
 #endif

@@ -22,12 +22,14 @@
 #include <weft/metrics.h>
 #include <weft/mutex.h>
 #include <weft/net.h>
+#include <weft/once.h>
 #include <weft/parallel.h>
 #include <weft/pool.h>
 #include <weft/process.h>
 #include <weft/protocol.h>
 #include <weft/queue.h>
 #include <weft/runtime.h>
+#include <weft/rwlock.h>
 #include <weft/select.h>
 #include <weft/semaphore.h>
 #include <weft/signal.h>

@@ -1,110 +1,123 @@
-/* Handing the mutex to the first waiter on each unlock would cost a switch per lock. So an unlock
- * frees it, and wakes that waiter, the heir, to try again. Until the heir has done so, no other is
- * woken, and running tasks may take the mutex. Each time they do is counted; at the bound they must
- * queue up, and the next unlock hands the mutex over. An heir that fails goes back to the front. */
+/* An unlock frees the mutex and wakes an heir, as sync/handoff.h describes. For a waiter that is
+ * overdue it leaves the mutex reserved instead, and then only the heir can take it. */
 #include "sync/mutex.h"
 
-#include "wait/wait.h"
+#include <weft/time.h>
 
-enum { MOST_OVERTAKES = 255 };
+#include "sync/handoff.h"
+#include "sync/holder.h"
+
+/* In the place of a holder; no task or thread has this value. */
+enum { RESERVED = 2 };
 
 struct WEFT__OVERLAY mutex {
     struct weft__lease lease;
-    struct weft__link *waiters;
-    weft_task *holder;
-    unsigned overtakes;
-    bool has_heir;
+    struct weft__handoff handoff;
+    _Atomic weft__holder holder; /* changes under the lease; spinners peek at it */
+    weft__holder_hint hint;
 };
 
 _Static_assert(sizeof(struct mutex) <= sizeof(weft_mutex), "weft_mutex holds a mutex");
 
-WEFT__INLINE bool is_open(const struct mutex *mutex) {
-    return !mutex->holder && mutex->overtakes < MOST_OVERTAKES;
+WEFT__INLINE void become_holder(struct mutex *mutex, struct weft__worker *worker,
+                                weft__holder caller) {
+    weft__poke(&mutex->holder, caller);
+    weft__poke(&mutex->hint, weft__holder_hint_of(worker));
 }
 
 /* 0, -EAGAIN, or -EDEADLK if the caller holds it. */
-WEFT__INLINE int take(struct mutex *mutex, struct weft__worker *worker, weft_task *caller) {
+WEFT__INLINE int take(struct mutex *mutex, struct weft__worker *worker) {
+    weft__holder caller = weft__holder_on(worker);
     weft__lease_lock(&mutex->lease, weft__tenant_of(worker));
-    int result = 0;
-    if (WEFT__LIKELY(is_open(mutex))) {
-        mutex->holder = caller;
-        mutex->overtakes += mutex->has_heir;
-    } else {
-        result = mutex->holder == caller ? -EDEADLK : -EAGAIN;
-    }
+    weft__holder holder = weft__peek(&mutex->holder);
+    if (WEFT__LIKELY(!holder)) become_holder(mutex, worker, caller);
     weft__lease_unlock(&mutex->lease);
-    return result;
+    if (WEFT__LIKELY(!holder)) return 0;
+    return holder == caller ? -EDEADLK : -EAGAIN;
 }
 
-static void grant(struct mutex *mutex, weft_task *waiter) {
-    mutex->holder = waiter;
-    mutex->overtakes = 0;
+/* Whether the mutex came free within a short spin. */
+static bool spin_until_free(struct mutex *mutex, struct weft__worker *worker, unsigned *rounds) {
+    while (weft__holder_spin(&mutex->hint, worker, rounds))
+        if (!weft__peek(&mutex->holder)) return true;
+    return false;
 }
 
-static int take_as_heir(struct mutex *mutex, struct weft__worker *worker, weft_task *heir) {
+static int take_as_heir(struct mutex *mutex, struct weft__worker *worker) {
+    weft__holder heir = weft__holder_on(worker);
+    if (weft__peek(&mutex->holder)) spin_until_free(mutex, worker, &(unsigned){0});
     weft__lease_lock(&mutex->lease, weft__tenant_of(worker));
-    bool free = !mutex->holder;
-    mutex->has_heir = false;
-    if (free) grant(mutex, heir);
+    weft__holder holder = weft__peek(&mutex->holder);
+    bool takes = !holder || holder == RESERVED;
+    if (takes) become_holder(mutex, worker, heir);
+    weft__handoff_heir_came(&mutex->handoff, takes, weft__recent_time(worker));
     weft__lease_unlock(&mutex->lease);
-    return free ? 0 : -EAGAIN;
+    return takes ? 0 : -EAGAIN;
 }
 
-static int relocked(const char *call) {
+static int refuse_second_lock(const char *call) {
     return weft__mistake(-EDEADLK, call, "it holds this mutex already, and would wait for ever");
 }
 
-static bool try_lock(struct weft__op *op) {
+static bool lock_try(struct weft__op *op) {
     struct weft__worker *worker = weft__this_worker();
-    weft_task *caller = weft__op_task(op);
-    op->result = weft__op_is_retry(op) ? take_as_heir(op->object, worker, caller)
-                                       : take(op->object, worker, caller);
-    if (op->result == -EDEADLK) relocked("weft_op_lock");
+    op->result =
+        weft__op_is_retry(op) ? take_as_heir(op->object, worker) : take(op->object, worker);
+    if (op->result == -EDEADLK) refuse_second_lock("weft_op_lock");
     return op->result != -EAGAIN;
 }
 
-static bool enlist(struct weft__op *op) {
+static bool lock_enlist(struct weft__op *op) {
     struct mutex *mutex = op->object;
-    weft__lease_lock(&mutex->lease, weft__tenant_of(weft__this_worker()));
-    bool waits = !is_open(mutex);
-    if (waits) weft__waiters_add(&mutex->waiters, op);
+    struct weft__worker *worker = weft__this_worker();
+    weft__lease_lock(&mutex->lease, weft__tenant_of(worker));
+    bool waits = weft__peek(&mutex->holder) != 0;
+    if (waits) weft__handoff_add(&mutex->handoff, op, weft__recent_time(worker));
     weft__lease_unlock_and_fence(&mutex->lease);
     return waits;
 }
 
-static void withdraw(struct weft__op *op) {
+static void lock_withdraw(struct weft__op *op) {
     struct mutex *mutex = op->object;
-    weft__waiters_withdraw_leased(&mutex->lease, &mutex->waiters, op);
+    weft__waiters_withdraw_leased(&mutex->lease, &mutex->handoff.waiters, op);
 }
 
-static const struct weft__op_type lock_op = {"weft_mutex_lock", try_lock, enlist, withdraw};
+static const struct weft__op_type lock_op = {.call = "weft_mutex_lock",
+                                             .try_now = lock_try,
+                                             .enlist = lock_enlist,
+                                             .withdraw = lock_withdraw};
 
-int weft_mutex_lock(weft_mutex *mutex) {
+static WEFT__NOINLINE int lock_contended(struct mutex *mutex, struct weft__worker *worker) {
+    for (unsigned rounds = 0; spin_until_free(mutex, worker, &rounds);)
+        if (!take(mutex, worker)) return 0;
+    return weft__wait_parked(&lock_op, mutex, NULL);
+}
+
+int weft_mutex_lock(weft_mutex *public) {
+    struct mutex *mutex = (struct mutex *)public;
     struct weft__worker *worker = weft__this_worker();
     int result = weft__wait_begin_on(&worker, __func__, 1);
     if (WEFT__UNLIKELY(result)) return result;
-    result = take((struct mutex *)mutex, worker, weft__caller_on(worker));
+    result = take(mutex, worker);
     if (WEFT__LIKELY(!result)) return 0;
-    return result == -EAGAIN ? weft__wait_parked(&lock_op, mutex, NULL) : relocked(__func__);
+    return result == -EAGAIN ? lock_contended(mutex, worker) : refuse_second_lock(__func__);
 }
 
 int weft_mutex_try_lock(weft_mutex *mutex) {
-    struct weft__worker *worker = weft__this_worker();
-    return take((struct mutex *)mutex, worker, weft__caller_on(worker)) ? -EAGAIN : 0;
+    return take((struct mutex *)mutex, weft__this_worker()) ? -EAGAIN : 0;
 }
 
-/* With the lock held, which it gives up; the mutex is free and has no heir. */
+/* With the lease held, which it gives up. It reads the clock, because the holder may have computed
+ * for long since its worker last did. */
 static WEFT__NOINLINE void pass_on(struct mutex *mutex) {
     struct weft__tasks woken = {0};
-    struct weft__op *op = weft__waiters_claim(&mutex->waiters);
-    if (!op) {
-        mutex->overtakes = 0;
-    } else if (is_open(mutex)) {
-        mutex->has_heir = true;
-        weft__op_retry(op, &woken);
-    } else {
-        grant(mutex, weft__op_task(op));
-        weft__op_finish(op, 0, &woken);
+    int64_t now = weft_now();
+    while (weft__handoff_needs_heir(&mutex->handoff)) {
+        bool overdue = weft__handoff_is_overdue(&mutex->handoff, now);
+        if (weft__handoff_wake_heir(&mutex->handoff, &woken) && overdue) {
+            weft__poke(&mutex->holder, RESERVED);
+            weft__poke(&mutex->hint, 0);
+        }
     }
     weft__lease_unlock(&mutex->lease);
     weft__wake_all(&woken);
@@ -113,29 +126,25 @@ static WEFT__NOINLINE void pass_on(struct mutex *mutex) {
 int weft_mutex_unlock(weft_mutex *public) {
     struct mutex *mutex = (struct mutex *)public;
     struct weft__worker *worker = weft__this_worker();
-    weft_task *caller = weft__caller_on(worker);
+    weft__holder caller = weft__holder_on(worker);
     weft__lease_lock(&mutex->lease, weft__tenant_of(worker));
-    weft_task *holder = mutex->holder;
+    weft__holder holder = weft__peek(&mutex->holder);
     if (WEFT__UNLIKELY(holder != caller)) {
         weft__lease_unlock(&mutex->lease);
         return weft__mistake(-EPERM, __func__,
                              holder ? "another task holds this mutex" : "this mutex is not locked");
     }
-    mutex->holder = NULL;
-    if (mutex->has_heir || (!mutex->waiters && !mutex->overtakes))
-        weft__lease_unlock(&mutex->lease);
-    else
+    weft__poke(&mutex->holder, 0);
+    if (weft__handoff_needs_heir(&mutex->handoff))
         pass_on(mutex);
+    else
+        weft__lease_unlock(&mutex->lease);
     return 0;
 }
 
-bool weft__mutex_is_mine(weft_mutex *public) {
-    struct mutex *mutex = (struct mutex *)public;
-    struct weft__worker *worker = weft__this_worker();
-    weft__lease_lock(&mutex->lease, weft__tenant_of(worker));
-    weft_task *holder = mutex->holder;
-    weft__lease_unlock(&mutex->lease);
-    return holder == weft__caller_on(worker);
+bool weft__mutex_is_mine(weft_mutex *mutex) {
+    /* Only the caller stores its own name there, or takes it away. */
+    return weft__peek(&((struct mutex *)mutex)->holder) == weft__holder_on(weft__this_worker());
 }
 
 weft_op weft_op_lock(weft_mutex *mutex) {

@@ -1,36 +1,34 @@
-/* Serving waiters strictly in turn costs a switch per item. So when room or an item appears, the
- * first waiter on that side, the heir, is woken to try again. Until it has, no other is woken, and
- * running tasks may overtake. Each time they do is counted; at the bound they must queue up. An
- * heir that fails goes back to the front, and one that succeeds wakes the next if there is more.
+/* Getters and putters each wait as sync/handoff.h describes. A waiter that is overdue is not woken
+ * to try again: whoever has the lock moves its item for it. So is a pinned one, since as the heir
+ * it would hold up all behind it while its worker is busy.
  *
  * A put into an empty queue hands its item straight to a waiting getter, unless it has been working
- * through a crowd of them that way. A rendezvous has no room, so both sides always hand over. */
+ * through many of them that way. A rendezvous has no room, so both sides always hand over. */
 #include <weft/queue.h>
 
+#include <limits.h>
 #include <stdlib.h>
 
+#include "sync/handoff.h"
 #include "sync/store.h"
-#include "wait/wait.h"
 
-enum { MOST_OVERTAKES = 1024, MOST_HANDOVERS = 8 };
-
-struct side {
-    struct weft__link *waiters;
-    unsigned overtakes;
-    bool has_heir;
-};
+/* Each costs a switch for one item, where an heir takes all that have gathered. A guess. */
+enum { MOST_HANDOVERS = 8 };
 
 struct weft_queue {
+    /* What every put or get writes comes first, so that it lies close together. */
     struct weft__lease lease;
-    struct side getters, putters;
-    unsigned handovers; /* since an item last came out of the store */
-    _Atomic bool closed;
-    bool freed;      /* by its user, and left for the last heir to free */
-    size_t capacity; /* 0 for a rendezvous */
     size_t unfinished;
     struct weft__store store;
+    struct weft__handoff getters, putters;
+    size_t capacity;    /* 0 for a rendezvous */
+    unsigned handovers; /* since an item last came out of the store */
+    _Atomic bool closed;
+    bool freed; /* by its user, and left for the last heir to free */
     struct weft__link *joiners;
 };
+
+static const struct weft__op_type get_many_op;
 
 static weft_queue *queue_new(const char *call, size_t item_size, size_t capacity,
                              enum weft__order order, int (*compare)(const void *, const void *)) {
@@ -64,9 +62,8 @@ static void destroy(weft_queue *queue) {
     free(queue);
 }
 
-WEFT__INLINE weft_queue *lock(weft_queue *queue) {
+WEFT__INLINE void lock(weft_queue *queue) {
     weft__lease_lock(&queue->lease, weft__tenant_of(weft__this_worker()));
-    return queue;
 }
 
 WEFT__INLINE void unlock_and_wake(weft_queue *queue, struct weft__tasks *woken) {
@@ -74,7 +71,7 @@ WEFT__INLINE void unlock_and_wake(weft_queue *queue, struct weft__tasks *woken) 
     weft__wake_all(woken);
 }
 
-/* From here to the ops, the lock is held. */
+/* From here to the calls that try, the lock is held. */
 
 WEFT__INLINE bool has_room(const weft_queue *queue) {
     return weft__store_count(&queue->store) < queue->capacity;
@@ -88,101 +85,119 @@ WEFT__INLINE bool is_closed(const weft_queue *queue) {
     return WEFT__UNLIKELY(weft__peek(&queue->closed));
 }
 
-WEFT__INLINE bool is_contested(const struct side *side) {
-    return side->has_heir || side->waiters;
+WEFT__INLINE int64_t recent_time(void) {
+    return weft__recent_time(weft__this_worker());
 }
 
-WEFT__INLINE bool may_overtake(const weft_queue *queue, const struct side *side) {
-    return WEFT__LIKELY(side->overtakes < MOST_OVERTAKES) || !is_contested(side) ||
-           is_closed(queue);
+WEFT__INLINE bool is_batch(const struct weft__op *getter) {
+    return getter->type == &get_many_op;
 }
 
-WEFT__INLINE void count_overtake(struct side *side) {
-    side->overtakes = is_contested(side) ? side->overtakes + 1 : 0;
+/* An array of items of no size may be NULL. */
+WEFT__INLINE void *item_at(const weft_queue *queue, void *items, size_t index) {
+    size_t offset = index * queue->store.item_size;
+    return offset ? (char *)items + offset : items;
+}
+
+/* Where a getter's items go. */
+WEFT__INLINE weft_batch batch_of(const struct weft__op *getter) {
+    return is_batch(getter) ? *(const weft_batch *)getter->data : (weft_batch){getter->data, 1};
+}
+
+/* A getter's result, given the count of its items or an error. */
+WEFT__INLINE int result_for(const struct weft__op *getter, int count) {
+    return is_batch(getter) ? count : WEFT__MIN(count, 0);
+}
+
+/* Moves up to `batch.most` items out of the store, and returns how many. */
+WEFT__INLINE int take_stored(weft_queue *queue, weft_batch batch) {
+    size_t count = WEFT__MIN(WEFT__MIN(batch.most, weft__store_count(&queue->store)), INT_MAX);
+    for (size_t i = 0; i < count; i++)
+        weft__store_take(&queue->store, item_at(queue, batch.items, i));
+    if (queue->handovers) queue->handovers = 0; /* a write would take the line from other cores */
+    return (int)count;
+}
+
+WEFT__INLINE int add_stored(weft_queue *queue, const void *item) {
+    if (WEFT__UNLIKELY(!weft__store_add(&queue->store, item))) return -ENOMEM;
+    queue->unfinished++;
+    return 0;
+}
+
+/* The side whose first waiter could go on and has not been woken, or NULL. */
+WEFT__INLINE struct weft__handoff *side_to_serve(weft_queue *queue) {
+    if (weft__handoff_needs_heir(&queue->getters) && has_items(queue)) return &queue->getters;
+    if (weft__handoff_needs_heir(&queue->putters) && has_room(queue)) return &queue->putters;
+    return NULL;
+}
+
+static void serve_first(weft_queue *queue, struct weft__handoff *side, struct weft__tasks *woken) {
+    int64_t now = recent_time();
+    weft_task *first = weft__op_task(weft__handoff_first(side));
+    if (!weft__handoff_is_overdue(side, now) && !(weft__peek(&first->life) & WEFT__PINNED)) {
+        weft__handoff_wake_heir(side, woken);
+        return;
+    }
+    struct weft__op *op = weft__waiters_claim_first(&side->waiters);
+    if (!op) return;
+    int result = side == &queue->putters ? add_stored(queue, op->data)
+                                         : result_for(op, take_stored(queue, batch_of(op)));
+    weft__op_finish(op, result, woken);
+    weft__handoff_served(side, now);
 }
 
 /* Room or items must never be left to sleeping waiters alone. */
-WEFT__INLINE void name_heir(struct side *side, struct weft__tasks *woken) {
-    struct weft__op *heir = side->has_heir ? NULL : weft__waiters_claim(&side->waiters);
-    if (!heir) return;
-    weft__op_retry(heir, woken);
-    side->has_heir = true;
+WEFT__INLINE void serve_waiters(weft_queue *queue, struct weft__tasks *woken) {
+    for (struct weft__handoff *side; (side = side_to_serve(queue));)
+        serve_first(queue, side, woken);
 }
 
-/* Claims the first waiter of a side, to hand over to it. */
-WEFT__INLINE struct weft__op *claim_first(struct side *side, struct weft__tasks *woken) {
-    struct weft__op *op = weft__waiters_claim(&side->waiters);
-    if (!op) return NULL;
-    weft__op_finish(op, 0, woken);
-    side->overtakes = 0;
-    return op;
+/* Whether a put skips the store, which is empty if getters need an heir. */
+WEFT__INLINE bool should_hand_over(const weft_queue *queue) {
+    if (!weft__handoff_needs_heir(&queue->getters)) return false;
+    if (!queue->capacity) return true;
+    struct weft__op *first = weft__handoff_first(&queue->getters);
+    bool is_alone = first->link.next == &first->link;
+    return !is_batch(first) && (is_alone || queue->handovers < MOST_HANDOVERS);
 }
 
-WEFT__INLINE bool hands_over(weft_queue *queue) {
-    struct weft__link *first = queue->getters.waiters;
-    if (!first || queue->getters.has_heir) return false;
-    return first->next == first || !queue->capacity || ++queue->handovers <= MOST_HANDOVERS;
-}
-
-WEFT__INLINE int add_item(weft_queue *queue, const void *item, struct weft__tasks *woken) {
+WEFT__INLINE int put_item(weft_queue *queue, const void *item, struct weft__tasks *woken) {
     if (is_closed(queue)) return -EPIPE;
-    struct weft__op *getter = hands_over(queue) ? claim_first(&queue->getters, woken) : NULL;
-    if (getter) {
-        weft__copy_item(getter->data, item, queue->store.item_size);
-    } else {
-        if (!has_room(queue)) return -EAGAIN;
-        if (WEFT__UNLIKELY(!weft__store_add(&queue->store, item))) return -ENOMEM;
-        name_heir(&queue->getters, woken);
+    struct weft__op *getter =
+        should_hand_over(queue) ? weft__waiters_claim(&queue->getters.waiters) : NULL;
+    if (!getter) return has_room(queue) ? add_stored(queue, item) : -EAGAIN;
+    weft__copy_item(batch_of(getter).items, item, queue->store.item_size);
+    weft__op_finish(getter, result_for(getter, 1), woken);
+    if (queue->getters.waiters) {
+        weft__handoff_served(&queue->getters, recent_time());
+        queue->handovers++;
     }
     queue->unfinished++;
     return 0;
 }
 
-WEFT__INLINE int take_item(weft_queue *queue, void *item, struct weft__tasks *woken) {
-    if (WEFT__LIKELY(has_items(queue))) {
-        weft__store_take(&queue->store, item);
-        queue->handovers = 0;
-        name_heir(&queue->putters, woken);
-        return 0;
+/* For a rendezvous. Moves up to `batch.most` items from waiting putters, and returns how many. */
+static int take_offered(weft_queue *queue, weft_batch batch, struct weft__tasks *woken) {
+    size_t count = 0;
+    for (; count < WEFT__MIN(batch.most, INT_MAX); count++) {
+        struct weft__op *putter = weft__waiters_claim(&queue->putters.waiters);
+        if (!putter) break;
+        weft__copy_item(item_at(queue, batch.items, count), putter->data, queue->store.item_size);
+        weft__op_finish(putter, 0, woken);
     }
-    struct weft__op *putter = queue->capacity ? NULL : claim_first(&queue->putters, woken);
-    if (!putter) return is_closed(queue) ? -EPIPE : -EAGAIN;
-    weft__copy_item(item, putter->data, queue->store.item_size);
-    queue->unfinished++;
-    return 0;
+    queue->unfinished += count;
+    return (int)count;
 }
 
-WEFT__INLINE int put_and_unlock(weft_queue *queue, const void *item) {
-    struct weft__tasks woken = {0};
-    int result = may_overtake(queue, &queue->putters) ? add_item(queue, item, &woken) : -EAGAIN;
-    if (!result && queue->capacity) count_overtake(&queue->putters);
-    unlock_and_wake(queue, &woken);
-    return result;
-}
-
-WEFT__INLINE int get_and_unlock(weft_queue *queue, void *item) {
-    struct weft__tasks woken = {0};
-    int result = may_overtake(queue, &queue->getters) ? take_item(queue, item, &woken) : -EAGAIN;
-    if (!result && queue->capacity) count_overtake(&queue->getters);
-    unlock_and_wake(queue, &woken);
-    return result;
+/* Returns how many it got, or an error. */
+WEFT__INLINE int get_items(weft_queue *queue, weft_batch batch, struct weft__tasks *woken) {
+    int count = queue->capacity ? take_stored(queue, batch) : take_offered(queue, batch, woken);
+    if (WEFT__LIKELY(count)) return count;
+    return is_closed(queue) ? -EPIPE : -EAGAIN;
 }
 
 static bool has_heir(const weft_queue *queue) {
     return queue->getters.has_heir || queue->putters.has_heir;
-}
-
-static int try_as_heir_and_unlock(weft_queue *queue, struct side *side, void *item) {
-    struct weft__tasks woken = {0};
-    bool puts = side == &queue->putters;
-    int result = puts ? add_item(queue, item, &woken) : take_item(queue, item, &woken);
-    if (!result) side->overtakes = 0;
-    side->has_heir = false;
-    if (puts ? has_room(queue) : has_items(queue)) name_heir(side, &woken);
-    bool last = queue->freed && !has_heir(queue);
-    unlock_and_wake(queue, &woken);
-    if (last) destroy(queue);
-    return result;
 }
 
 /* Whether a try of `op` could meet one of `waiters`. A select may wait on both ends of one queue,
@@ -198,120 +213,177 @@ static bool has_partner(struct weft__link **waiters, struct weft__op *op) {
     return false;
 }
 
-WEFT__INLINE bool enlist_unless(bool ready, weft_queue *queue, struct weft__link **waiters,
-                                struct weft__op *op) {
-    if (!ready) weft__waiters_add(waiters, op);
-    weft__lease_unlock_and_fence(&queue->lease);
-    return !ready;
+/* The calls that try. */
+
+int weft_queue_try_put(weft_queue *queue, const void *item) {
+    struct weft__tasks woken = {0};
+    lock(queue);
+    int result = put_item(queue, item, &woken);
+    serve_waiters(queue, &woken);
+    unlock_and_wake(queue, &woken);
+    return result;
 }
 
-static bool try_put(struct weft__op *op) {
+WEFT__INLINE int try_get(weft_queue *queue, weft_batch batch) {
+    struct weft__tasks woken = {0};
+    lock(queue);
+    int count = get_items(queue, batch, &woken);
+    serve_waiters(queue, &woken);
+    unlock_and_wake(queue, &woken);
+    return count;
+}
+
+int weft_queue_try_get(weft_queue *queue, void *item) {
+    int count = try_get(queue, (weft_batch){item, 1});
+    return WEFT__MIN(count, 0);
+}
+
+int weft_queue_try_get_many(weft_queue *queue, void *items, size_t most) {
+    return most ? try_get(queue, (weft_batch){items, most}) : -EINVAL;
+}
+
+static int try_as_heir(weft_queue *queue, struct weft__handoff *side, struct weft__op *op) {
+    struct weft__tasks woken = {0};
+    lock(queue);
+    int result = side == &queue->putters ? put_item(queue, op->data, &woken)
+                                         : result_for(op, get_items(queue, batch_of(op), &woken));
+    weft__handoff_heir_came(side, result >= 0, recent_time());
+    serve_waiters(queue, &woken);
+    bool is_last = queue->freed && !has_heir(queue);
+    unlock_and_wake(queue, &woken);
+    if (is_last) destroy(queue);
+    return result;
+}
+
+/* The ops. */
+
+static bool put_try(struct weft__op *op) {
     weft_queue *queue = op->object;
-    op->result = weft__op_is_retry(op)
-                     ? try_as_heir_and_unlock(lock(queue), &queue->putters, op->data)
-                     : weft_queue_try_put(queue, op->data);
+    op->result = weft__op_is_retry(op) ? try_as_heir(queue, &queue->putters, op)
+                                       : weft_queue_try_put(queue, op->data);
     return op->result != -EAGAIN;
 }
 
-static bool try_get(struct weft__op *op) {
+static bool get_try(struct weft__op *op) {
     weft_queue *queue = op->object;
     if (weft__op_is_retry(op))
-        op->result = try_as_heir_and_unlock(lock(queue), &queue->getters, op->data);
+        op->result = try_as_heir(queue, &queue->getters, op);
+    else if (has_items(queue) || !queue->capacity || is_closed(queue))
+        op->result = weft_queue_try_get(queue, op->data);
     else
-        op->result = has_items(queue) || !queue->capacity || is_closed(queue)
-                         ? weft_queue_try_get(queue, op->data)
-                         : -EAGAIN;
+        op->result = -EAGAIN; /* with no lock: enlisting looks again */
     return op->result != -EAGAIN;
 }
 
-static bool try_join(struct weft__op *op) {
-    weft_queue *queue = lock(op->object);
+static bool get_many_try(struct weft__op *op) {
+    weft_queue *queue = op->object;
+    weft_batch batch = batch_of(op);
+    op->result = weft__op_is_retry(op) ? try_as_heir(queue, &queue->getters, op)
+                                       : weft_queue_try_get_many(queue, batch.items, batch.most);
+    return op->result != -EAGAIN;
+}
+
+static bool join_try(struct weft__op *op) {
+    weft_queue *queue = op->object;
+    lock(queue);
     bool finished = !queue->unfinished;
     weft__lease_unlock(&queue->lease);
     op->result = 0;
     return finished;
 }
 
-static bool enlist_put(struct weft__op *op) {
-    weft_queue *queue = lock(op->object);
-    bool fits = queue->capacity ? has_room(queue) && may_overtake(queue, &queue->putters)
-                                : has_partner(&queue->getters.waiters, op);
-    return enlist_unless(is_closed(queue) || fits, queue, &queue->putters.waiters, op);
+/* With the lock held, which it gives up. */
+WEFT__INLINE bool enlist_unless(bool ready, weft_queue *queue, struct weft__handoff *side,
+                                struct weft__op *op) {
+    bool waits = !ready && !is_closed(queue);
+    if (waits) weft__handoff_add(side, op, recent_time());
+    weft__lease_unlock_and_fence(&queue->lease);
+    return waits;
 }
 
-static bool enlist_get(struct weft__op *op) {
-    weft_queue *queue = lock(op->object);
-    bool offers = queue->capacity ? has_items(queue) && may_overtake(queue, &queue->getters)
-                                  : has_partner(&queue->putters.waiters, op);
-    return enlist_unless(is_closed(queue) || offers, queue, &queue->getters.waiters, op);
+static bool put_enlist(struct weft__op *op) {
+    weft_queue *queue = op->object;
+    lock(queue);
+    bool ready = queue->capacity ? has_room(queue) : has_partner(&queue->getters.waiters, op);
+    return enlist_unless(ready, queue, &queue->putters, op);
 }
 
-static bool enlist_join(struct weft__op *op) {
-    weft_queue *queue = lock(op->object);
-    return enlist_unless(!queue->unfinished, queue, &queue->joiners, op);
+static bool get_enlist(struct weft__op *op) {
+    weft_queue *queue = op->object;
+    lock(queue);
+    bool ready = queue->capacity ? has_items(queue) : has_partner(&queue->putters.waiters, op);
+    return enlist_unless(ready, queue, &queue->getters, op);
 }
 
-static void withdraw_put(struct weft__op *op) {
+static bool join_enlist(struct weft__op *op) {
+    weft_queue *queue = op->object;
+    lock(queue);
+    bool waits = queue->unfinished != 0;
+    if (waits) weft__waiters_add(&queue->joiners, op);
+    weft__lease_unlock_and_fence(&queue->lease);
+    return waits;
+}
+
+static void put_withdraw(struct weft__op *op) {
     weft_queue *queue = op->object;
     weft__waiters_withdraw_leased(&queue->lease, &queue->putters.waiters, op);
 }
 
-static void withdraw_get(struct weft__op *op) {
+static void get_withdraw(struct weft__op *op) {
     weft_queue *queue = op->object;
     weft__waiters_withdraw_leased(&queue->lease, &queue->getters.waiters, op);
 }
 
-static void withdraw_join(struct weft__op *op) {
+static void join_withdraw(struct weft__op *op) {
     weft_queue *queue = op->object;
     weft__waiters_withdraw_leased(&queue->lease, &queue->joiners, op);
 }
 
-static const struct weft__op_type put_op = {"weft_queue_put", try_put, enlist_put, withdraw_put};
-static const struct weft__op_type get_op = {"weft_queue_get", try_get, enlist_get, withdraw_get};
-static const struct weft__op_type join_op = {"weft_queue_join", try_join, enlist_join,
-                                             withdraw_join};
+static const struct weft__op_type put_op = {
+    .call = "weft_queue_put", .try_now = put_try, .enlist = put_enlist, .withdraw = put_withdraw};
+static const struct weft__op_type get_op = {
+    .call = "weft_queue_get", .try_now = get_try, .enlist = get_enlist, .withdraw = get_withdraw};
+static const struct weft__op_type get_many_op = {.call = "weft_queue_get_many",
+                                                 .try_now = get_many_try,
+                                                 .enlist = get_enlist,
+                                                 .withdraw = get_withdraw};
+static const struct weft__op_type join_op = {.call = "weft_queue_join",
+                                             .try_now = join_try,
+                                             .enlist = join_enlist,
+                                             .withdraw = join_withdraw};
 
-int weft_queue_try_put(weft_queue *queue, const void *item) {
-    return put_and_unlock(lock(queue), item);
-}
+/* The calls that wait. */
 
-int weft_queue_try_get(weft_queue *queue, void *item) {
-    return get_and_unlock(lock(queue), item);
-}
-
-static WEFT__NOINLINE int put_begun(weft_queue *queue, const void *item) {
-    int result = put_and_unlock(lock(queue), item);
+static WEFT__NOINLINE int put_or_park(weft_queue *queue, const void *item) {
+    int result = weft_queue_try_put(queue, item);
     return result == -EAGAIN ? weft__wait_parked(&put_op, queue, (void *)item) : result;
 }
 
-static WEFT__NOINLINE int get_begun(weft_queue *queue, void *item) {
-    int result = get_and_unlock(lock(queue), item);
+static WEFT__NOINLINE int get_or_park(weft_queue *queue, void *item) {
+    int result = weft_queue_try_get(queue, item);
     return result == -EAGAIN ? weft__wait_parked(&get_op, queue, item) : result;
 }
 
-/* Whether `side` can move a word with nobody to wake on the `other`. That is the usual call on a
- * busy queue, and on its own it needs no stack frame. */
-WEFT__INLINE bool is_routine(const weft_queue *queue, const struct side *side,
-                             const struct side *other) {
-    return WEFT__LIKELY(weft__peek(&queue->store.is_word_ring) &&
-                        side->overtakes < MOST_OVERTAKES && (!other->waiters || other->has_heir));
+/* Whether a call can move a word with nobody to wake on the `other` side. That is the usual call on
+ * a busy queue that is leased to its worker, and on its own it needs no stack frame. */
+WEFT__INLINE bool is_routine(const weft_queue *queue, const struct weft__handoff *other) {
+    return WEFT__LIKELY(weft__peek(&queue->store.is_word_ring) && !weft__handoff_needs_heir(other));
 }
 
 int weft_queue_put(weft_queue *queue, const void *item) {
     struct weft__worker *worker = weft__this_worker();
     if (!weft__wait_begins_at_once(worker, 1)) return weft__wait(&put_op, queue, (void *)item);
-    struct weft__tenant *tenant = worker->tenant;
+    struct weft__tenant *tenant = weft__tenant_of(worker);
     if (!weft__peek(&queue->store.is_word_ring) || !weft__lease_step_in(&queue->lease, tenant))
-        return put_begun(queue, item);
-    bool routine = is_routine(queue, &queue->putters, &queue->getters) && !is_closed(queue) &&
-                   has_room(queue) && weft__store_count(&queue->store) < queue->store.room;
+        return put_or_park(queue, item);
+    bool routine = is_routine(queue, &queue->getters) && !is_closed(queue) && has_room(queue) &&
+                   weft__store_count(&queue->store) < queue->store.room;
     if (routine) {
         queue->unfinished++;
-        count_overtake(&queue->putters);
         weft__ring_add(&queue->store, item, sizeof(uint64_t));
     }
     weft__lease_step_out(tenant);
-    return routine ? 0 : put_begun(queue, item);
+    return routine ? 0 : put_or_park(queue, item);
 }
 
 int weft_queue_get(weft_queue *queue, void *item) {
@@ -319,16 +391,23 @@ int weft_queue_get(weft_queue *queue, void *item) {
     if (!weft__wait_begins_at_once(worker, 1)) return weft__wait(&get_op, queue, item);
     /* Enlisting looks again under the lock, so an empty queue is not worth locking twice. */
     if (!has_items(queue)) return weft__wait_parked(&get_op, queue, item);
-    struct weft__tenant *tenant = worker->tenant;
-    if (!weft__lease_step_in(&queue->lease, tenant)) return get_begun(queue, item);
-    bool routine = is_routine(queue, &queue->getters, &queue->putters) && has_items(queue);
+    struct weft__tenant *tenant = weft__tenant_of(worker);
+    if (!weft__lease_step_in(&queue->lease, tenant)) return get_or_park(queue, item);
+    bool routine = is_routine(queue, &queue->putters) && has_items(queue);
     if (routine) {
         queue->handovers = 0;
-        count_overtake(&queue->getters);
         weft__ring_take(&queue->store, item, sizeof(uint64_t));
     }
     weft__lease_step_out(tenant);
-    return routine ? 0 : get_begun(queue, item);
+    return routine ? 0 : get_or_park(queue, item);
+}
+
+int weft_queue_get_many(weft_queue *queue, void *items, size_t most) {
+    return weft__wait(&get_many_op, queue, &(weft_batch){items, most});
+}
+
+weft_op weft_op_get_many(weft_queue *queue, const weft_batch *batch) {
+    return weft__op_new(&get_many_op, queue, (void *)batch);
 }
 
 weft_op weft_op_put(weft_queue *queue, const void *item) {
@@ -341,7 +420,8 @@ weft_op weft_op_get(weft_queue *queue, void *item) {
 
 int weft_queue_task_done(weft_queue *queue) {
     struct weft__tasks woken = {0};
-    bool owed = lock(queue)->unfinished != 0;
+    lock(queue);
+    bool owed = queue->unfinished != 0;
     if (owed && !--queue->unfinished) weft__waiters_finish_all(&queue->joiners, 0, &woken);
     unlock_and_wake(queue, &woken);
     if (owed) return 0;
@@ -359,13 +439,17 @@ size_t weft_queue_size(const weft_queue *queue) {
 /* Returns whether an heir is still to come. */
 static bool close_queue(weft_queue *queue, bool freeing) {
     struct weft__tasks woken = {0};
-    bool heir_to_come = has_heir(lock(queue));
+    lock(queue);
+    bool heir_to_come = has_heir(queue);
     weft__poke(&queue->closed, true);
     queue->freed = freeing;
-    /* Those behind an heir get what it will leave. */
-    for (struct weft__op *getter; weft__store_count(&queue->store) > queue->getters.has_heir &&
-                                  (getter = claim_first(&queue->getters, &woken));)
-        weft__store_take(&queue->store, getter->data);
+    /* Those behind an heir get one item each of what it will leave. */
+    while (weft__store_count(&queue->store) > queue->getters.has_heir) {
+        struct weft__op *getter = weft__waiters_claim(&queue->getters.waiters);
+        if (!getter) break;
+        weft__store_take(&queue->store, batch_of(getter).items);
+        weft__op_finish(getter, result_for(getter, 1), &woken);
+    }
     weft__waiters_finish_all(&queue->getters.waiters, -EPIPE, &woken);
     weft__waiters_finish_all(&queue->putters.waiters, -EPIPE, &woken);
     if (freeing) weft__waiters_finish_all(&queue->joiners, -EPIPE, &woken);

@@ -10,9 +10,9 @@
 enum weft__order { WEFT__FIFO, WEFT__LIFO, WEFT__BY_PRIORITY };
 
 struct weft__store {
-    char *slots;
     _Atomic size_t count;
-    size_t head;
+    size_t head; /* where the first item is, modulo `room` */
+    char *slots;
     size_t room; /* a power of two, or 0 */
     size_t item_size, slot_size;
     enum weft__order order;

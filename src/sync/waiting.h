@@ -1,8 +1,14 @@
-/* Helpers for primitives whose waiters ask for different things. */
+/* Small helpers that several primitives share. */
 #ifndef WEFT_SYNC_WAITING_H
 #define WEFT_SYNC_WAITING_H
 
+#include "base/clock.h"
 #include "wait/wait.h"
+
+/* A time that has come, which costs a task no reading of the clock. */
+WEFT__INLINE int64_t weft__recent_time(struct weft__worker *worker) {
+    return WEFT__LIKELY(worker) ? weft__worker_now(worker) : weft__clock();
+}
 
 /* The `data` of an op that is to have this `number`. */
 WEFT__INLINE void *weft__number_as_data(int64_t number) {

@@ -1,5 +1,6 @@
 #include <pthread.h>
 
+#include "support/logs.h"
 #include "support/run.h"
 
 struct counter {
@@ -53,7 +54,7 @@ VIRTUAL_TEST(mutex, waiters_keep_their_order_and_are_overtaken_only_so_often) {
         for (int i = 0; i < 4; i++) tasks[i] = weft_spawn(take_a_number, &counter);
         settle();
         for (int overtakes = 0; counter.value < 4; overtakes++) {
-            CHECK_LE(overtakes, 4 * 256);
+            CHECK_LE(overtakes, yields ? 4 * 2 : 4 * 1024);
             CHECK_OK(weft_mutex_unlock(&counter.mutex));
             CHECK_OK(weft_mutex_lock(&counter.mutex));
             if (yields) CHECK_OK(weft_yield());
@@ -69,4 +70,58 @@ VIRTUAL_TEST(mutex, a_try_never_waits) {
     CHECK_EQ(weft_mutex_try_lock(&mutex), -EAGAIN);
     CHECK_OK(weft_mutex_unlock(&mutex));
     CHECK_OK(weft_mutex_try_lock(&mutex));
+    CHECK_OK(weft_mutex_unlock(&mutex));
+}
+
+enum { SLEEPERS = 10 };
+
+static int64_t hold_time;
+
+static int lock_and_sleep(void *mutex) {
+    for (int i = 0; i < 20; i++) {
+        int64_t began = weft_now();
+        CHECK_OK(weft_mutex_lock(mutex));
+        /* A waiter sits out one turn of each other task, or two where turns are short. */
+        CHECK_LE(weft_now() - began,
+                 (SLEEPERS - 1) * hold_time * (hold_time < WEFT_US(250) ? 2 : 1));
+        CHECK_OK(weft_sleep(hold_time));
+        CHECK_OK(weft_mutex_unlock(mutex));
+    }
+    return 0;
+}
+
+VIRTUAL_TEST(mutex, overtaking_is_bounded_in_time) {
+    for (hold_time = WEFT_US(1); hold_time <= WEFT_SECONDS(1); hold_time *= 10) {
+        weft_mutex mutex = {0};
+        WEFT_GROUP(group, 0);
+        for (int i = 0; i < SLEEPERS; i++)
+            CHECK_OK(weft_group_spawn(&group, lock_and_sleep, &mutex));
+        CHECK_OK(weft_group_join(&group));
+    }
+}
+
+static void *lock_and_end(void *mutex) {
+    CHECK_OK(weft_mutex_lock(mutex));
+    return NULL;
+}
+
+static int expect_no_inheritance(void *mutex) {
+    CHECK_EQ(weft_mutex_unlock(mutex), -EPERM);
+    CHECK_EQ(weft_mutex_try_lock(mutex), -EAGAIN);
+    return 0;
+}
+
+static void *expect_no_inheritance_on_thread(void *mutex) {
+    expect_no_inheritance(mutex);
+    return NULL;
+}
+
+Test(mutex, no_later_thread_inherits_it_from_one_that_ended) {
+    logs_capture();
+    weft_mutex mutex = {0};
+    pthread_t thread;
+    CHECK_OK(pthread_create(&thread, NULL, lock_and_end, &mutex));
+    CHECK_OK(pthread_join(thread, NULL));
+    CHECK_OK(pthread_create(&thread, NULL, expect_no_inheritance_on_thread, &mutex));
+    CHECK_OK(pthread_join(thread, NULL));
 }

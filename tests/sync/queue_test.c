@@ -249,3 +249,119 @@ TASK_TEST(queue, a_busy_one_loses_nothing_to_a_thread_that_joins_in) {
     pthread_join(thread, NULL);
     weft_queue_free(queue);
 }
+
+enum { BORROWERS = 10 };
+
+static bool borrows_room;
+
+/* The queue holds one item, and the turn is either that item or the room for it. */
+static int borrow_and_sleep(void *unused) {
+    (void)unused;
+    for (int i = 0, item = 0; i < 20; i++) {
+        int64_t began = weft_now();
+        CHECK_OK(borrows_room ? weft_queue_put(the_queue, &item)
+                              : weft_queue_get(the_queue, &item));
+        CHECK_LE(weft_now() - began, BORROWERS * WEFT_MS(1));
+        CHECK_OK(weft_sleep(WEFT_MS(1)));
+        CHECK_OK(borrows_room ? weft_queue_get(the_queue, &item)
+                              : weft_queue_put(the_queue, &item));
+    }
+    return 0;
+}
+
+VIRTUAL_TEST(queue, overtaking_is_bounded_in_time_on_both_sides) {
+    for (int side = 0; side < 2; side++) {
+        borrows_room = side;
+        the_queue = weft_queue_new(sizeof(int), 1);
+        if (!borrows_room) CHECK_OK(put_number(NULL));
+        WEFT_GROUP(group, 0);
+        for (int i = 0; i < BORROWERS; i++)
+            CHECK_OK(weft_group_spawn(&group, borrow_and_sleep, NULL));
+        CHECK_OK(weft_group_join(&group));
+        weft_queue_free(the_queue);
+    }
+}
+
+enum { PINNED_GETTERS = 12 };
+
+/* Thereafter it blocks its runtime's only worker until the test lets it go. */
+static int park_getters_and_block(void *barrier) {
+    WEFT_GROUP(group, 0);
+    for (int i = 0; i < PINNED_GETTERS; i++)
+        CHECK_OK(weft_group_spawn_with(&group, &(weft_task_options){.pinned = true}, get_number,
+                                       NULL, NULL));
+    CHECK_OK(weft_yield());
+    for (int i = 0; i < 2; i++) pthread_barrier_wait(barrier);
+    return weft_group_join(&group);
+}
+
+static int get_behind_pinned_getters(void *unused) {
+    (void)unused;
+    weft_task *getter = weft_spawn(get_number, NULL);
+    CHECK_OK(weft_yield());
+    for (intptr_t i = 0; i <= PINNED_GETTERS; i++) CHECK_OK(put_number((void *)i));
+    CHECK_EQ(weft_join(getter), PINNED_GETTERS);
+    return 0;
+}
+
+Test(queue, getters_that_are_pinned_to_a_blocked_worker_hold_up_no_other) {
+    the_queue = weft_queue_new(sizeof(int), WEFT_UNBOUNDED);
+    pthread_barrier_t barrier;
+    CHECK_OK(pthread_barrier_init(&barrier, NULL, 2));
+    weft_runtime *blocked;
+    CHECK_OK(weft_runtime_start(&blocked, &(weft_config){.workers = 1}));
+    weft_task *blocker = weft_runtime_spawn(blocked, park_getters_and_block, &barrier);
+    pthread_barrier_wait(&barrier);
+    run_virtual(get_behind_pinned_getters, NULL);
+    pthread_barrier_wait(&barrier);
+    CHECK_OK(weft_join(blocker));
+    weft_runtime_free(blocked);
+    weft_queue_free(the_queue);
+}
+
+static int get_batch(void *items) {
+    return weft_queue_get_many(the_queue, items, 4);
+}
+
+VIRTUAL_TEST(queue, a_batch_takes_what_has_gathered_by_the_time_it_wakes) {
+    the_queue = weft_queue_new(sizeof(int), 8);
+    int items[4];
+    CHECK_EQ(weft_queue_get_many(the_queue, items, 0), -EINVAL);
+    CHECK_EQ(weft_queue_try_get_many(the_queue, items, 4), -EAGAIN);
+    weft_task *getter = weft_spawn(get_batch, items);
+    settle();
+    for (int i = 0; i < 6; i++) CHECK_OK(weft_queue_try_put(the_queue, &i));
+    CHECK_EQ(weft_join(getter), 4);
+    for (int i = 0; i < 4; i++) CHECK_EQ(items[i], i);
+    weft_queue_close(the_queue);
+    CHECK_EQ(get_batch(items), 2);
+    CHECK_EQ(items[1], 5);
+    CHECK_EQ(get_batch(items), -EPIPE);
+    weft_queue_free(the_queue);
+}
+
+static int consume_batches(void *arg) {
+    struct traffic *traffic = arg;
+    for (int items[7], count; (count = weft_queue_get_many(traffic->queue, items, 7)) != -EPIPE;) {
+        CHECK_GE(count, 1);
+        while (count) traffic->seen[items[--count]]++;
+    }
+    return 0;
+}
+
+TASK_TEST(queue, batches_deliver_each_item_once) {
+    const size_t capacities[] = {WEFT_RENDEZVOUS, 3, 64};
+    for (size_t i = 0; i < 3; i++) {
+        struct traffic traffic = {.queue = weft_queue_new(sizeof(int), capacities[i])};
+        WEFT_GROUP(consumers, 0);
+        WEFT_GROUP(producers, 0);
+        for (int j = 0; j < 3; j++)
+            CHECK_OK(weft_group_spawn(&consumers, j ? consume_batches : consume, &traffic));
+        for (int j = 0; j < 3; j++) CHECK_OK(weft_group_spawn(&producers, produce, &traffic));
+        CHECK_OK(weft_group_join(&producers));
+        weft_queue_close(traffic.queue);
+        CHECK_OK(weft_group_join(&consumers));
+        for (int j = 0; j < 3 * ITEMS; j++) CHECK_EQ(traffic.seen[j], 1);
+        weft_queue_free(traffic.queue);
+    }
+}

@@ -97,3 +97,31 @@ static int start_past_the_bound(void *unused) {
 Test(semaphore, starting_past_the_bound_is_misuse) {
     CHECK_TASK_ABORTS(start_past_the_bound, "culprit", "weft_semaphore_init", "bound");
 }
+
+static weft_semaphore many;
+
+static int acquire_many(void *count) {
+    return weft_semaphore_acquire_many(&many, (unsigned)(uintptr_t)count);
+}
+
+VIRTUAL_TEST(semaphore, many_permits_come_at_once_in_order_or_not_at_all) {
+    weft_semaphore_init(&many, 2, 10);
+    CHECK_EQ(acquire_many((void *)11), -EINVAL);
+    CHECK_EQ(weft_semaphore_release_many(&many, 9), -EOVERFLOW);
+    weft_task *tasks[] = {weft_spawn(acquire_many, (void *)8), weft_spawn(acquire_many, (void *)3),
+                          weft_spawn(acquire_many, (void *)5), weft_spawn(acquire_many, (void *)1)};
+    settle();
+    CHECK_OK(weft_semaphore_release_many(&many, 2));
+    CHECK_EQ(weft_semaphore_try_acquire(&many), -EAGAIN);
+    settle();
+    CHECK(!weft_task_done(tasks[1]));
+    weft_cancel(tasks[0]);
+    CHECK_EQ(weft_join(tasks[0]), -ECANCELED);
+    CHECK_OK(weft_join(tasks[1]));
+    settle();
+    CHECK(!weft_task_done(tasks[3]));
+    CHECK_OK(weft_semaphore_release_many(&many, 7));
+    CHECK_OK(weft_gather(&tasks[2], 2, NULL, 0));
+    CHECK_EQ(weft_semaphore_try_acquire_many(&many, 3), -EAGAIN);
+    CHECK_OK(weft_semaphore_try_acquire_many(&many, 2));
+}

@@ -1,0 +1,43 @@
+/* Who holds a mutex, a read-write lock or a once. */
+#ifndef WEFT_SYNC_HOLDER_H
+#define WEFT_SYNC_HOLDER_H
+
+#include "wait/wait.h"
+
+/* Rounds of weft__backoff: about a microsecond, which is what a park and a wake on another worker
+ * cost with their cache misses. */
+enum { WEFT__HOLDER_SPINS = 5 };
+
+/* A task's address, which is never reused if it ends with a lock, or an odd number for a plain
+ * thread. 0 is nobody. */
+typedef uintptr_t weft__holder;
+
+weft__holder weft__thread_holder(void);
+
+WEFT__INLINE weft__holder weft__holder_on(struct weft__worker *worker) {
+    return WEFT__LIKELY(worker) ? (weft__holder)weft__caller_on(worker) : weft__thread_holder();
+}
+
+/* The worker on which a lock was last taken, or 0 where spinning for it is of no use. A hint. */
+typedef _Atomic uint16_t weft__holder_hint;
+
+WEFT__INLINE uint16_t weft__holder_hint_of(struct weft__worker *worker) {
+    return WEFT__LIKELY(worker) ? weft__tenant_of(worker)->id : 0;
+}
+
+/* One round of spinning for a holder that is probably running, and about to unlock. False if the
+ * caller should park. Whoever spins in vain spares the others that, until the lock is taken anew.
+ */
+WEFT__INLINE bool weft__holder_spin(weft__holder_hint *hint, struct weft__worker *worker,
+                                    unsigned *rounds) {
+    uint16_t taken_on = weft__peek(hint);
+    if (!taken_on || taken_on == weft__holder_hint_of(worker)) return false;
+    if (*rounds == WEFT__HOLDER_SPINS) {
+        weft__poke(hint, 0);
+        return false;
+    }
+    weft__backoff(rounds);
+    return true;
+}
+
+#endif

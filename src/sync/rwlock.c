@@ -1,0 +1,190 @@
+/* The holders are counted in the bits of a spin lock, so taking and giving up the lock is one
+ * atomic step each while nobody has to be woken. Readers and writers wait in one list, which
+ * follows sync/handoff.h. An heir is woken as soon as the first waiter could take the lock, so a
+ * row of readers wake each other in turn.
+ *
+ * While waiters sleep with no heir, newcomers join them, even readers that would fit. The holders
+ * then dwindle, and the last one wakes the heir. */
+#include <weft/rwlock.h>
+
+#include <weft/time.h>
+
+#include "sync/handoff.h"
+#include "sync/holder.h"
+
+enum {
+    QUEUED = 1 << 1, /* there are waiters and no heir; the first does not fit beside the holders */
+    RESERVED = 1 << 2, /* the heir is overdue, and nobody may overtake it */
+    WRITER = 1 << 3,
+    READER = 1 << 4 /* the rest counts them, up to 268 million */
+};
+
+struct WEFT__OVERLAY rwlock {
+    weft__spin word; /* its lock guards `handoff` */
+    weft__holder_hint hint;
+    _Atomic weft__holder writer;  /* only to find mistakes: each writer compares it with itself */
+    struct weft__handoff handoff; /* each op's `number` is the hold it wants: READER or WRITER */
+};
+
+_Static_assert(sizeof(struct rwlock) <= sizeof(weft_rwlock), "it fits its public type");
+
+WEFT__INLINE bool is_held(uint32_t state) {
+    return state >= WRITER;
+}
+
+WEFT__INLINE bool fits(uint32_t state, uint32_t hold) {
+    return hold == WRITER ? !is_held(state) : !(state & WRITER);
+}
+
+WEFT__INLINE bool admits_newcomer(uint32_t state, uint32_t hold) {
+    return fits(state, hold) && !(state & (QUEUED | RESERVED));
+}
+
+WEFT__INLINE void note_holder(struct rwlock *lock, struct weft__worker *worker, uint32_t hold) {
+    if (hold == WRITER) weft__poke(&lock->writer, weft__holder_on(worker));
+    weft__poke(&lock->hint, weft__holder_hint_of(worker));
+}
+
+WEFT__INLINE bool take(struct rwlock *lock, struct weft__worker *worker, uint32_t hold) {
+    uint32_t state = weft__peek(&lock->word);
+    for (unsigned rounds = 0; admits_newcomer(state, hold);) {
+        if (state & WEFT__LOCKED) {
+            weft__backoff(&rounds);
+            state = weft__peek(&lock->word);
+        } else if (weft__cas(&lock->word, &state, state + hold)) {
+            note_holder(lock, worker, hold);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Ends every locked section: wakes an heir if the first waiter fits, and unlocks as `state`. */
+static void pass_on_and_unlock(struct rwlock *lock, uint32_t state, int64_t now) {
+    struct weft__handoff *handoff = &lock->handoff;
+    struct weft__tasks woken = {0};
+    while (weft__handoff_needs_heir(handoff) &&
+           fits(state, (uint32_t)weft__handoff_first(handoff)->number)) {
+        bool overdue = weft__handoff_is_overdue(handoff, now);
+        if (weft__handoff_wake_heir(handoff, &woken) && overdue) state |= RESERVED;
+    }
+    state &= ~(uint32_t)QUEUED;
+    weft__spin_unlock_as(&lock->word, weft__handoff_needs_heir(handoff) ? state | QUEUED : state);
+    weft__wake_all(&woken);
+}
+
+static bool take_as_heir(struct rwlock *lock, struct weft__worker *worker, uint32_t hold) {
+    for (unsigned rounds = 0; !fits(weft__peek(&lock->word), hold);)
+        if (!weft__holder_spin(&lock->hint, worker, &rounds)) break;
+    int64_t now = weft__recent_time(worker);
+    uint32_t state = weft__spin_lock(&lock->word) & ~(uint32_t)RESERVED;
+    bool takes = fits(state, hold);
+    weft__handoff_heir_came(&lock->handoff, takes, now);
+    if (takes) note_holder(lock, worker, hold);
+    pass_on_and_unlock(lock, takes ? state + hold : state, now);
+    return takes;
+}
+
+static bool is_writer(struct rwlock *lock, struct weft__worker *worker) {
+    return weft__peek(&lock->writer) == weft__holder_on(worker);
+}
+
+static int refuse_second_lock(const char *call) {
+    return weft__mistake(-EDEADLK, call, "it is this lock's writer, and would wait for ever");
+}
+
+static bool lock_try(struct weft__op *op) {
+    struct weft__worker *worker = weft__this_worker();
+    uint32_t hold = (uint32_t)op->number;
+    op->result = 0;
+    if (weft__op_is_retry(op)) return take_as_heir(op->object, worker, hold);
+    if (take(op->object, worker, hold)) return true;
+    if (is_writer(op->object, worker)) op->result = refuse_second_lock(op->type->call);
+    return op->result != 0;
+}
+
+static bool lock_enlist(struct weft__op *op) {
+    struct rwlock *lock = op->object;
+    int64_t now = weft__recent_time(weft__this_worker());
+    uint32_t state = weft__spin_lock(&lock->word);
+    bool waits = !admits_newcomer(state, (uint32_t)op->number);
+    if (waits) weft__handoff_add(&lock->handoff, op, now);
+    pass_on_and_unlock(lock, state, now);
+    return waits;
+}
+
+/* A writer that gives up may have kept out the readers behind it. */
+static void lock_withdraw(struct weft__op *op) {
+    struct rwlock *lock = op->object;
+    int64_t now = weft__recent_time(weft__this_worker());
+    if (weft__waiters_leave(&lock->word, &lock->handoff.waiters, op))
+        pass_on_and_unlock(lock, weft__spin_state(&lock->word), now);
+}
+
+static const struct weft__op_type read_op = {.call = "weft_rwlock_read",
+                                             .try_now = lock_try,
+                                             .enlist = lock_enlist,
+                                             .withdraw = lock_withdraw};
+static const struct weft__op_type write_op = {.call = "weft_rwlock_write",
+                                              .try_now = lock_try,
+                                              .enlist = lock_enlist,
+                                              .withdraw = lock_withdraw};
+
+static WEFT__NOINLINE int lock_contended(struct rwlock *lock, struct weft__worker *worker,
+                                         const struct weft__op_type *type, uint32_t hold) {
+    if (is_writer(lock, worker)) return refuse_second_lock(type->call);
+    for (unsigned rounds = 0; weft__holder_spin(&lock->hint, worker, &rounds);)
+        if (take(lock, worker, hold)) return 0;
+    return weft__wait_parked(type, lock, weft__number_as_data(hold));
+}
+
+WEFT__INLINE int lock_as(weft_rwlock *public, const struct weft__op_type *type, uint32_t hold) {
+    struct rwlock *lock = (struct rwlock *)public;
+    struct weft__worker *worker = weft__this_worker();
+    int error = weft__wait_begin_on(&worker, type->call, 1);
+    if (WEFT__UNLIKELY(error)) return error;
+    return WEFT__LIKELY(take(lock, worker, hold)) ? 0 : lock_contended(lock, worker, type, hold);
+}
+
+int weft_rwlock_read(weft_rwlock *lock) {
+    return lock_as(lock, &read_op, READER);
+}
+
+int weft_rwlock_write(weft_rwlock *lock) {
+    return lock_as(lock, &write_op, WRITER);
+}
+
+int weft_rwlock_try_read(weft_rwlock *lock) {
+    return take((struct rwlock *)lock, weft__this_worker(), READER) ? 0 : -EAGAIN;
+}
+
+int weft_rwlock_try_write(weft_rwlock *lock) {
+    return take((struct rwlock *)lock, weft__this_worker(), WRITER) ? 0 : -EAGAIN;
+}
+
+static WEFT__NOINLINE void release_slowly(struct rwlock *lock, uint32_t hold) {
+    int64_t now = weft_now(); /* the holder may have computed for long since its worker looked */
+    pass_on_and_unlock(lock, weft__spin_lock(&lock->word) - hold, now);
+}
+
+int weft_rwlock_unlock(weft_rwlock *public) {
+    struct rwlock *lock = (struct rwlock *)public;
+    struct weft__worker *worker = weft__this_worker();
+    uint32_t state = weft__peek(&lock->word);
+    uint32_t hold = state & WRITER ? WRITER : READER;
+    if (WEFT__UNLIKELY(!is_held(state) || (hold == WRITER && !is_writer(lock, worker))))
+        return weft__mistake(-EPERM, __func__, "it does not hold this lock");
+    if (hold == WRITER) weft__poke(&lock->writer, 0);
+    while (!(state & WEFT__LOCKED) && (!(state & QUEUED) || is_held(state - hold)))
+        if (weft__cas(&lock->word, &state, state - hold)) return 0;
+    release_slowly(lock, hold);
+    return 0;
+}
+
+weft_op weft_op_read_lock(weft_rwlock *lock) {
+    return weft__op_new(&read_op, lock, weft__number_as_data(READER));
+}
+
+weft_op weft_op_write_lock(weft_rwlock *lock) {
+    return weft__op_new(&write_op, lock, weft__number_as_data(WRITER));
+}
