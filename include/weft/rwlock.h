@@ -33,7 +33,7 @@ WEFT_API WEFT_MUST_USE int weft_rwlock_try_read(weft_rwlock *lock);
 WEFT_API WEFT_MUST_USE int weft_rwlock_try_write(weft_rwlock *lock);
 
 /** Gives up the caller's own hold, of either kind. Never parks. **Any thread.**
- * @return 0, or `-EPERM` with a log line if it is not locked or another is the writer. */
+ * @return 0, or `-EPERM` with a log line if the caller is seen not to hold it. */
 WEFT_API int weft_rwlock_unlock(weft_rwlock *lock);
 
 /** weft_rwlock_read() as an op. **Any thread.** */

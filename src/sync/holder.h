@@ -18,6 +18,23 @@ WEFT__INLINE weft__holder weft__holder_on(struct weft__worker *worker) {
     return WEFT__LIKELY(worker) ? (weft__holder)weft__caller_on(worker) : weft__thread_holder();
 }
 
+/* Counts the locks that the caller takes and gives up, so that a task cannot end with one unseen.
+ */
+WEFT__INLINE void weft__count_lock(struct weft__worker *worker) {
+    if (WEFT__LIKELY(worker)) ++*weft__locks_held(worker);
+}
+
+WEFT__INLINE void weft__count_unlock(struct weft__worker *worker) {
+    if (WEFT__LIKELY(worker)) --*weft__locks_held(worker);
+}
+
+/* Begins a wait for a lock, unless weft__wait_begins_at_once did. A task whose budget is gone gives
+ * way before it takes a free lock, so that others do not pile up behind it. For one that is held it
+ * joins the waiters at once, and so keeps its place among them. */
+WEFT__INLINE int weft__lock_begin(struct weft__worker **worker, const char *call, bool is_held) {
+    return is_held ? weft__wait_spend(*worker, call, 1) : weft__wait_begin_on(worker, call, 1);
+}
+
 /* The worker on which a lock was last taken, or 0 where spinning for it is of no use. A hint. */
 typedef _Atomic uint16_t weft__holder_hint;
 
@@ -32,6 +49,7 @@ WEFT__INLINE bool weft__holder_spin(weft__holder_hint *hint, struct weft__worker
                                     unsigned *rounds) {
     uint16_t taken_on = weft__peek(hint);
     if (!taken_on || taken_on == weft__holder_hint_of(worker)) return false;
+    if (worker && !weft__worker_has_budget(worker)) return false;
     if (*rounds == WEFT__HOLDER_SPINS) {
         weft__poke(hint, 0);
         return false;

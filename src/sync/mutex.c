@@ -23,6 +23,7 @@ WEFT__INLINE void become_holder(struct mutex *mutex, struct weft__worker *worker
                                 weft__holder caller) {
     weft__poke(&mutex->holder, caller);
     weft__poke(&mutex->hint, weft__holder_hint_of(worker));
+    weft__count_lock(worker);
 }
 
 /* 0, -EAGAIN, or -EDEADLK if the caller holds it. */
@@ -96,9 +97,11 @@ static WEFT__NOINLINE int lock_contended(struct mutex *mutex, struct weft__worke
 int weft_mutex_lock(weft_mutex *public) {
     struct mutex *mutex = (struct mutex *)public;
     struct weft__worker *worker = weft__this_worker();
-    int result = weft__wait_begin_on(&worker, __func__, 1);
-    if (WEFT__UNLIKELY(result)) return result;
-    result = take(mutex, worker);
+    if (!weft__wait_begins_at_once(worker, 1)) {
+        int error = weft__lock_begin(&worker, __func__, weft__peek(&mutex->holder) != 0);
+        if (error) return error;
+    }
+    int result = take(mutex, worker);
     if (WEFT__LIKELY(!result)) return 0;
     return result == -EAGAIN ? lock_contended(mutex, worker) : refuse_second_lock(__func__);
 }
@@ -135,6 +138,7 @@ int weft_mutex_unlock(weft_mutex *public) {
                              holder ? "another task holds this mutex" : "this mutex is not locked");
     }
     weft__poke(&mutex->holder, 0);
+    weft__count_unlock(worker);
     if (weft__handoff_needs_heir(&mutex->handoff))
         pass_on(mutex);
     else

@@ -43,6 +43,7 @@ WEFT__INLINE bool admits_newcomer(uint32_t state, uint32_t hold) {
 WEFT__INLINE void note_holder(struct rwlock *lock, struct weft__worker *worker, uint32_t hold) {
     if (hold == WRITER) weft__poke(&lock->writer, weft__holder_on(worker));
     weft__poke(&lock->hint, weft__holder_hint_of(worker));
+    weft__count_lock(worker);
 }
 
 WEFT__INLINE bool take(struct rwlock *lock, struct weft__worker *worker, uint32_t hold) {
@@ -141,8 +142,11 @@ static WEFT__NOINLINE int lock_contended(struct rwlock *lock, struct weft__worke
 WEFT__INLINE int lock_as(weft_rwlock *public, const struct weft__op_type *type, uint32_t hold) {
     struct rwlock *lock = (struct rwlock *)public;
     struct weft__worker *worker = weft__this_worker();
-    int error = weft__wait_begin_on(&worker, type->call, 1);
-    if (WEFT__UNLIKELY(error)) return error;
+    if (!weft__wait_begins_at_once(worker, 1)) {
+        bool is_closed = !admits_newcomer(weft__peek(&lock->word), hold);
+        int error = weft__lock_begin(&worker, type->call, is_closed);
+        if (error) return error;
+    }
     return WEFT__LIKELY(take(lock, worker, hold)) ? 0 : lock_contended(lock, worker, type, hold);
 }
 
@@ -167,14 +171,21 @@ static WEFT__NOINLINE void release_slowly(struct rwlock *lock, uint32_t hold) {
     pass_on_and_unlock(lock, weft__spin_lock(&lock->word) - hold, now);
 }
 
+/* Readers are not known by name, but a task that holds no lock at all is none. */
+WEFT__INLINE bool may_hold(struct rwlock *lock, struct weft__worker *worker, uint32_t state) {
+    if (state & WRITER) return is_writer(lock, worker);
+    return is_held(state) && (!worker || *weft__locks_held(worker));
+}
+
 int weft_rwlock_unlock(weft_rwlock *public) {
     struct rwlock *lock = (struct rwlock *)public;
     struct weft__worker *worker = weft__this_worker();
     uint32_t state = weft__peek(&lock->word);
     uint32_t hold = state & WRITER ? WRITER : READER;
-    if (WEFT__UNLIKELY(!is_held(state) || (hold == WRITER && !is_writer(lock, worker))))
+    if (WEFT__UNLIKELY(!may_hold(lock, worker, state)))
         return weft__mistake(-EPERM, __func__, "it does not hold this lock");
     if (hold == WRITER) weft__poke(&lock->writer, 0);
+    weft__count_unlock(worker);
     while (!(state & WEFT__LOCKED) && (!(state & QUEUED) || is_held(state - hold)))
         if (weft__cas(&lock->word, &state, state - hold)) return 0;
     release_slowly(lock, hold);

@@ -78,8 +78,9 @@ void weft_semaphore_init(weft_semaphore *semaphore, unsigned permits, unsigned b
 }
 
 int weft_semaphore_acquire_many(weft_semaphore *semaphore, unsigned count) {
-    int result = weft__wait_begin(acquire_op.call, 1);
-    if (!result) result = take((struct semaphore *)semaphore, count);
+    if (!weft__wait_begins_at_once(weft__this_worker(), 1))
+        return weft__wait(&acquire_op, semaphore, weft__number_as_data(count));
+    int result = take((struct semaphore *)semaphore, count);
     if (result != -EAGAIN) return result;
     return weft__wait_parked(&acquire_op, semaphore, weft__number_as_data(count));
 }

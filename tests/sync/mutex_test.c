@@ -111,6 +111,38 @@ static int expect_no_inheritance(void *mutex) {
     return 0;
 }
 
+static int lock_and_return(void *mutex) {
+    return weft_mutex_lock(mutex);
+}
+
+static int return_result(void *unused, int result) {
+    (void)unused;
+    return result;
+}
+
+static int lock_without_a_stack_and_return(void *mutex) {
+    return weft_then(weft_op_lock(mutex), return_result, NULL);
+}
+
+static int abandon_both_ways(void *mutexes) {
+    for (int i = 0; i < 2; i++) {
+        weft_mutex *mutex = (weft_mutex *)mutexes + i;
+        weft_task_options options = {.name = i ? "stackless" : "careless"};
+        weft_fn *body = i ? lock_without_a_stack_and_return : lock_and_return;
+        CHECK_OK(weft_join(weft_spawn_with(&options, body, mutex)));
+        CHECK_LOGGED(options.name, "ended while it held a lock");
+        CHECK_OK(weft_join(weft_spawn(expect_no_inheritance, mutex)));
+    }
+    return 0;
+}
+
+Test(mutex, a_task_that_ends_with_it_is_named_and_nobody_inherits_it) {
+    logs_capture();
+    weft_mutex mutexes[2] = {0};
+    run_virtual(abandon_both_ways, mutexes);
+    run_virtual(expect_no_inheritance, mutexes);
+}
+
 static void *expect_no_inheritance_on_thread(void *mutex) {
     expect_no_inheritance(mutex);
     return NULL;

@@ -116,6 +116,116 @@ static void check_acquire(struct props *props, bool took_effect) {
     CHECK_EQ(weft_semaphore_try_acquire(&props->semaphore), took_effect ? -EAGAIN : 0);
 }
 
+static weft_op acquire_many_op(struct props *props) {
+    weft_semaphore_init(&props->semaphore, 2, 0);
+    return weft_op_acquire_many(&props->semaphore, 3);
+}
+
+static void check_acquire_many(struct props *props, bool took_effect) {
+    CHECK_EQ(weft_semaphore_try_acquire_many(&props->semaphore, 3), took_effect ? -EAGAIN : 0);
+}
+
+static weft_op get_many_op(struct props *props) {
+    props->batch = (weft_batch){&props->item, 1};
+    return weft_op_get_many(props->queue = weft_queue_new(sizeof(int), 1), &props->batch);
+}
+
+static weft_op read_lock_op(struct props *props) {
+    CHECK_OK(weft_rwlock_try_write(&props->rwlock));
+    return weft_op_read_lock(&props->rwlock);
+}
+
+static weft_op write_lock_op(struct props *props) {
+    CHECK_OK(weft_rwlock_try_read(&props->rwlock));
+    return weft_op_write_lock(&props->rwlock);
+}
+
+static void unlock_rwlock(struct props *props) {
+    CHECK_OK(weft_rwlock_unlock(&props->rwlock));
+}
+
+static void check_rwlock(struct props *props, bool took_effect) {
+    (void)took_effect;
+    CHECK_OK(weft_rwlock_try_write(&props->rwlock));
+    unlock_rwlock(props);
+}
+
+static weft_op once_op(struct props *props) {
+    return weft_op_once(&props->once);
+}
+
+static void run_once(struct props *props) {
+    set_event(props);
+    CHECK_OK(weft_once_run(&props->once, end_on_event, &props->event));
+}
+
+static weft_op message_op(struct props *props) {
+    props->broadcast = weft_broadcast_new(1);
+    return weft_op_message(props->subscriber = weft_subscribe(props->broadcast));
+}
+
+static void send_message(struct props *props) {
+    CHECK_OK(weft_broadcast_send(props->broadcast, "x", 1));
+    weft_broadcast_free(props->broadcast);
+}
+
+static void check_message(struct props *props, bool took_effect) {
+    (void)took_effect;
+    CHECK_EQ(weft_subscriber_try_receive(props->subscriber, bytes, 1), 1);
+    weft_subscriber_free(props->subscriber);
+}
+
+static weft_op changed_op(struct props *props) {
+    return weft_op_changed(props->snapshot = weft_snapshot_new(NULL, NULL), 1);
+}
+
+static void change_value(struct props *props) {
+    CHECK_OK(weft_snapshot_set(props->snapshot, props));
+}
+
+static void check_changed(struct props *props, bool took_effect) {
+    (void)took_effect;
+    weft_snapshot_free(props->snapshot);
+}
+
+static weft_op take_op(struct props *props) {
+    props->limiter = weft_limiter_new(1, ready_after, 1);
+    CHECK_OK(weft_limiter_try_take(props->limiter, 1));
+    return weft_op_take(props->limiter, 1);
+}
+
+static void check_take(struct props *props, bool took_effect) {
+    CHECK_EQ(weft_limiter_try_take(props->limiter, 1), took_effect ? -EAGAIN : 0);
+    weft_limiter_free(props->limiter);
+}
+
+static int open_resource(void **resource, void *props) {
+    *resource = props;
+    return 0;
+}
+
+static void close_resource(void *resource, void *props) {
+    CHECK(resource == props);
+}
+
+static weft_op borrow_op(struct props *props) {
+    props->pool = weft_pool_new(&(weft_pool_options){
+        .open = open_resource, .close = close_resource, .arg = props, .limit = 1});
+    CHECK_OK(weft_pool_get(props->pool, &(void *){NULL}));
+    return weft_op_borrow(props->pool, &props->value);
+}
+
+static void put_resource(struct props *props) {
+    weft_pool_put(props->pool, props);
+}
+
+static void check_borrow(struct props *props, bool took_effect) {
+    CHECK(props->value == (took_effect ? props : NULL));
+    CHECK_OK(weft_pool_get(props->pool, &props->value));
+    put_resource(props);
+    weft_pool_free(props->pool);
+}
+
 static weft_op future_op(struct props *props) {
     return weft_op_future(props->future = weft_future_new(NULL), &props->value);
 }
@@ -304,6 +414,15 @@ const struct subject subjects[] = {
     {"put", 0, put_op, remove_item, NULL, check_put},
     {"lock", 0, lock_op, unlock, unlock, check_lock},
     {"acquire", 0, acquire_op, add_permit, NULL, check_acquire},
+    {"acquire_many", 0, acquire_many_op, add_permit, NULL, check_acquire_many},
+    {"get_many", 1, get_many_op, add_item, NULL, check_get},
+    {"read_lock", 0, read_lock_op, unlock_rwlock, unlock_rwlock, check_rwlock},
+    {"write_lock", 0, write_lock_op, unlock_rwlock, unlock_rwlock, check_rwlock},
+    {"once", 0, once_op, run_once, NULL, NULL},
+    {"message", 0, message_op, send_message, NULL, check_message},
+    {"changed", 0, changed_op, change_value, NULL, check_changed},
+    {"take", 0, take_op, let_time_pass, NULL, check_take},
+    {"borrow", 0, borrow_op, put_resource, put_resource, check_borrow},
     {"future", FUTURE_RESULT, future_op, resolve, NULL, check_future},
     {"readable", 0, readable_op, send_byte, NULL, check_readable},
     {"poll", POLLIN, poll_op, send_byte, NULL, check_poll},

@@ -12,6 +12,14 @@ struct props {
     weft_queue *queue;
     weft_mutex mutex;
     weft_semaphore semaphore;
+    weft_rwlock rwlock;
+    weft_once once;
+    weft_batch batch;
+    weft_broadcast *broadcast;
+    weft_subscriber *subscriber;
+    weft_snapshot *snapshot;
+    weft_limiter *limiter;
+    weft_pool *pool;
     weft_future *future;
     weft_stream *stream, *accepted;
     weft_listener *listener;
