@@ -26,7 +26,7 @@ static bool wait_enlist(struct weft__op *op) {
     weft__spin_lock(&cond->lock);
     weft__waiters_add(&cond->waiters, op);
     weft__spin_unlock(&cond->lock);
-    if (*held) weft_mutex_unlock(*held);
+    if (*held) weft__mutex_release(*held);
     *held = NULL;
     return true;
 }

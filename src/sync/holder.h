@@ -2,6 +2,7 @@
 #ifndef WEFT_SYNC_HOLDER_H
 #define WEFT_SYNC_HOLDER_H
 
+#include "sched/class.h"
 #include "wait/wait.h"
 
 /* Rounds of weft__backoff: about a microsecond, which is what a park and a wake on another worker
@@ -26,6 +27,12 @@ WEFT__INLINE void weft__count_lock(struct weft__worker *worker) {
 
 WEFT__INLINE void weft__count_unlock(struct weft__worker *worker) {
     if (WEFT__LIKELY(worker)) --*weft__locks_held(worker);
+}
+
+/* The last step of a call that began with weft__raise, and has `result`. */
+WEFT__INLINE int weft__lower_on_failure(int result) {
+    if (WEFT__UNLIKELY(result)) weft__lower(weft__this_worker());
+    return result;
 }
 
 /* Begins a wait for a lock, unless weft__wait_begins_at_once did. A task whose budget is gone gives

@@ -75,7 +75,8 @@ static weft_runtime *runtime_of_first(const weft_limiter *limiter) {
 }
 
 static bool start_dispenser(weft_limiter *limiter) {
-    static const weft_task_options options = {.name = "weft_limiter"};
+    static const weft_task_options options = {.name = "weft_limiter",
+                                              .priority = WEFT_PRIORITY_NORMAL};
     struct weft__spawn spawn = {
         .fn = dispense, .arg = limiter, .options = &options, .must_run = true};
     weft_task *task;

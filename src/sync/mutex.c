@@ -86,20 +86,21 @@ static void lock_withdraw(struct weft__op *op) {
 static const struct weft__op_type lock_op = {.call = "weft_mutex_lock",
                                              .try_now = lock_try,
                                              .enlist = lock_enlist,
-                                             .withdraw = lock_withdraw};
+                                             .withdraw = lock_withdraw,
+                                             .locks = true};
 
 static WEFT__NOINLINE int lock_contended(struct mutex *mutex, struct weft__worker *worker) {
     for (unsigned rounds = 0; spin_until_free(mutex, worker, &rounds);)
         if (!take(mutex, worker)) return 0;
-    return weft__wait_parked(&lock_op, mutex, NULL);
+    return weft__lower_on_failure(weft__wait_parked(&lock_op, mutex, NULL));
 }
 
 int weft_mutex_lock(weft_mutex *public) {
     struct mutex *mutex = (struct mutex *)public;
-    struct weft__worker *worker = weft__this_worker();
+    struct weft__worker *worker = weft__raise(weft__this_worker());
     if (!weft__wait_begins_at_once(worker, 1)) {
         int error = weft__lock_begin(&worker, __func__, weft__peek(&mutex->holder) != 0);
-        if (error) return error;
+        if (error) return weft__lower_on_failure(error);
     }
     int result = take(mutex, worker);
     if (WEFT__LIKELY(!result)) return 0;
@@ -107,7 +108,8 @@ int weft_mutex_lock(weft_mutex *public) {
 }
 
 int weft_mutex_try_lock(weft_mutex *mutex) {
-    return take((struct mutex *)mutex, weft__this_worker()) ? -EAGAIN : 0;
+    struct weft__worker *worker = weft__raise(weft__this_worker());
+    return weft__lower_on_failure(take((struct mutex *)mutex, worker) ? -EAGAIN : 0);
 }
 
 /* With the lease held, which it gives up. It reads the clock, because the holder may have computed
@@ -126,15 +128,13 @@ static WEFT__NOINLINE void pass_on(struct mutex *mutex) {
     weft__wake_all(&woken);
 }
 
-int weft_mutex_unlock(weft_mutex *public) {
-    struct mutex *mutex = (struct mutex *)public;
-    struct weft__worker *worker = weft__this_worker();
+WEFT__INLINE int release(struct mutex *mutex, struct weft__worker *worker) {
     weft__holder caller = weft__holder_on(worker);
     weft__lease_lock(&mutex->lease, weft__tenant_of(worker));
     weft__holder holder = weft__peek(&mutex->holder);
     if (WEFT__UNLIKELY(holder != caller)) {
         weft__lease_unlock(&mutex->lease);
-        return weft__mistake(-EPERM, __func__,
+        return weft__mistake(-EPERM, "weft_mutex_unlock",
                              holder ? "another task holds this mutex" : "this mutex is not locked");
     }
     weft__poke(&mutex->holder, 0);
@@ -144,6 +144,17 @@ int weft_mutex_unlock(weft_mutex *public) {
     else
         weft__lease_unlock(&mutex->lease);
     return 0;
+}
+
+int weft_mutex_unlock(weft_mutex *mutex) {
+    struct weft__worker *worker = weft__this_worker();
+    int result = release((struct mutex *)mutex, worker);
+    weft__lower(worker);
+    return result;
+}
+
+void weft__mutex_release(weft_mutex *mutex) {
+    release((struct mutex *)mutex, weft__this_worker());
 }
 
 bool weft__mutex_is_mine(weft_mutex *mutex) {

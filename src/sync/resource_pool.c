@@ -139,7 +139,8 @@ weft_pool *weft_pool_new(const weft_pool_options *options) {
     if (!pool) return NULL;
     *pool = (weft_pool){.options = *options};
     if (!options->idle_time) return pool;
-    pool->reaper = weft_spawn_with(&(weft_task_options){.name = "weft_pool"}, reap, pool);
+    pool->reaper = weft_spawn_with(
+        &(weft_task_options){.name = "weft_pool", .priority = WEFT_PRIORITY_NORMAL}, reap, pool);
     if (pool->reaper) return pool;
     free(pool);
     return NULL;

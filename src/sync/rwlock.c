@@ -125,27 +125,29 @@ static void lock_withdraw(struct weft__op *op) {
 static const struct weft__op_type read_op = {.call = "weft_rwlock_read",
                                              .try_now = lock_try,
                                              .enlist = lock_enlist,
-                                             .withdraw = lock_withdraw};
+                                             .withdraw = lock_withdraw,
+                                             .locks = true};
 static const struct weft__op_type write_op = {.call = "weft_rwlock_write",
                                               .try_now = lock_try,
                                               .enlist = lock_enlist,
-                                              .withdraw = lock_withdraw};
+                                              .withdraw = lock_withdraw,
+                                              .locks = true};
 
 static WEFT__NOINLINE int lock_contended(struct rwlock *lock, struct weft__worker *worker,
                                          const struct weft__op_type *type, uint32_t hold) {
     if (is_writer(lock, worker)) return refuse_second_lock(type->call);
     for (unsigned rounds = 0; weft__holder_spin(&lock->hint, worker, &rounds);)
         if (take(lock, worker, hold)) return 0;
-    return weft__wait_parked(type, lock, weft__number_as_data(hold));
+    return weft__lower_on_failure(weft__wait_parked(type, lock, weft__number_as_data(hold)));
 }
 
 WEFT__INLINE int lock_as(weft_rwlock *public, const struct weft__op_type *type, uint32_t hold) {
     struct rwlock *lock = (struct rwlock *)public;
-    struct weft__worker *worker = weft__this_worker();
+    struct weft__worker *worker = weft__raise(weft__this_worker());
     if (!weft__wait_begins_at_once(worker, 1)) {
         bool is_closed = !admits_newcomer(weft__peek(&lock->word), hold);
         int error = weft__lock_begin(&worker, type->call, is_closed);
-        if (error) return error;
+        if (error) return weft__lower_on_failure(error);
     }
     return WEFT__LIKELY(take(lock, worker, hold)) ? 0 : lock_contended(lock, worker, type, hold);
 }
@@ -158,17 +160,29 @@ int weft_rwlock_write(weft_rwlock *lock) {
     return lock_as(lock, &write_op, WRITER);
 }
 
+static int try_lock_as(weft_rwlock *lock, uint32_t hold) {
+    struct weft__worker *worker = weft__raise(weft__this_worker());
+    return weft__lower_on_failure(take((struct rwlock *)lock, worker, hold) ? 0 : -EAGAIN);
+}
+
 int weft_rwlock_try_read(weft_rwlock *lock) {
-    return take((struct rwlock *)lock, weft__this_worker(), READER) ? 0 : -EAGAIN;
+    return try_lock_as(lock, READER);
 }
 
 int weft_rwlock_try_write(weft_rwlock *lock) {
-    return take((struct rwlock *)lock, weft__this_worker(), WRITER) ? 0 : -EAGAIN;
+    return try_lock_as(lock, WRITER);
 }
 
 static WEFT__NOINLINE void release_slowly(struct rwlock *lock, uint32_t hold) {
     int64_t now = weft_now(); /* the holder may have computed for long since its worker looked */
     pass_on_and_unlock(lock, weft__spin_lock(&lock->word) - hold, now);
+}
+
+/* Only the last holder of a lock with sleeping waiters has more to do than to leave. */
+WEFT__INLINE void release(struct rwlock *lock, uint32_t state, uint32_t hold) {
+    while (!(state & WEFT__LOCKED) && (!(state & QUEUED) || is_held(state - hold)))
+        if (weft__cas(&lock->word, &state, state - hold)) return;
+    release_slowly(lock, hold);
 }
 
 /* Readers are not known by name, but a task that holds no lock at all is none. */
@@ -186,9 +200,8 @@ int weft_rwlock_unlock(weft_rwlock *public) {
         return weft__mistake(-EPERM, __func__, "it does not hold this lock");
     if (hold == WRITER) weft__poke(&lock->writer, 0);
     weft__count_unlock(worker);
-    while (!(state & WEFT__LOCKED) && (!(state & QUEUED) || is_held(state - hold)))
-        if (weft__cas(&lock->word, &state, state - hold)) return 0;
-    release_slowly(lock, hold);
+    release(lock, state, hold);
+    weft__lower(worker);
     return 0;
 }
 

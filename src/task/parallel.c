@@ -105,7 +105,7 @@ static int run_team(void *arg) {
 }
 
 int weft_parallel_for(size_t count, weft_range_fn *body, void *arg) {
-    unsigned workers = weft__worker_runtime(weft__task_worker(__func__))->worker_count;
+    unsigned workers = weft__worker_count(weft__worker_runtime(weft__task_worker(__func__)));
     if (!body) weft__misuse(__func__, "the body is NULL");
     int error = weft__wait_begin(__func__, 1);
     if (error) return error;
