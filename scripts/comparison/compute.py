@@ -3,11 +3,13 @@
 import math
 import os
 from collections.abc import Iterator
+from functools import partial
 from random import Random
 
+from . import measure
 from .report import Report, layout, number, percent, ratio, times
-from .rows import (SHAPES, WORKERS, Row, case_of, draw, drawn, paced_load, rounds_for, self_timed,
-                   shape_server, under_load)
+from .rows import (SHAPES, WORKERS, Contender, Row, case_of, draw, drawn, paced_load, rounds_for,
+                   self_timed, shape_server, under_load)
 from .work import lost
 
 # For each shape: ROUNDS, COUNT, and the lead over oneTBB that is its target.
@@ -21,6 +23,32 @@ def long_row(milliseconds: int, count: int) -> Row:
     load = paced_load(200, 2000, 0.5, 1000, warm_up=warm_up)
     return Row("long", "serve-long", case_of(milliseconds, count), {
         who: under_load(shape_server(who, "serve", rounds, count), load) for who in ("weft", "Go")
+    }, 3)
+
+
+def background_row(milliseconds: int, count: int) -> Row:
+    rounds, load = rounds_for(milliseconds), paced_load(200, 2000, 0.5, 1000)
+    plain, shared = (shape_server("weft", shape, rounds, count)
+                     for shape in ("serve-background", "serve-background-shared"))
+    return Row("background", "serve-background", case_of(milliseconds, count), {
+        "idle": under_load(shape_server("weft", "serve", 0, 0), load),
+        "weft": under_load(plain, load),
+        "shared": under_load(shared, load),
+        "unasked": under_load(plain, paced_load(1, 20, 0.3, 0)),
+    }, 3)
+
+
+def urgent_row() -> Row:
+    """The other requests ask for four cores. The checks begin once they have piled up."""
+    overload = paced_load(500, 4000, 0.45, rounds_for(1))
+    checks = paced_load(4, 1000, 0.5, 1000, warm_up=0.3)
+    servers = {"weft": ("weft", "serve-urgent"), "weft, no priority": ("weft", "serve"),
+               "Tokio": ("Tokio", "serve"), "Go": ("Go", "serve")}
+    return Row("urgent", "serve-urgent", "2", {
+        who: Contender((SHAPES[runtime], "paced-load"),
+                       partial(measure.beside_overload, shape_server(runtime, shape, 0, 0),
+                               overload, checks, shape == "serve-urgent"))
+        for who, (runtime, shape) in servers.items()
     }, 3)
 
 
@@ -47,6 +75,8 @@ def scaling_rows(cores: int) -> Iterator[Row]:
 def rows(random: Random) -> Iterator[Row]:
     yield from (long_row(*case) for case in ((10, 64), (45, 8), (100, 2)))
     yield drawn(long_row(draw(random, 10, 100), draw(random, 2, 64)))
+    yield from (background_row(*case) for case in ((10, 64), (45, 8)))
+    yield urgent_row()
     yield Row("fresh", "serve-fresh", "10000", {
         who: under_load(shape_server(who, "serve-fresh", rounds_for(10), 10_000),
                         paced_load(200, 2000, 0.5, 1000)) for who in ("weft", "Go")
@@ -87,6 +117,25 @@ def fresh_table(report: Report, rows: list[Row]) -> str:
     return layout(["shape", "server", "p50 ms", "p99 ms", "unanswered"], lines)
 
 
+def background_table(report: Report, rows: list[Row]) -> str:
+    lines = [[row.label, *report.cells(row, ("idle", "weft", "shared"), per=1000),
+              *(report.judge(f"{row.label}: p99 of {who} over an idle server's",
+                             report.over(row, who, "idle"), high=2) for who in ("weft", "shared")),
+              report.judge(f"{row.label}: share of the cores with no requests",
+                           report.of(row, "unasked", "compute-cores", 2), 0.95, show=percent),
+              report.rounds(row)] for row in rows]
+    return layout(["shape/MS/COUNT", "idle p99 ms", "weft", "shared", "weft / idle",
+                   "shared / idle", "cores, with no requests", "rounds"], lines)
+
+
+def urgent_table(report: Report, rows: list[Row]) -> str:
+    lines = [[who, report.judge(f"`{row.name}`: p99 in ms", report.of(row, who, per=1000),
+                                high=2 if who == "weft" else math.inf, show=number),
+              report.cell(row, who, "overload-p99-us", 1000)]
+             for row in rows for who in row.contenders]
+    return layout(["server", "p99 of the checks, ms", "of the other requests"], lines)
+
+
 def fork_table(report: Report, rows: list[Row]) -> str:
     lines = [[f"`{row.name}`", row.case, *report.cells(row, ("weft", "oneTBB"), per=1e6),
               report.judge(f"{row.label}: lead", report.lead(row, ["oneTBB"]), FORKS[row.name][2]),
@@ -106,4 +155,5 @@ def scaling_table(report: Report, rows: list[Row]) -> str:
                                                  for who in contenders)] for row in rows])
 
 
-TABLES = {"long": long_table, "fresh": fresh_table, "fork": fork_table, "scaling": scaling_table}
+TABLES = {"long": long_table, "fresh": fresh_table, "background": background_table,
+          "urgent": urgent_table, "fork": fork_table, "scaling": scaling_table}

@@ -12,6 +12,7 @@ import tempfile
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
@@ -86,6 +87,14 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
+def is_free(port: int) -> bool:
+    try:
+        socket.create_server((LOOPBACK, port)).close()
+    except (OSError, OverflowError):
+        return False
+    return True
+
+
 def is_listening(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex((LOOPBACK, port)) == 0
@@ -122,6 +131,17 @@ def under_load(server: Command, load: Command) -> Sample:
     """The two share two cores, however many the machine has."""
     with serving(server, server_cores(2)) as (port, _):
         return parse(output_of(load, server_cores(2), port))
+
+
+def beside_overload(server: Command, overload: Command, checks: Command, next_port: bool) -> Sample:
+    """The result of `checks`, which go to the server's port or the next."""
+    cores, port = server_cores(2), free_port()
+    while not is_free(port + 1):
+        port = free_port()
+    with serving(server, cores, port), ThreadPoolExecutor(1) as thread:
+        flood = thread.submit(output_of, overload, cores, port)
+        sample = parse(output_of(checks, cores, port + next_port))
+        return sample | {"overload-p99-us": parse(flood.result())["p99-us"]}
 
 
 def echo_load(connections: int, size: int, pid: int) -> Command:

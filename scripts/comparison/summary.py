@@ -24,6 +24,8 @@ LATENCY = (
     Line("beside 200 tasks that compute 0.1 ms and yield", "serve/70000/200", 1000),
     Line("beside 16 that compute 2 ms and yield", "serve/1500000/16", 1000),
     Line("beside 8 that compute 45 ms and yield", "serve/35000000/8", 1000),
+    Line("the same, in the background class", "serve-background/45/8", 1000),
+    Line("an urgent health check, at twice the load that it can take", "serve-urgent/2", 1000),
     Line("one request in 200 computes 1.3 ms", "serve-alone/20000/10000/1000000/200", 1000),
     Line("8 handlers call `sleep(1)`", "hog-sleep/2"),
     Line("3,000 new clients of a busy server", "new-clients/3000", 1000),

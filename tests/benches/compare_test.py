@@ -195,7 +195,7 @@ class Publishing(unittest.TestCase):
     def full_results(self, rows: list[Row]) -> Results:
         units = ("ns", "p50-us", "p99-us", "p50-ms", "max-ms", "server-ns/req", "rss-KiB", "req/s",
                  "starved", "unanswered", "compute-cores", "client-cores", "ns/round", "calls/req",
-                 "most/least", "under-way")
+                 "most/least", "under-way", "overload-p99-us")
         return Results({row.key: {who: [dict.fromkeys(units, 1.0)] for who in row.contenders}
                         for row in rows})
 

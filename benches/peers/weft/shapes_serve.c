@@ -17,6 +17,9 @@ static struct progress {
 static weft_event asked;
 static weft_queue *jobs;
 static bool fans_out;
+static weft_task_options computers;
+/* If set, each request calls it, and each computing task when it notes its progress. */
+static void (*after_work)(void);
 static _Atomic uint64_t cpu_of_long_requests;
 
 static void compute_slice(struct progress *own) {
@@ -26,6 +29,7 @@ static void compute_slice(struct progress *own) {
         uint64_t before = atomic_load_explicit(&own->rounds, memory_order_relaxed);
         atomic_store_explicit(&own->rounds, before + rounds, memory_order_relaxed);
         left -= rounds;
+        if (after_work) after_work();
     }
 }
 
@@ -50,6 +54,7 @@ static uint64_t answer(uint64_t request) {
         for (long i = 0; i < given.count; i++) sum += progress[i].rounds;
         return sum;
     }
+    if (after_work) after_work();
     if (fans_out) MUST(each(given.count, work_once, as_arg((long)request)));
     return request >= LONG_REQUEST ? answer_long(request) : work(1, request);
 }
@@ -72,7 +77,7 @@ static void start_server(struct server *server, weft_handler *handler) {
 /* Runs COUNT tasks of `computer`, which may be NULL, until the process is ended. */
 static double compute_beside(struct server *server, weft_fn *computer) {
     for (long i = 0; computer && i < given.count; i++)
-        weft_detach(weft_spawn(computer, &progress[i]));
+        weft_detach(weft_spawn_with(&computers, computer, &progress[i]));
     errx(1, "the server ended: %s", strerror(-weft_join(server->task)));
 }
 
@@ -137,11 +142,44 @@ static double run_serve_fresh(void) {
     return compute_beside(&server, compute_once);
 }
 
+static double run_serve_background(void) {
+    computers.priority = WEFT_PRIORITY_BACKGROUND;
+    return serve_beside(compute_and_yield);
+}
+
+/* Passes a block through the queue, and frees the one that comes out, which is often another's. */
+static void trade_block(void) {
+    void *block = allocate(1, 2000);
+    MUST(weft_queue_put(jobs, &block));
+    MUST(weft_queue_get(jobs, &block));
+    free(block);
+}
+
+static double run_serve_background_shared(void) {
+    jobs = new_queue(sizeof(void *), WEFT_UNBOUNDED);
+    MUST(weft_queue_put(jobs, &(void *){NULL}));
+    after_work = trade_block;
+    return run_serve_background();
+}
+
+/* Health checks come to the next port. Their handlers inherit the class of its listener's task. */
+static double run_serve_urgent(void) {
+    struct server server, health;
+    weft_priority usual = weft_set_priority(WEFT_PRIORITY_URGENT);
+    server_start(&health, given.last + 1, handle);
+    weft_set_priority(usual);
+    start_server(&server, handle);
+    return compute_beside(&server, NULL);
+}
+
 const struct shape serve_shapes[] = {
     {"serve", run_serve},
     {"serve-sleep", run_serve_sleep},
     {"serve-queue", run_serve_queue},
     {"serve-fanout", run_serve_fanout},
     {"serve-fresh", run_serve_fresh},
+    {"serve-background", run_serve_background},
+    {"serve-background-shared", run_serve_background_shared},
+    {"serve-urgent", run_serve_urgent},
     {NULL, NULL},
 };
