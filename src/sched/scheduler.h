@@ -48,11 +48,18 @@ struct weft__gate {
     _Atomic uint64_t admitted;
 };
 
-/* Tasks that found no stack. */
+/* Tasks that found no stack of one class. */
+struct weft__starved_class {
+    struct weft__tasks tasks;
+    int64_t give_up_at;
+    size_t overdue;  /* how many, from the first, have waited in vain */
+    bool has_logged; /* about those */
+};
+
 struct weft__starved {
     weft__spin lock;
-    struct weft__tasks tasks;
-    int64_t retry_at, give_up_at;
+    int64_t retry_at;
+    struct weft__starved_class classes[WEFT__STACK_CLASSES];
 };
 
 struct weft_runtime {

@@ -2,6 +2,7 @@
 
 #include <weft/time.h>
 
+#include "sched/idle.h"
 #include "sched/scheduler.h"
 #include "sched/wake.h"
 
@@ -15,6 +16,8 @@
 /* Nothing announces that the host has memory again. */
 #define STARVED_RETRY WEFT_MS(5)
 
+enum { ENDED_AT_ONCE = 128 };
+
 void weft__supply_init(weft_runtime *runtime) {
     struct weft__heap *heap = &runtime->heap;
     weft__heap_init(heap, runtime);
@@ -25,28 +28,40 @@ void weft__supply_init(weft_runtime *runtime) {
     weft__buffer_pools_init(runtime->buffers, heap);
 }
 
-/* NULL if the host refuses. */
-static struct weft__stack *take_stack(struct weft__worker *worker, weft_task *task) {
+static unsigned stack_class_of(const weft_task *task) {
     struct weft__extras *extras = weft__task_extras(task);
-    unsigned index = extras ? extras->stack_class : 0;
+    return extras ? extras->stack_class : 0;
+}
+
+/* NULL if the host refuses. */
+static struct weft__stack *take_stack(struct weft__worker *worker, unsigned index) {
     struct weft__cache *cache = index ? &worker->large_stacks[index - 1] : &worker->stacks;
     return weft__pool_take(&worker->runtime->stacks[index], cache);
 }
 
 static void unlock_starved(weft_runtime *runtime) {
-    weft__poke(&runtime->has_starved, runtime->starved.tasks.count != 0);
+    bool has_any = false;
+    for (size_t i = 0; i < WEFT__STACK_CLASSES; i++)
+        has_any |= runtime->starved.classes[i].tasks.count != 0;
+    weft__poke(&runtime->has_starved, has_any);
     weft__spin_unlock(&runtime->starved.lock);
 }
 
 struct weft__stack *weft__find_stack(struct weft__worker *worker, weft_task *task) {
-    struct weft__starved *starved = &worker->runtime->starved;
-    struct weft__stack *stack = take_stack(worker, task);
+    weft_runtime *runtime = worker->runtime;
+    struct weft__stack *stack = take_stack(worker, stack_class_of(task));
     if (stack) return stack;
-    weft__spin_lock(&starved->lock);
-    if (!starved->tasks.count) starved->give_up_at = worker->now + STARVED_PATIENCE;
-    starved->retry_at = worker->now + STARVED_RETRY;
-    weft__tasks_push(&starved->tasks, task);
-    unlock_starved(worker->runtime);
+
+    struct weft__starved_class *class = &runtime->starved.classes[stack_class_of(task)];
+    weft__spin_lock(&runtime->starved.lock);
+    bool is_first = !class->tasks.count;
+    if (is_first) class->give_up_at = worker->now + STARVED_PATIENCE;
+    runtime->starved.retry_at = worker->now + STARVED_RETRY;
+    weft__tasks_push(&class->tasks, task);
+    unlock_starved(runtime);
+    /* A worker may be asleep beside a few stacks in its cache. */
+    for (unsigned i = 0; is_first && i < runtime->worker_count; i++)
+        if (runtime->workers[i] != worker) weft__idle_notify(runtime->workers[i]);
     return NULL;
 }
 
@@ -55,47 +70,66 @@ static bool may_end_unrun(weft_task *task) {
     return weft__peek(&task->place) == WEFT__UNSTARTED && !(extras && extras->must_run);
 }
 
-/* Ends the tasks that it may. The others are picked again, and starve again if need be. */
-static void give_up(struct weft__worker *worker, struct weft__tasks *tasks) {
-    struct weft__tasks kept = {0};
-    struct weft__tasks unrun = {0};
-    for (weft_task *task; (task = weft__tasks_pop(tasks));)
-        weft__tasks_push(may_end_unrun(task) ? &unrun : &kept, task);
-    if (unrun.count)
-        weft__log(WEFT_LOG_ERROR,
-                  "no stack came free under the limits on memory, address space and mappings: "
-                  "%zu tasks end unrun, with -ENOMEM",
-                  unrun.count);
-    while (unrun.count) worker->runtime->upcalls->end_unrun(worker, weft__tasks_pop(&unrun));
-    weft__wake_all(&kept);
+/* With the lock held, after another try in vain. Moves some tasks whose time is up to `unrun`.
+ * Those that must run go to the back. Returns whether this is the time to log that. */
+static bool take_overdue(struct weft__starved_class *class, int64_t now,
+                         struct weft__tasks *unrun) {
+    if (!class->overdue && now >= class->give_up_at) {
+        class->overdue = class->tasks.count;
+        class->give_up_at = now + STARVED_PATIENCE;
+        class->has_logged = false;
+    }
+    size_t before = unrun->count;
+    for (size_t i = 0; class->overdue && i < ENDED_AT_ONCE; i++, class->overdue--) {
+        weft_task *task = weft__tasks_pop(&class->tasks);
+        weft__tasks_push(may_end_unrun(task) ? unrun : &class->tasks, task);
+    }
+    bool is_news = unrun->count > before && !class->has_logged;
+    class->has_logged |= is_news;
+    return is_news;
 }
 
+static void end_unrun(struct weft__worker *worker, struct weft__tasks *unrun, bool logs) {
+    if (logs)
+        weft__log(WEFT_LOG_ERROR,
+                  "no stack came free under the limits on memory, address space "
+                  "and mappings: the tasks that wait for one end unrun, with -ENOMEM");
+    if (unrun->count) weft__idle_notify(worker); /* so that a tick sees the freed records */
+    while (unrun->count) worker->runtime->upcalls->end_unrun(worker, weft__tasks_pop(unrun));
+}
+
+static bool may_run_on(struct weft__worker *worker, const weft_task *task) {
+    struct weft__worker *pinned_to = weft__task_pinned_to(task);
+    if (pinned_to) return pinned_to == worker;
+    return !(weft__traits_of(task) & weft__peek(&worker->refused));
+}
+
+/* Each class waits by itself, so a size that cannot be had holds up no other. */
 weft_task *weft__feed_starved(struct weft__worker *worker, struct weft__stack **stack) {
     struct weft__starved *starved = &worker->runtime->starved;
-    weft__spin_lock(&starved->lock);
-    weft_task *task = weft__tasks_pop(&starved->tasks);
-    unlock_starved(worker->runtime);
-    if (!task) return NULL;
-
-    *stack = take_stack(worker, task);
-    struct weft__tasks tasks = {0};
-    weft__tasks_push(&tasks, task);
+    weft_task *task = NULL;
+    struct weft__tasks unrun = {0};
+    bool logs = false;
     weft__spin_lock(&starved->lock);
     starved->retry_at = worker->now + STARVED_RETRY;
-    bool hopeless = !*stack && worker->now >= starved->give_up_at;
-    if (!*stack) weft__tasks_splice(&tasks, &starved->tasks);
-    if (*stack)
-        starved->give_up_at = worker->now + STARVED_PATIENCE;
-    else if (!hopeless)
-        starved->tasks = tasks;
+    for (unsigned i = 0; !task && i < WEFT__STACK_CLASSES; i++) {
+        struct weft__starved_class *class = &starved->classes[i];
+        if (!class->tasks.count) continue;
+        *stack = take_stack(worker, i);
+        if (*stack) {
+            task = weft__tasks_pop(&class->tasks);
+            class->give_up_at = worker->now + STARVED_PATIENCE;
+            class->overdue = 0;
+        } else {
+            logs |= take_overdue(class, worker->now, &unrun);
+        }
+    }
     unlock_starved(worker->runtime);
 
-    if (hopeless) give_up(worker, &tasks);
-    if (!*stack) return NULL;
-    struct weft__extras *extras = weft__task_extras(task);
-    if (!extras || !extras->pinned_to || extras->pinned_to == worker) return task;
+    end_unrun(worker, &unrun, logs);
+    if (!task || may_run_on(worker, task)) return task;
     weft__depot_give((*stack)->depot, *stack);
-    weft__wake_all(&tasks);
+    weft__wake_all(&(struct weft__tasks){task, task, 1});
     return NULL;
 }
 
@@ -139,7 +173,9 @@ void weft__trim(struct weft__worker *worker, int64_t real_now) {
     struct weft__trim *trim = &worker->trim;
     if (real_now >= trim->at) {
         if (!trim->under_way) begin_trim(worker);
-        trim->under_way = weft__heap_trim(&worker->runtime->heap, TRIM_PERIOD, TRIM_SLICE);
+        /* A little less, since the heap began its period just after the tick that planned this. */
+        trim->under_way =
+            weft__heap_trim(&worker->runtime->heap, TRIM_PERIOD - TRIM_SLICE, TRIM_SLICE);
         trim->at = trim->under_way ? real_now + TRIM_SLICE + TRIM_PAUSE : WEFT_FOREVER;
     }
     if (trim->at == WEFT_FOREVER && needs_trim(worker)) trim->at = real_now + TRIM_PERIOD;

@@ -266,6 +266,28 @@ Test(stack, a_protocol_outwaits_a_shortage_and_closes_its_stream) {
     run_virtual(connect_behind_crowd, &crowd);
 }
 
+static int nap(void *unused) {
+    (void)unused;
+    return weft_sleep(WEFT_MS(10));
+}
+
+static int nap_behind_a_giant(void *unused) {
+    limit_address_space();
+    weft_task *giant = weft_spawn_with(&(weft_task_options){.stack_size = 1 << 30}, nap, unused);
+    int64_t began = weft_now();
+    WEFT_GROUP(group, 0);
+    for (int i = 0; i < CROWD; i++) CHECK_OK(weft_group_spawn(&group, nap, unused));
+    CHECK_OK(weft_group_join(&group));
+    CHECK_LE(weft_now() - began, WEFT_SECONDS(1));
+    CHECK_EQ(weft_join(giant), -ENOMEM);
+    return 0;
+}
+
+Test(stack, a_size_that_cannot_be_had_holds_up_no_other) {
+    logs_capture();
+    run_virtual(nap_behind_a_giant, NULL);
+}
+
 Test(stack, a_task_that_finds_none_runs_when_one_comes_free) {
     struct crowd crowd = {.gate_opens = WEFT_SECONDS(1)};
     run_virtual(gather_crowd, &crowd);
