@@ -75,6 +75,18 @@ static int read_io(weft_config *config) {
     return 0;
 }
 
+static int read_pinning(weft_config *config) {
+    static const char *const yes[] = {"1", "yes", "true", "on"};
+    static const char *const no[] = {"0", "no", "false", "off"};
+    struct setting setting = read_setting("WEFT_PIN_WORKERS");
+    if (config->pin_workers || !setting.length || says(setting, "auto")) return 0;
+    for (size_t i = 0; i < WEFT__COUNT_OF(yes); i++) {
+        config->pin_workers = says(setting, yes[i]);
+        if (config->pin_workers || says(setting, no[i])) return 0;
+    }
+    return reject(setting, "1 or 0");
+}
+
 /* weft__kernel_allows reads it again wherever a feature is probed. What follows the second number
  * is ignored, so that the output of `uname -r` will do. */
 static int check_kernel(void) {
@@ -107,7 +119,9 @@ int weft__config_resolve(const weft_config *given, weft_config *out, bool *lone_
         return -EINVAL;
     }
     if (out->virtual_time) out->workers = 1;
-    if (read_workers(out) || read_backend(out) || read_io(out) || check_kernel()) return -EINVAL;
+    if (read_workers(out) || read_backend(out) || read_io(out) || read_pinning(out) ||
+        check_kernel())
+        return -EINVAL;
 
     *lone_worker = out->workers == 1;
     if (!out->workers) out->workers = weft__usable_cores();

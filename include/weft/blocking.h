@@ -13,7 +13,7 @@ WEFT_BEGIN_
 
 /** Runs `fn(arg)` on a pool thread while the task waits. The pool grows on demand, and a thread
  * ends after a second without work. To weft, `fn` is a plain thread, with no deadline or
- * cancellation.
+ * cancellation. It has the caller's floating-point mode, inherited locals and weft_self_id().
  *
  * Cancellation and the deadline withdraw a job that has not begun. One that has is awaited, so
  * `arg` may point into the caller's stack; the next wait reports the cancellation. Outside tasks,

@@ -39,7 +39,7 @@ WEFT_API ssize_t weft_wait(weft_task *const tasks[], size_t count, weft_until un
  * own group's cancellation. The owner's cancellation reaches the children at the join. Children of
  * a cancelled group start cancelled. A group must not move while it is open. */
 typedef struct weft_group {
-    void *private_[12]; /**< The library's own. */
+    void *private_[14]; /**< The library's own. */
 } weft_group;
 
 /** Opens a group that the calling task owns; `flags` is 0 or ::WEFT_KEEP_GOING. The owner joins or

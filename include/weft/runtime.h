@@ -24,8 +24,8 @@ typedef enum {
 
 /** How a runtime is set up. All zero is the default.
  *
- * `WEFT_WORKERS=N`, `WEFT_BACKEND=uring|epoll` and `WEFT_IO=auto|thread` in the environment set
- * what is left at zero here. */
+ * `WEFT_WORKERS=N`, `WEFT_BACKEND=uring|epoll`, `WEFT_IO=auto|thread` and `WEFT_PIN_WORKERS=1`
+ * in the environment set what is left at zero here. */
 typedef struct weft_config {
     /** 0: the cores that the affinity mask and the cgroup quota allow. 1: no two tasks ever run at
      * the same time. At most 4096. */
@@ -34,6 +34,8 @@ typedef struct weft_config {
     weft_backend backend;   /**< See ::weft_backend. */
     weft_io_mode io;        /**< See ::weft_io_mode. */
     bool virtual_time;      /**< One worker; the clock jumps ahead whenever every task waits. */
+    bool pin_workers;       /**< Keeps each worker on one core: the first that the mask allows, the
+                               second, and so on. Other threads are not pinned. */
     uint64_t shuffle;       /**< With `virtual_time`: the seed of a random order of tasks. */
     uint64_t reserved_[16]; /**< Must be zero. */
 } weft_config;

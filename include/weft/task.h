@@ -75,6 +75,16 @@ WEFT_API bool weft_task_cancelled(const weft_task *task);
 /** The task's name, valid as long as the handle; "" if it has none. **Any thread.** */
 WEFT_API const char *weft_task_name(const weft_task *task);
 
+/** A number for logs, which no other task of this process has had or will have. It is given when it
+ * is first asked for, and weft's own messages and dumps then show it too. Ids say nothing of the
+ * order of tasks. **Any thread.**
+ * @return The id; 0 for NULL, or without memory. */
+WEFT_API uint64_t weft_task_id(const weft_task *task);
+
+/** weft_task_id() of the calling task. In a job of weft_blocking(), it is that of the task that
+ * waits for the job. On other threads it is 0. **Any thread.** */
+WEFT_API uint64_t weft_self_id(void);
+
 /** The calling task, or NULL outside tasks. The handle is borrowed. **Any thread.** */
 WEFT_API weft_task *weft_self(void);
 
@@ -108,15 +118,23 @@ WEFT_API weft_op weft_op_done(weft_task *task);
 
 /** A key to one value in each task, known by its address: declare it static. */
 typedef struct weft_local {
-    /** If set, gets each value that is not NULL when its task ends. It runs in that task. */
+    /** If set, gets each value that is not NULL when its task ends. It runs in that task. For an
+     * `inherited` key, it gets each value once the last task that has it has ended or replaced it,
+     * and must not wait. */
     void (*destroy)(void *);
+    /** Each task that a task spawns, in any way, starts with the spawner's present value, and so do
+     * its jobs of weft_blocking(). A later weft_local_set() affects only the caller and what it
+     * spawns from then on. Tasks share the value itself, and may use it at the same time. */
+    bool inherited;
 } weft_local;
 
-/** Sets the calling task's value for `key`. The value replaced is not destroyed. **Tasks only.**
+/** Sets the calling task's value for `key`. Unless the key is `inherited`, the value replaced is
+ * not destroyed. **Tasks only.**
  * @return 0 or `-ENOMEM`. */
 WEFT_API int weft_local_set(const weft_local *key, void *value);
 
-/** The calling task's value for `key`; NULL if unset or outside tasks. **Any thread.** */
+/** The calling task's value for `key`; NULL if unset or outside tasks. A job of weft_blocking()
+ * gets its task's value if the key is `inherited`. **Any thread.** */
 WEFT_API void *weft_local_get(const weft_local *key);
 
 WEFT_END_

@@ -7,11 +7,14 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/affinity.h"
 #include "base/system.h"
 
 enum { MOST_CPUS = 1 << 20, NUMBER_SIZE = 32 };
 
 static unsigned affinity_cores(void) {
+    const struct weft__cores *unpinned = weft__cores_before_pin();
+    if (unpinned) return (unsigned)CPU_COUNT_S(sizeof *unpinned, unpinned->sets);
     /* The kernel refuses a mask with fewer bits than it has possible CPUs. */
     for (size_t cpus = CPU_SETSIZE; cpus <= MOST_CPUS; cpus *= 2) {
         cpu_set_t *mask = CPU_ALLOC(cpus);

@@ -35,6 +35,20 @@ static inline void weft__list_remove(struct weft__link **head, struct weft__link
     if (*head == link) *head = link->next;
 }
 
+/* Moves all of `from` to the end of `head`. */
+static inline void weft__list_splice(struct weft__link **head, struct weft__link **from) {
+    struct weft__link *first = *head;
+    struct weft__link *moved = *from;
+    *from = NULL;
+    if (!first) *head = moved;
+    if (!first || !moved) return;
+    struct weft__link *last = moved->prev;
+    first->prev->next = moved;
+    moved->prev = first->prev;
+    last->next = first;
+    first->prev = last;
+}
+
 /* The link after `link`, or NULL at the end. */
 static inline struct weft__link *weft__list_next(const struct weft__link *head,
                                                  const struct weft__link *link) {

@@ -46,6 +46,7 @@ static void unmap_some_slabs(struct weft__pool *pool) {
     uintptr_t slabs[SLABS_PER_PURGE];
     size_t count = 0;
     for (; pool->unpurged && count < SLABS_PER_PURGE; count++) {
+        free(weft__peek(&pool->unpurged->notes));
         weft__root_remove(pool->unpurged, WEFT__SLAB_SIZE);
         slabs[count] = (uintptr_t)pool->unpurged;
         pool->unpurged = pool->unpurged->next_unpurged;
@@ -75,6 +76,20 @@ void weft__record_pool_init(struct weft__pool *pool, struct weft__heap *heap, si
                                 .item_size = record_size,
                                 .batch_size = BATCH_SIZE,
                                 .kept = KEPT};
+}
+
+uint64_t *weft__record_note(const void *record) {
+    struct weft__slab *slab = weft__slab_of(record);
+    uint64_t *notes = weft__load(&slab->notes, acquire); /* pairs with the exchange below */
+    if (!notes) {
+        uint64_t *made = calloc(slab->capacity, sizeof *made);
+        if (!made) return NULL;
+        if (weft__cas(&slab->notes, &notes, made))
+            notes = made;
+        else
+            free(made);
+    }
+    return &notes[(size_t)((const char *)record - slab->items) / slab->stride];
 }
 
 static void walk_depot(struct weft__depot *depot, void (*visit)(void *record, void *arg),

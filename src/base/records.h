@@ -14,6 +14,10 @@ void weft__record_pool_init(struct weft__pool *pool, struct weft__heap *heap, si
 /* Visits each record, free or not. Those that are taken meanwhile may be missed. */
 void weft__records_walk(struct weft__pool *pool, void (*visit)(void *record, void *arg), void *arg);
 
+/* A word that goes with a record in use, for what few records need. It holds what was last put
+ * there, perhaps for an earlier user. NULL without memory, which cannot be once it has been had. */
+uint64_t *weft__record_note(const void *record);
+
 WEFT__INLINE struct weft__slab *weft__slab_of(const void *record) {
     return (struct weft__slab *)((uintptr_t)record & ~(uintptr_t)(WEFT__SLAB_SIZE - 1));
 }

@@ -13,6 +13,7 @@ struct weft__slab {
     struct weft__link with_room;           /* listed while taken < capacity */
     struct weft__batch returned;
     struct weft__slab *next_unpurged; /* under the heap's lock */
+    _Atomic(uint64_t *) notes;        /* for base/records.c */
     char *items;
     unsigned stride, capacity;
     unsigned carved; /* the items from here on have never been touched */

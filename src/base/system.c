@@ -17,6 +17,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "base/affinity.h"
 #include "base/clock.h"
 #include "base/spin.h"
 #include "base/valgrind.h"
@@ -67,11 +68,16 @@ bool weft__fence_all_threads(void) {
 }
 
 int weft__thread_start(pthread_t *thread, bool quiet, void *(*body)(void *), void *arg) {
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    const struct weft__cores *cores = weft__cores_before_pin();
+    if (cores) pthread_attr_setaffinity_np(&attributes, sizeof *cores, cores->sets);
     sigset_t extra;
     sigset_t saved;
     (quiet ? sigfillset : sigemptyset)(&extra);
     pthread_sigmask(SIG_BLOCK, &extra, &saved);
-    int error = pthread_create(thread, NULL, body, arg);
+    int error = pthread_create(thread, &attributes, body, arg);
+    pthread_attr_destroy(&attributes);
     pthread_sigmask(SIG_SETMASK, &saved, NULL);
     return -error;
 }

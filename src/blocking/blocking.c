@@ -6,8 +6,10 @@
 #include <weft/time.h>
 
 #include "blocking/lane.h"
+#include "context/float_mode.h"
 #include "sched/class.h"
 #include "sched/scheduler.h"
+#include "task/local.h"
 #include "wait/wait.h"
 
 static int run_in_lane(enum weft__lane lane, const char *call, struct weft__job *job,
@@ -55,12 +57,39 @@ int weft__blocking(enum weft__lane lane, const char *call, weft_fn *fn, void *ar
     return weft__blocking_retaining(lane, call, fn, arg, NULL);
 }
 
+/* A job of the user's, with what it takes from the task that waits for it. */
+struct user_job {
+    weft_fn *fn;
+    void *arg;
+    weft_task *task;
+    struct weft__float_mode mode;
+};
+
+static int run_user_job(void *arg) {
+    const struct user_job *job = arg;
+    if (!job->task) return job->fn(job->arg); /* it is on the caller's thread */
+    struct weft__float_mode own_mode;
+    weft__float_mode_save(&own_mode);
+    weft__act_for(job->task);
+    weft__float_mode_load(&job->mode);
+    int result = job->fn(job->arg);
+    weft__float_mode_load(&own_mode);
+    weft__act_for(NULL);
+    return result;
+}
+
+static int block_for_user(enum weft__lane lane, const char *call, weft_fn *fn, void *arg) {
+    struct user_job job = {.fn = fn, .arg = arg, .task = weft_self()};
+    weft__float_mode_save(&job.mode);
+    return weft__blocking(lane, call, run_user_job, &job);
+}
+
 int weft_blocking(weft_fn *fn, void *arg) {
-    return weft__blocking(WEFT__LANE_USER, __func__, fn, arg);
+    return block_for_user(WEFT__LANE_USER, __func__, fn, arg);
 }
 
 int weft_blocking_brief(weft_fn *fn, void *arg) {
-    return weft__blocking(WEFT__LANE_FILES, __func__, fn, arg);
+    return block_for_user(WEFT__LANE_FILES, __func__, fn, arg);
 }
 
 int weft__blocking_shielded(enum weft__lane lane, const char *call, weft_fn *fn, void *arg) {

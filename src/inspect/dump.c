@@ -1,6 +1,7 @@
 /* Folds what a survey sees, and puts it into words. */
 #include "inspect/dump.h"
 
+#include <inttypes.h>
 #include <search.h>
 #include <stdlib.h>
 #include <weft/time.h>
@@ -141,6 +142,7 @@ static void put_names(FILE *out, const struct fold *fold) {
         weft__put_quoted(out, fold->names[i]);
     }
     if (fold->name_count && fold->unlisted) fprintf(out, " and %zu more", fold->unlisted);
+    if (fold->count == 1 && fold->first.id) fprintf(out, " (id %" PRIu64 ")", fold->first.id);
 }
 
 static void put_state(struct dump *dump, const struct weft__sighting *sighting) {

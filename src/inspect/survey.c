@@ -163,6 +163,7 @@ static bool read_life(struct weft__sighting *sighting) {
     if (priority != WEFT_PRIORITY_NORMAL)
         sighting->likeness.priority = weft__priority_name(priority);
     sighting->likeness.pinned = life & WEFT__PINNED;
+    sighting->id = weft__task_id_if_any(task);
     bool alive = !(life & WEFT__DONE);
     struct weft__group *group = alive && life & WEFT__HAS_EXTRAS ? task->extras->parent : NULL;
     if (group) {

@@ -29,6 +29,7 @@ struct weft__sighting {
     struct weft__likeness likeness;
     struct weft__backtrace backtrace;
     weft_task *task;
+    uint64_t id;               /* or 0 */
     const void *object;        /* what it waits on, if that is one thing */
     int64_t deadline, wake_at; /* or WEFT_FOREVER */
     const void *group, *owner; /* only addresses: these may be gone */

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/affinity.h"
 #include "base/system.h"
 #include "context/crash.h"
 #include "sched/mail.h"
@@ -189,6 +190,14 @@ static void work(struct weft__worker *worker) {
     }
 }
 
+static void pin_if_asked(struct weft__worker *worker, struct weft__cores *earlier) {
+    if (!worker->runtime->config.pin_workers || !weft__worker_is_fixed(worker)) return;
+    int error = weft__pin_thread(worker->index, earlier);
+    if (error)
+        weft__log(WEFT_LOG_WARNING, "worker %u is not pinned to a core: %s", worker->index,
+                  weft__error_text(error));
+}
+
 void weft__worker_run(struct weft__worker *worker) {
     weft__worker_bind(worker);
     weft__carrier_init(&worker->carrier);
@@ -199,9 +208,12 @@ void weft__worker_run(struct weft__worker *worker) {
     bool lends_signal_stack = weft__signal_stack_use(worker->signal_stack);
     sigset_t earlier_mask;
     pthread_sigmask(SIG_SETMASK, &worker->runtime->signal_mask, &earlier_mask);
+    struct weft__cores earlier_cores;
+    pin_if_asked(worker, &earlier_cores);
 
     work(worker);
 
+    weft__unpin_thread();
     struct weft__poller *poller = weft__worker_poller(worker);
     if (poller) poller->calls->retire(poller);
     pthread_sigmask(SIG_SETMASK, &earlier_mask, NULL);

@@ -12,6 +12,7 @@
 #include "time/wheel.h"
 
 struct weft__group;
+struct weft__inherited;
 struct weft__locals;
 struct weft__scope;
 struct weft__stack;
@@ -27,7 +28,8 @@ enum {
     WEFT__HAS_EXTRAS = 1 << 6,
     WEFT__PINNED = 1 << 7, /* `pinned_to` is set, or will be as the task starts */
     WEFT__THREAD = 1 << 8, /* not a task: it stands in for a plain thread that waits */
-    WEFT__ONE_REF = 1 << 9 /* the rest counts handles, and one more until the task is done */
+    WEFT__HAS_ID = 1 << 9,
+    WEFT__ONE_REF = 1 << 10 /* the rest counts handles, and one more until the task is done */
 };
 
 /* What the scheduler knows of a task. Whoever holds it, to run it or to wake it, may change them.
@@ -122,6 +124,7 @@ struct weft__extras {
     void *arg;
     char *name;
     struct weft__locals *locals;
+    struct weft__inherited *inherited;
     struct weft__worker *pinned_to; /* the task alone changes this and `pin_depth` */
     weft__at_end *at_end;
     void *at_end_arg;
@@ -133,6 +136,7 @@ struct weft__extras {
     uint16_t shield;
     uint8_t stack_class;
     bool must_run;
+    uint16_t shard; /* of its group, from 1; 0 if it went into the group's own list */
     unsigned pin_depth;
     struct weft__running running; /* during a stackless wait */
 };
@@ -237,9 +241,12 @@ int weft__task_collect(weft_task *task, const char *call);
 void weft__task_interrupt(weft_task *task, uint32_t bits, unsigned level,
                           struct weft__tasks *woken);
 
-/* How messages call a task: by its name, or else by its address. */
+/* Its id, or 0 if nobody has asked for one. It takes no lock. */
+uint64_t weft__task_id_if_any(const weft_task *task);
+
+/* How messages call a task: by its name or else its address, and by its id if it has one. */
 struct weft__label {
-    char text[160];
+    char text[176];
 };
 struct weft__label weft__task_label(const weft_task *task);
 

@@ -3,6 +3,7 @@
 
 #include <sys/mman.h>
 
+#include "base/affinity.h"
 #include "base/roots.h"
 #include "base/system.h"
 #include "context/crash.h"
@@ -40,6 +41,7 @@ static void exception_escaped(void) {
 /* The child of a fork has none of the runtime's other threads. Its one thread is a plain one. */
 static void forget_worker(void) {
     weft__worker_of_thread = NULL;
+    weft__unpin_thread();
 }
 
 static void watch_process(void) {

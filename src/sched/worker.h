@@ -150,7 +150,8 @@ struct WEFT__OWN_LINE weft__worker {
     struct weft__trim trim;
     _Atomic uint64_t long_turn; /* the latest turn of a task that is known to run long */
     uint64_t random;
-    unsigned cursor; /* the fixed worker that it last chose in turn */
+    weft__spin in_group_spawn; /* see task/shards.h */
+    unsigned cursor;           /* the fixed worker that it last chose in turn */
 
     /* These are set once. */
     WEFT__OWN_LINE _Atomic(struct weft__poller *) poller;

@@ -3,11 +3,12 @@
  * child touches the group or its owner again.
  *
  * A child over the group's limit is in that list too, but is held back from the scheduler until an
- * earlier one ends. */
+ * earlier one ends. A busy group keeps most children in further lists: see task/shards.h. */
 #include "task/group.h"
 
 #include <weft/time.h>
 
+#include "task/shards.h"
 #include "task/spawn.h"
 #include "wait/wait.h"
 
@@ -18,6 +19,10 @@ enum {
     CUT_SHORT = 1 << 4, /* a child has ended with -ECANCELED because it was cancelled */
     KEEPS_GOING = 1 << 5
 };
+
+/* Shards cost memory and time for each worker. So a group gets them only once its children's records
+ * take more memory, and it has had a child for each worker. */
+enum { SHARDED_AT_CHILDREN = 32 };
 
 _Static_assert(sizeof(struct weft__group) <= sizeof(weft_group), "weft_group holds a weft__group");
 
@@ -31,6 +36,7 @@ static uint32_t lock_group(struct weft__group *group, const char *call) {
 static uint32_t cancel_children(struct weft__group *group, uint32_t state,
                                 struct weft__tasks *woken) {
     if (state & CANCELLED) return state;
+    weft__shards_merge(group);
     for (struct weft__link *at = group->children; at; at = weft__list_next(group->children, at))
         weft__task_interrupt(WEFT__CONTAINER_OF(at, struct weft__extras, siblings)->task,
                              WEFT__CANCELLED, 0, woken);
@@ -54,14 +60,24 @@ static void unlock_and_launch(struct weft__group *group, uint32_t state) {
     }
 }
 
+/* With the lock held. After false, the end of the last child will finish the group's waiters. */
+static bool is_empty(struct weft__group *group) {
+    weft__shards_watch(group);
+    return !group->children && !weft__shards_are_open(group);
+}
+
 void weft__group_child_ended(weft_task *child, uint32_t life, struct weft__tasks *woken) {
     struct weft__extras *extras = child->extras;
     struct weft__group *group = extras->parent;
+    if (child->result >= 0 && weft__shards_try_remove(group, child)) return;
     bool cut_short = child->result == -ECANCELED && life & WEFT__CANCELLED;
     bool failed = child->result < 0 && !cut_short;
 
     uint32_t state = weft__spin_lock(&group->word) | (cut_short ? CUT_SHORT : 0);
-    weft__list_remove(&group->children, &extras->siblings);
+    if (!weft__shards_remove(group, child)) {
+        weft__list_remove(&group->children, &extras->siblings);
+        group->launched--;
+    }
     bool first = failed && !group->failure;
     if (first) group->failure = child->result;
     if (first && !(state & KEEPS_GOING)) {
@@ -69,8 +85,8 @@ void weft__group_child_ended(weft_task *child, uint32_t life, struct weft__tasks
         weft__store(&group->scope.fails_owner, true, seq_cst);
         weft__task_interrupt(group->owner, WEFT__GROUP_FAILED, group->scope.level, woken);
     }
-    if (!group->children) weft__waiters_finish_all(&group->waiters, 0, woken);
-    group->launched--;
+    if (!group->children && !weft__shards_are_open(group))
+        weft__waiters_finish_all(&group->waiters, 0, woken);
     unlock_and_launch(group, state);
 
     if (failed && !first && life & WEFT__DETACHED && !extras->at_end) weft__task_log_failure(child);
@@ -79,7 +95,7 @@ void weft__group_child_ended(weft_task *child, uint32_t life, struct weft__tasks
 static bool try_empty(struct weft__op *op) {
     struct weft__group *group = op->object;
     uint32_t state = weft__spin_lock(&group->word);
-    bool empty = !group->children;
+    bool empty = is_empty(group);
     weft__spin_unlock_as(&group->word, state);
     op->result = 0;
     return empty;
@@ -88,7 +104,7 @@ static bool try_empty(struct weft__op *op) {
 static bool enlist(struct weft__op *op) {
     struct weft__group *group = op->object;
     uint32_t state = weft__spin_lock(&group->word);
-    bool waits = group->children != NULL;
+    bool waits = !is_empty(group);
     if (waits) weft__waiters_add(&group->waiters, op);
     weft__spin_unlock_as(&group->word, state);
     return waits;
@@ -120,33 +136,59 @@ void weft_group_open(weft_group *public, unsigned flags) {
     owner->group = &group->scope;
 }
 
+/* With the lock held. False if the child belongs in the group's own list. */
+static bool add_to_shard(struct weft__group *group, uint32_t state, weft_task *child) {
+    if (state & CANCELLED || group->limit) return false;
+    if (!weft__peek(&group->shards)) {
+        size_t workers = group->runtime->worker_count;
+        group->spawned++;
+        if (workers > 1 && group->spawned >= workers && group->launched >= SHARDED_AT_CHILDREN)
+            weft__shards_make(group);
+    }
+    return weft__shards_add(group, child);
+}
+
+/* Gives a new child its `life`, and launches it now or when the limit allows. False if the group
+ * has been joined. */
+static bool adopt(struct weft__group *group, weft_task *child, uint32_t life) {
+    if (weft__shards_try_add(group, child, life)) return weft__task_launch(child, false);
+    uint32_t state = weft__spin_lock(&group->word);
+    if (!(state & OPEN)) {
+        weft__spin_unlock_as(&group->word, state);
+        return false;
+    }
+    weft__task_give_life(child, life | (state & CANCELLED ? WEFT__CANCELLED : 0));
+    if (add_to_shard(group, state, child)) {
+        weft__spin_unlock_as(&group->word, state);
+        return weft__task_launch(child, false);
+    }
+    weft__list_append(&group->children, &child->extras->siblings);
+    weft__tasks_push(&group->held, child);
+    unlock_and_launch(group, state);
+    return true;
+}
+
 int weft__group_spawn(weft_group *public, const struct weft__spawn *spawn, weft_task **retained) {
     struct weft__group *group = (struct weft__group *)public;
     if (retained) *retained = NULL;
     if (!group->runtime) weft__misuse("weft_group_spawn", "the group was never opened");
-    if (!(weft__spin_read(&group->word) & OPEN)) return -EPIPE;
+    if (!weft__peek(&group->shards) && !(weft__spin_read(&group->word) & OPEN)) return -EPIPE;
     weft_task *task;
     int error = weft__task_new(group->runtime, spawn, group, &task);
     if (error) return error;
 
-    uint32_t state = weft__spin_lock(&group->word);
-    if (!(state & OPEN)) {
-        weft__spin_unlock_as(&group->word, state);
-        weft__task_discard(task);
-        return -EPIPE;
-    }
-    weft__task_give_life(task, (retained ? WEFT__ONE_REF : WEFT__DETACHED) |
-                                   (state & CANCELLED ? WEFT__CANCELLED : 0));
-    weft__list_append(&group->children, &task->extras->siblings);
-    weft__tasks_push(&group->held, task);
+    /* Before the child can run, since it may read that. */
     if (retained) *retained = task;
-    unlock_and_launch(group, state);
-    return 0;
+    if (adopt(group, task, retained ? WEFT__ONE_REF : WEFT__DETACHED)) return 0;
+    if (retained) *retained = NULL;
+    weft__task_discard(task);
+    return -EPIPE;
 }
 
 void weft_group_set_limit(weft_group *public, size_t limit) {
     struct weft__group *group = (struct weft__group *)public;
     uint32_t state = lock_group(group, __func__);
+    if (limit) weft__shards_merge(group);
     group->limit = limit;
     unlock_and_launch(group, state);
 }
@@ -171,7 +213,7 @@ void weft_group_cancel(weft_group *public) {
 /* False if a child has come meanwhile. */
 static bool seal(struct weft__group *group, uint32_t *state) {
     *state = weft__spin_lock(&group->word);
-    bool empty = !group->children;
+    bool empty = is_empty(group);
     weft__spin_unlock_as(&group->word, empty ? (*state & ~(uint32_t)OPEN) | JOINED : *state);
     return empty;
 }
@@ -202,6 +244,7 @@ static int join(weft_group *public, const char *call) {
             weft_group_cancel(public);
         }
     }
+    weft__shards_free(group);
     leave_owner(group);
     if (group->failure) return group->failure;
     return state & CUT_SHORT ? reason : 0;

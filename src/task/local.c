@@ -1,3 +1,6 @@
+/* A task's own values are in an array that only it uses. Its inherited values are in one that never
+ * changes, so a child shares it for the price of a count. To set such a key is to make a new array.
+ */
 #include "task/local.h"
 
 #include <stdlib.h>
@@ -37,8 +40,91 @@ static struct entry *add(weft_task *task) {
     return &locals->entries[count];
 }
 
+/* One value of an inherited key, counted by the arrays that hold it. */
+struct binding {
+    _Atomic size_t references;
+    struct entry entry;
+};
+
+struct weft__inherited {
+    _Atomic size_t references;
+    size_t count;
+    struct binding *bindings[];
+};
+
+static _Thread_local weft_task *acted_for;
+
+void weft__act_for(weft_task *task) {
+    acted_for = task;
+}
+
+weft_task *weft__acting_task(void) {
+    weft_task *task = weft_self();
+    return task ? task : acted_for;
+}
+
+struct weft__inherited *weft__inherited_retain(struct weft__inherited *values) {
+    if (values) weft__fetch_add(&values->references, 1);
+    return values;
+}
+
+static void destroy(struct entry entry) {
+    if (entry.value && entry.key->destroy) entry.key->destroy(entry.value);
+}
+
+void weft__inherited_release(struct weft__inherited *values) {
+    if (!values || weft__fetch_sub(&values->references, 1) > 1) return;
+    for (size_t i = values->count; i-- > 0;) {
+        struct binding *binding = values->bindings[i];
+        if (weft__fetch_sub(&binding->references, 1) > 1) continue;
+        destroy(binding->entry);
+        free(binding);
+    }
+    free(values);
+}
+
+static void *inherited_value(const weft_task *task, const weft_local *key) {
+    const struct weft__inherited *values = weft__inherited_of(task);
+    for (size_t i = 0; values && i < values->count; i++)
+        if (values->bindings[i]->entry.key == key) return values->bindings[i]->entry.value;
+    return NULL;
+}
+
+static int set_inherited(weft_task *task, const weft_local *key, void *value) {
+    if (inherited_value(task, key) == value) return 0; /* or it would be destroyed twice */
+    struct weft__extras *extras = weft__task_need_extras(task);
+    if (!extras) return -ENOMEM;
+    struct weft__inherited *old = extras->inherited;
+    size_t old_count = old ? old->count : 0;
+    struct weft__inherited *values = malloc(sizeof *values + (old_count + 1) * sizeof(void *));
+    struct binding *binding = value ? malloc(sizeof *binding) : NULL;
+    if (!values || (value && !binding)) {
+        free(values);
+        free(binding);
+        return -ENOMEM;
+    }
+    *values = (struct weft__inherited){.references = 1};
+    for (size_t i = 0; i < old_count; i++) {
+        if (old->bindings[i]->entry.key == key) continue;
+        weft__fetch_add(&old->bindings[i]->references, 1);
+        values->bindings[values->count++] = old->bindings[i];
+    }
+    if (binding) {
+        *binding = (struct binding){.references = 1, .entry = {key, value}};
+        values->bindings[values->count++] = binding;
+    }
+    if (!values->count) { /* so that its children take the quick way again */
+        free(values);
+        values = NULL;
+    }
+    extras->inherited = values;
+    weft__inherited_release(old);
+    return 0;
+}
+
 int weft_local_set(const weft_local *key, void *value) {
     weft_task *task = weft__peek(&weft__task_worker(__func__)->current);
+    if (key->inherited) return set_inherited(task, key, value);
     struct entry *entry = find(task, key);
     if (!entry && !(entry = add(task))) return -ENOMEM;
     *entry = (struct entry){key, value};
@@ -46,6 +132,7 @@ int weft_local_set(const weft_local *key, void *value) {
 }
 
 void *weft_local_get(const weft_local *key) {
+    if (key->inherited) return inherited_value(weft__acting_task(), key);
     struct entry *entry = find(weft__caller(), key);
     return entry ? entry->value : NULL;
 }
@@ -53,10 +140,7 @@ void *weft_local_get(const weft_local *key) {
 void weft__locals_destroy(struct weft__extras *extras) {
     if (!extras->locals) return;
     /* A destructor may read and set other keys, which can move the array. */
-    while (extras->locals->count) {
-        struct entry entry = extras->locals->entries[--extras->locals->count];
-        if (entry.value && entry.key->destroy) entry.key->destroy(entry.value);
-    }
+    while (extras->locals->count) destroy(extras->locals->entries[--extras->locals->count]);
     free(extras->locals);
     extras->locals = NULL;
 }

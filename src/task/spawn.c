@@ -7,6 +7,7 @@
 #include "sched/mail.h"
 #include "sched/steal.h"
 #include "sched/stop.h"
+#include "task/local.h"
 #include "task/records.h"
 #include "wait/wait.h"
 
@@ -70,13 +71,15 @@ int weft__task_new(weft_runtime *runtime, const struct weft__spawn *spawn,
     if (!task) return -ENOMEM;
     init_record(task, spawn->fn, spawn->arg, traits_for(runtime, spawn));
     task->result = 0;
+    struct weft__inherited *inherited = weft__inherited_of(weft__acting_task());
     if (parent || spawn->at_end || spawn->must_run || options->name || options->pinned ||
-        stack_class) {
+        stack_class || inherited) {
         struct weft__extras *extras = weft__extras_new(task);
         if (extras) {
             task->extras = extras;
             task->result = WEFT__HAS_EXTRAS | (options->pinned ? WEFT__PINNED : 0);
             extras->parent = parent;
+            extras->inherited = weft__inherited_retain(inherited);
             extras->at_end = spawn->at_end;
             extras->at_end_arg = spawn->at_end_arg;
             extras->must_run = spawn->must_run;
@@ -91,7 +94,13 @@ int weft__task_new(weft_runtime *runtime, const struct weft__spawn *spawn,
     return 0;
 }
 
+/* For a new record that will not run. */
+static void disinherit(weft_task *task) {
+    if (task->result & WEFT__HAS_EXTRAS) weft__inherited_release(task->extras->inherited);
+}
+
 void weft__task_discard(weft_task *task) {
+    disinherit(task);
     weft__task_free(task, (uint32_t)task->result);
 }
 
@@ -157,6 +166,7 @@ int weft__spawn(weft_runtime *runtime, const struct weft__spawn *spawn, weft_tas
         *out = task;
         return 0;
     }
+    disinherit(task);
     /* A walk over the records may hold a reference by now. */
     uint32_t life = weft__spin_lock(&task->life) & ~(uint32_t)WEFT__JOINABLE;
     weft__spin_unlock_as(&task->life, (life | WEFT__DONE) - WEFT__ONE_REF);
@@ -174,9 +184,11 @@ static weft_task *spawn_into(weft_runtime *runtime, const weft_task_options *opt
 weft_task *weft_spawn(weft_fn *fn, void *arg) {
     struct weft__worker *worker = weft__task_worker(__func__);
     if (!fn) weft__misuse(__func__, "the function is NULL");
-    unsigned traits = weft__traits_of(weft__peek(&worker->current));
+    weft_task *parent = weft__peek(&worker->current);
+    unsigned traits = weft__traits_of(parent);
     traits = (traits & (WEFT__ANY_CLASS | WEFT__RAISED)) | WEFT__NEW;
-    if (WEFT__UNLIKELY(traits & (WEFT__RAISED | weft__peek(&worker->refused))))
+    if (WEFT__UNLIKELY(traits & (WEFT__RAISED | weft__peek(&worker->refused)) ||
+                       weft__inherited_of(parent)))
         return spawn_into(worker->runtime, NULL, fn, arg);
     weft_task *task = weft__pool_take(&worker->runtime->records, &worker->records);
     if (WEFT__UNLIKELY(!task)) return NULL;

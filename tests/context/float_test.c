@@ -88,6 +88,14 @@ Test(float_mode, starts_as_that_of_the_runtimes_starter_who_keeps_it) {
     check_rounding(FE_DOWNWARD);
 }
 
+TASK_TEST(float_mode, goes_with_a_blocking_job_and_does_not_outlast_it) {
+    CHECK_OK(fesetround(FE_DOWNWARD));
+    CHECK_OK(weft_blocking(expect_downward, NULL));
+    check_rounding(FE_DOWNWARD);
+    CHECK_OK(fesetround(FE_TONEAREST));
+    CHECK_OK(weft_blocking(expect_nearest, NULL));
+}
+
 static int divide_by_zero(void *unused) {
     (void)unused;
     volatile long double wide = 0;

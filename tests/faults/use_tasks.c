@@ -29,7 +29,7 @@ static int select_without_stack(void *ops) {
 }
 
 static int keep_locals(void *unused) {
-    static const weft_local keys[10];
+    static const weft_local keys[10] = {[8].inherited = true, [9].inherited = true};
     for (size_t i = 0; i < 10; i++) TRY(weft_local_set(&keys[i], sample + i));
     for (size_t i = 0; i < 10; i++) CHECK(weft_local_get(&keys[i]) == sample + i);
     return nap(unused);

@@ -1,0 +1,42 @@
+/* The children of a busy group, in many lists, so that its spawns and ends take no one lock.
+ *
+ * A shard is in use from the spawn that opens it until it is closed, both under the group's lock.
+ * Meanwhile it counts as one child of the group, and tasks join and leave it under its own lock
+ * alone.
+ * - Whoever waits for the group to be empty first closes the empty shards, and marks the others as
+ *   watched. The last child of a watched shard takes the group's lock, and closes it.
+ * - A cancel or a limit needs all children in one list. It moves them to the group's own, and
+ * closes every shard for good.
+ * - The group's lock is taken before a shard's.
+ *
+ * The join frees the shards, which no child can reach by then. A spawn that comes too late still
+ * can, so it holds its worker's `in_group_spawn` while it looks, and the join waits for that. */
+#ifndef WEFT_TASK_SHARDS_H
+#define WEFT_TASK_SHARDS_H
+
+#include "task/group.h"
+
+/* These two are for a caller that does not hold the group's lock. After false it must take that. */
+
+/* Gives a new child its `life`, and puts it in an open shard. */
+bool weft__shards_try_add(struct weft__group *group, weft_task *child, uint32_t life);
+bool weft__shards_try_remove(struct weft__group *group, weft_task *child);
+
+/* The rest need the group's lock. */
+
+/* Gives the group shards, if there is memory. */
+void weft__shards_make(struct weft__group *group);
+/* Both return false if the child belongs in the group's own list. */
+bool weft__shards_add(struct weft__group *group, weft_task *child);
+bool weft__shards_remove(struct weft__group *group, weft_task *child);
+/* Whether any shard holds a child. */
+bool weft__shards_are_open(struct weft__group *group);
+/* Closes those that are empty, and watches the rest. */
+void weft__shards_watch(struct weft__group *group);
+/* Moves their children to the group's own list, and counts them as launched. */
+void weft__shards_merge(struct weft__group *group);
+
+/* The owner, once the group is joined. It needs no lock. */
+void weft__shards_free(struct weft__group *group);
+
+#endif
