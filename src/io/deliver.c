@@ -19,7 +19,7 @@ static void deliver_locked(struct weft__event *event, bool was_deferred,
         weft__receive_admit(event);
     weft__source_notify(event, woken);
     weft__spin_unlock(&event->source->lock);
-    weft__source_release_into(event->source, woken);
+    weft__users_drop_into(&event->source->users, woken);
     if (event->origin == WEFT__FROM_RING && event->bytes)
         weft__uring_recycle(weft__hub_ring(event->hub)->uring, event->bytes);
 }

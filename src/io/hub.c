@@ -163,7 +163,7 @@ static bool is_awaited(struct weft__hub *hub, struct weft__source *source) {
     if (!source) return true;
     weft__spin_lock(&source->lock);
     bool has_waiters = source->waiters[WEFT__IN] || source->waiters[WEFT__OUT];
-    bool awaited = (has_waiters && !source->is_internal) || source->closer;
+    bool awaited = (has_waiters && !source->is_internal) || weft__source_is_closing(source);
     weft__spin_unlock(&source->lock);
     return awaited;
 }

@@ -1,27 +1,10 @@
-/* A source's count of users, its lock and its waiters. */
+/* A source's start, and waking its waiters. */
 #include "io/source.h"
 
 #include "io/event.h"
 
 void weft__source_init(struct weft__source *source, int fd) {
-    *source = (struct weft__source){.fd = fd, .users = 1, .epoch = 1};
-}
-
-/* True for the last. The record may outlive its close, and a call that comes late must not take
- * itself for the last again, so the count never rests at zero. */
-static bool drop_user(struct weft__source *source) {
-    enum { CLOSED = 1 << 30 };
-    uint32_t users = weft__peek(&source->users);
-    while (!weft__cas(&source->users, &users, users == 1 ? CLOSED : users - 1)) continue;
-    return users == 1;
-}
-
-void weft__source_release(struct weft__source *source) {
-    if (drop_user(source)) weft__latch_set(source->closer);
-}
-
-void weft__source_release_into(struct weft__source *source, struct weft__tasks *woken) {
-    if (drop_user(source)) weft__latch_set_into(source->closer, woken);
+    *source = (struct weft__source){.fd = fd, .users = WEFT__ONLY_OWNER, .epoch = 1};
 }
 
 void weft__source_hold_op(struct weft__op *op, bool held) {

@@ -10,7 +10,7 @@
 #ifndef WEFT_IO_SOURCE_H
 #define WEFT_IO_SOURCE_H
 
-#include "wait/latch.h"
+#include "wait/users.h"
 
 struct weft__hub;
 struct weft__event;
@@ -22,10 +22,9 @@ enum weft__direction { WEFT__IN, WEFT__OUT };
 enum { WEFT__NO_REQUEST, WEFT__POLLING, WEFT__RECEIVING };
 
 struct weft__source {
-    weft__spin lock; /* guards all but `users` */
+    weft__spin lock; /* guards all but the count of `users` */
     int fd;
-    _Atomic uint32_t users; /* the owner, waits under way, and watches */
-    uint32_t epoch;         /* counts the times that waiters were told to try again */
+    uint32_t epoch; /* counts the times that waiters were told to try again */
     uint32_t set_slot, ring_slot;
     uint8_t set_directions; /* a bit for each that the set watches */
     uint8_t request;        /* on the ring */
@@ -41,7 +40,7 @@ struct weft__source {
     struct weft__hub *set_hub;  /* whose set it is in, or NULL */
     struct weft__hub *ring_hub; /* whose ring watches its input, or NULL */
     struct weft__link *waiters[2];
-    struct weft__latch *closer; /* set once it is being closed */
+    struct weft__users users; /* the owner, waits under way, watches and events */
     /* Unless NULL, it is told of each event in place of the waiters, with the lock held. */
     void (*on_event)(struct weft__source *source, const struct weft__event *event,
                      struct weft__tasks *woken);
@@ -91,10 +90,17 @@ int weft__source_wait(const struct weft__source_op *op, struct weft__source *sou
 
 /* Keep weft__source_close from returning, for a call that spans several waits. */
 WEFT__INLINE void weft__source_hold(struct weft__source *source) {
-    weft__fetch_add(&source->users, 1);
+    weft__users_add(&source->users);
 }
-void weft__source_release(struct weft__source *source);
-void weft__source_release_into(struct weft__source *source, struct weft__tasks *woken);
+
+WEFT__INLINE void weft__source_release(struct weft__source *source) {
+    weft__users_drop(&source->users);
+}
+
+/* Needs the lock. */
+WEFT__INLINE bool weft__source_is_closing(const struct weft__source *source) {
+    return source->users.closer;
+}
 
 WEFT__INLINE bool weft__source_try_lock(struct weft__source *source) {
     return weft__spin_try_lock(&source->lock);

@@ -9,8 +9,7 @@
  * accept from one socket at no cost to each other.
  *
  * Closing. `users` counts the owner, each wait under way, each watch and each event. The closer
- * ends the waits and watches and drops the owner's share, and whoever drops the last one tells it.
- * So the descriptor's number is never reused under a request. */
+ * ends the waits and watches, and then waits for the rest as wait/users.h describes. */
 #include <poll.h>
 
 #include "io/io.h"
@@ -19,7 +18,7 @@
 
 static int attempt_or_watch(const struct weft__source_op *type, struct weft__source *source,
                             void *data) {
-    if (source->closer) return -EBADF;
+    if (weft__source_is_closing(source)) return -EBADF;
     int result;
     do result = type->attempt(source, data);
     while (result == -EINTR);
@@ -89,18 +88,15 @@ int weft__source_is_writable(struct weft__source *source, void *unused) {
 }
 
 void weft__source_close(struct weft__source *source) {
-    static const struct weft__op_type closing = WEFT__LATCH_OP("weft_close");
     struct weft__latch unused = {0};
     struct weft__tasks woken = {0};
     weft__spin_lock(&source->lock);
-    source->closer = &unused;
+    source->users.closer = &unused;
     source->epoch++;
     weft__waiters_finish_all(&source->waiters[WEFT__IN], -EBADF, &woken);
     weft__waiters_finish_all(&source->waiters[WEFT__OUT], -EBADF, &woken);
     weft__source_unwatch(source);
     weft__spin_unlock(&source->lock);
-    weft__source_release_into(source, &woken);
     weft__wake_all(&woken);
-    if (!weft__latch_is_set(&unused)) weft__wait_shielded(&closing, &unused, NULL);
-    source->closer = NULL;
+    weft__users_await(&source->users, "weft_close");
 }

@@ -1,8 +1,5 @@
 /* Files. A read of cached data takes less time than waking another thread, so the worker tries it
- * first, in a way that cannot wait for the disk. All else is a request.
- *
- * `users` counts the owner and the calls under way. Whoever brings it to zero sets `unused`, and
- * the close waits for that, so no request meets a descriptor whose number was given out again. */
+ * first, in a way that cannot wait for the disk. All else is a request. */
 #include <weft/file.h>
 
 #include <weft/time.h>
@@ -16,7 +13,8 @@
 #include "os/collection.h"
 #include "os/launches.h"
 #include "os/request.h"
-#include "wait/latch.h"
+#include "stream/linger.h"
+#include "wait/users.h"
 #include "wait/wait.h"
 
 enum {
@@ -32,17 +30,16 @@ struct weft_file {
     bool is_direct;
     _Atomic bool is_shared; /* the program has had the descriptor, and may have locked the file */
     _Atomic int kind;
-    _Atomic uint32_t users;
-    struct weft__latch unused;
+    struct weft__users users; /* the owner, and the calls under way */
 };
 
 static weft_file *hold(weft_file *file) {
-    weft__fetch_add(&file->users, 1);
+    weft__users_add(&file->users);
     return file;
 }
 
 static void release(weft_file *const *file) {
-    if (weft__fetch_sub(&(*file)->users, 1) == 1) weft__latch_set(&(*file)->unused);
+    weft__users_drop(&(*file)->users);
 }
 
 #define HOLD_IN_THIS_BLOCK(file)                                                                   \
@@ -52,7 +49,9 @@ static void release(weft_file *const *file) {
 static int open_descriptor(const char *path, int flags, mode_t mode, const char *call) {
     struct io_uring_sqe sqe = {0};
     io_uring_prep_openat(&sqe, AT_FDCWD, path, flags | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, mode);
-    int fd = weft__file_request_open(&sqe, call);
+    int fd;
+    do fd = weft__file_request_open(&sqe, call);
+    while (weft__linger_give_way(fd));
     if (fd == -EWOULDBLOCK) {
         /* Another process has a lease on the file, and has now been asked to give it up. */
         sqe.open_flags &= ~(unsigned)O_NONBLOCK;
@@ -67,7 +66,7 @@ static int adopt(weft_file *file, int fd) {
     if (lseek(fd, 0, SEEK_CUR) < 0 && errno == ESPIPE) return -ESPIPE;
     /* Older kernels fail a ring's read of uncached data if the file has this flag. */
     if ((flags & O_NONBLOCK) && fcntl(fd, F_SETFL, flags & ~O_NONBLOCK) < 0) return -errno;
-    *file = (weft_file){.fd = fd, .is_direct = flags & O_DIRECT, .users = 1};
+    *file = (weft_file){.fd = fd, .is_direct = flags & O_DIRECT, .users = WEFT__ONLY_OWNER};
     return 0;
 }
 
@@ -103,14 +102,15 @@ int weft_file_fd(const weft_file *file) {
 }
 
 int weft_file_close(weft_file *file) {
-    static const struct weft__op_type closing = WEFT__LATCH_OP("weft_file_close");
     if (!file) return 0;
-    if (weft__fetch_sub(&file->users, 1) != 1) weft__wait_shielded(&closing, &file->unused, NULL);
+    struct weft__latch unused = {0};
+    file->users.closer = &unused;
+    weft__users_await(&file->users, __func__);
     int fd = file->fd;
     bool is_shared = weft__peek(&file->is_shared);
     free(file);
-    int error = weft__file_request_close(fd, closing.call);
-    if (is_shared) weft__launches_await(closing.call);
+    int error = weft__file_request_close(fd, __func__);
+    if (is_shared) weft__launches_await(__func__);
     return error;
 }
 

@@ -13,6 +13,7 @@
 #include "base/fd.h"
 #include "os/launches.h"
 #include "stream/adopt.h"
+#include "stream/linger.h"
 
 /* What the child does before it runs its program. */
 struct plan {
@@ -22,7 +23,7 @@ struct plan {
 };
 
 static int pidfd_of(pid_t id) {
-    return weft__fd_new((int)syscall(SYS_pidfd_open, id, 0));
+    return WEFT__FD_MAKE((int)syscall(SYS_pidfd_open, id, 0));
 }
 
 static void lend(struct plan *plan, int target, int fd) {
@@ -34,8 +35,8 @@ static void lend(struct plan *plan, int target, int fd) {
  * replaced before it is copied, so that one goes by way of a higher number. */
 static int plan_copy(struct plan *plan, int fd, int target) {
     if (fd < plan->count) {
-        fd = fcntl(fd, F_DUPFD_CLOEXEC, plan->count);
-        if (fd < 0) return errno == EINVAL ? -EMFILE : -errno;
+        fd = WEFT__FD_MAKE(fcntl(fd, F_DUPFD_CLOEXEC, plan->count));
+        if (fd < 0) return fd == -EINVAL ? -EMFILE : fd;
         lend(plan, target, fd);
     }
     return -posix_spawn_file_actions_adddup2(&plan->actions, fd, target);
@@ -50,7 +51,9 @@ static int plan_blocking_copy(struct plan *plan, int fd, int target) {
     struct stat status;
     if (fstat(fd, &status) < 0) return -errno;
     if (S_ISFIFO(status.st_mode)) {
-        int own = weft__fd_reopen(fd);
+        int own;
+        do own = weft__fd_reopen(fd);
+        while (weft__linger_give_way(own));
         if (own == -EMFILE || own == -ENFILE || own == -ENOMEM) return own;
         if (own >= 0) {
             lend(plan, target, own);
@@ -63,7 +66,10 @@ static int plan_blocking_copy(struct plan *plan, int fd, int target) {
 
 static int plan_pipe(struct plan *plan, int target, weft_stream **stream) {
     int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0) return -errno;
+    while (pipe2(ends, O_CLOEXEC) < 0) {
+        int error = -errno;
+        if (!weft__linger_give_way(error)) return error;
+    }
     int ours = weft__fd_new(ends[target == STDIN_FILENO]);
     int theirs = weft__fd_new(ends[target != STDIN_FILENO]);
     if (theirs >= 0) lend(plan, target, theirs);

@@ -8,10 +8,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/fd.h"
 #include "base/list.h"
 #include "base/log.h"
 #include "base/system.h"
+#include "stream/linger.h"
 
 struct orphan {
     struct weft__link link;
@@ -71,7 +71,7 @@ static int watch(int set, struct orphan *orphan) {
 }
 
 static int watch_first(struct orphan *orphan) {
-    int set = weft__fd_new(epoll_create1(EPOLL_CLOEXEC));
+    int set = WEFT__FD_MAKE(epoll_create1(EPOLL_CLOEXEC));
     if (set < 0) return set;
     pthread_t thread;
     int error = watch(set, orphan);
@@ -86,7 +86,7 @@ static int watch_first(struct orphan *orphan) {
 }
 
 int weft__orphans_add(int pidfd, struct weft__pool_thread *parent) {
-    int copy = weft__fd_new(fcntl(pidfd, F_DUPFD_CLOEXEC, 0));
+    int copy = WEFT__FD_MAKE(fcntl(pidfd, F_DUPFD_CLOEXEC, 0));
     if (copy < 0) return copy;
     struct orphan *orphan = malloc(sizeof *orphan);
     int error = -ENOMEM;

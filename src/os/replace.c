@@ -13,6 +13,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "blocking/blocking.h"
+#include "stream/linger.h"
 
 enum { MOST_LINKS = 40 /* as in the kernel */, PERMISSIONS = 07777 };
 
@@ -120,8 +121,9 @@ static int replace_in(int directory, const struct replacement *job, const struct
     do {
         (void)snprintf(name, sizeof name, ".weft-%" PRIx64, (uint64_t)weft__clock());
         made = openat(directory, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-    } while (made < 0 && errno == EEXIST);
-    if (made < 0) return -errno;
+        if (made < 0) made = -errno;
+    } while (made == -EEXIST || weft__linger_give_way(made));
+    if (made < 0) return made;
 
     int draft = weft__fd_new(made);
     int error = draft < 0 ? draft : fill_draft(draft, job, target);
@@ -143,7 +145,7 @@ static int replace(void *arg) {
     if (error) return error;
     char parent[PATH_MAX + 1];
     (void)snprintf(parent, sizeof parent, "%.*s.", (int)name_offset(target.path), target.path);
-    int directory = weft__fd_new(open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    int directory = WEFT__FD_MAKE(open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     if (directory < 0) return directory;
     error = replace_in(directory, job, &target);
     close(directory);

@@ -17,8 +17,8 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "base/fd.h"
 #include "io/source.h"
+#include "stream/linger.h"
 
 enum { LAST_SIGNAL = 64 };
 
@@ -142,7 +142,7 @@ int weft_signals_open(weft_signals **out, const int signals[], size_t count) {
     }
     if (!named) return -EINVAL;
 
-    int fd = weft__fd_new(eventfd(0, EFD_SEMAPHORE | EFD_NONBLOCK | EFD_CLOEXEC));
+    int fd = WEFT__FD_MAKE(eventfd(0, EFD_SEMAPHORE | EFD_NONBLOCK | EFD_CLOEXEC));
     if (fd < 0) return fd;
     weft_signals *set = calloc(1, sizeof *set);
     int error = -ENOMEM;

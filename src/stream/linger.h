@@ -4,6 +4,8 @@
 
 #include <stdbool.h>
 
+#include "base/fd.h"
+
 /* Any thread. True if it has taken `fd` over. False if there is nothing to wait for, or no task to
  * do the waiting. A private connection has been shut down for writing. */
 bool weft__linger_begin(int fd, bool is_private);
@@ -11,5 +13,14 @@ bool weft__linger_begin(int fd, bool is_private);
 /* Any thread, after a call failed with `error`: if that is a shortage of descriptors, closes a
  * connection that has lingered longest. Returns whether it did, and so whether to try again. */
 bool weft__linger_give_way(int error);
+
+/* weft__fd_new(call), made again for as long as lingering connections give way. */
+#define WEFT__FD_MAKE(call)                                                                        \
+    __extension__({                                                                                \
+        int made_fd;                                                                               \
+        do made_fd = weft__fd_new(call);                                                           \
+        while (weft__linger_give_way(made_fd));                                                    \
+        made_fd;                                                                                   \
+    })
 
 #endif

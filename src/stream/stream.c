@@ -12,7 +12,7 @@
 static void on_event(struct weft__source *source, const struct weft__event *event,
                      struct weft__tasks *woken) {
     weft_stream *stream = weft__stream_of(source);
-    if (source->closer) return; /* what it brings is dropped */
+    if (weft__source_is_closing(source)) return; /* what it brings is dropped */
     if (event->ready[WEFT__IN]) weft__stream_on_input(stream, event, woken);
     if (event->ready[WEFT__OUT]) {
         stream->wake_writers = true;

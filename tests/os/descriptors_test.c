@@ -9,7 +9,7 @@
 #include "os/launches.h"
 #include "scratch.h"
 #include "support/emulator.h"
-#include "support/run.h"
+#include "support/streams.h"
 
 #define ARGV(...) ((const char *const[]){__VA_ARGS__, NULL})
 
@@ -76,6 +76,42 @@ Test(descriptors, a_standard_number_is_no_room_at_the_limit) {
     CHECK_EQ(weft__fd_new(dup(STDERR_FILENO)), -EMFILE);
     CHECK_EQ(dup(STDERR_FILENO), -1); /* so the next client would wait, and not be dropped */
     restore_descriptors();
+}
+
+/* Connections whose peers read nothing, so that each close lingers. */
+static void leave_lingering(weft_stream *peers[], int count) {
+    for (int i = 0; i < count; i++) {
+        struct link link = link_open(LINK_TCP);
+        fill_up(link.near);
+        CHECK_OK(weft_close(link.near));
+        peers[i] = link.far;
+    }
+    settle();
+}
+
+VIRTUAL_TEST(descriptors, are_taken_from_lingering_connections_when_none_is_left) {
+    enum { COUNT = 10 };
+    weft_stream *peers[COUNT];
+    leave_lingering(peers, COUNT);
+    enum { SPARE = 2 * COUNT }; /* more than the gaps among the open ones */
+    int fillers[SPARE];
+    leave_descriptors(SPARE);
+    for (int i = 0; i < SPARE; i++) fillers[i] = dup(STDERR_FILENO);
+    CHECK_EQ(dup(STDERR_FILENO), -1);
+    weft_file *file;
+    weft_signals *signals;
+    weft_process *process;
+    CHECK_OK(weft_file_open(&file, "data", O_RDWR | O_CREAT, 0600));
+    CHECK_OK(weft_signals_open(&signals, (int[]){SIGUSR1}, 1));
+    CHECK_OK(weft_replace_file("data", "", 0, 0600));
+    CHECK_OK(weft_process_start(&process, ARGV("true"),
+                                &(weft_process_options){.in.kind = WEFT_STDIO_PIPE}));
+    restore_descriptors();
+    for (int i = 0; i < SPARE; i++) close(fillers[i]);
+    weft_process_close(process);
+    weft_signals_close(signals);
+    CHECK_OK(weft_file_close(file));
+    for (int i = 0; i < COUNT; i++) weft_close(peers[i]);
 }
 
 static int await_launches(void *unused) {

@@ -66,9 +66,20 @@ TASK_TEST(transfer, both_ways_at_once_under_tiny_timeouts) {
     close_link(&link);
 }
 
+/* As most servers do. */
+static int send_tickets_at_once(SSL_CTX *context, void *unused) {
+    (void)unused;
+    return SSL_CTX_set_num_tickets(context, 2) ? 0 : -EINVAL;
+}
+
 TASK_TEST(transfer, a_client_that_only_writes_loses_nothing_by_closing) {
     text_at(0);
-    struct link link = open_tls_link();
+    struct link link = open_link();
+    weft_tls *client = new_client((weft_tls_options){0});
+    weft_tls *server = new_server((weft_tls_options){.configure = send_tickets_at_once});
+    shake_hands(&link, client, server, "localhost");
+    weft_tls_free(client);
+    weft_tls_free(server);
     weft_task *receiver = weft_spawn(receive_text, link.server.stream);
     CHECK_OK(send_text(link.client.stream));
     CHECK_OK(weft_close(link.client.stream));

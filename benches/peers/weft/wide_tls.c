@@ -26,6 +26,8 @@ static double over_tls(double (*workload)(const struct transport *, long), long 
     /* A host's OpenSSL may prefer a slower key exchange than the peers use. */
     CHECK(SSL_CTX_set1_groups_list(weft_tls_openssl(server), "X25519"));
     CHECK(SSL_CTX_set1_groups_list(weft_tls_openssl(client), "X25519"));
+    /* Like the peers, it shakes hands in full each time. */
+    SSL_CTX_set_session_cache_mode(weft_tls_openssl(client), SSL_SESS_CACHE_OFF);
     static const struct transport secure = {start_server, start_client};
     double cost = workload(&secure, operations);
     weft_tls_free(server);
