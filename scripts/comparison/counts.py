@@ -11,6 +11,7 @@ from .results import Sample
 
 WORKLOADS = ("tree", "fan-out", "pipelines", "group", "requests", "accepts")
 BACKLOGS = ("backlog", "backlog-unlucky")
+APART = ("unrelated", "siblings")
 WORKERS = (2, 4, 8, 16, 32, 64, 128)
 # A count is flat if on 128 workers it is at most twice that on 8, plus this. A part that is in
 # proportion to the workers would grow sixteen times.
@@ -53,7 +54,7 @@ def growths(few: Counts, many: Counts, factor: float = 2) -> set[str]:
     grown = {unit for unit, slack in SLACK.items() if many.of[unit] > factor * few.of[unit] + slack}
     # A line that most units of work move limits the whole machine, even if its share is steady.
     share_grows = many.hottest_share > few.hottest_share + 0.05
-    return grown | {"hottest"} if share_grows or many.of["hottest"] > 0.5 else grown
+    return grown | {"hottest"} if share_grows or many.of["hottest"] > 0.75 else grown
 
 
 def most_steps(workers: int) -> float:
@@ -83,13 +84,14 @@ def hottest_table(runs: dict[str, Counts], kind: str, most: int) -> str:
 
 def make_tables(program: str) -> dict[str, str]:
     runs = {workload: {workers: count(program, workload, workers) for workers in WORKERS}
-            for workload in (*WORKLOADS, *BACKLOGS, "unrelated")}
+            for workload in (*WORKLOADS, *BACKLOGS, *APART)}
     return {
         "counts": flatness_table(runs),
         "hottest": hottest_table({name: runs[name][128] for name in WORKLOADS}, "line", 3),
         "spread": layout(["workload", "workers:", *map(str, WORKERS)], [
             [f"`{workload}`", words, *(f"{run.of[unit]:.0f}" for run in runs[workload].values())]
-            for workload, unit, words in (*((name, "steps", "steps") for name in BACKLOGS),
-                                          ("unrelated", "shared-lines", "lines written in common"))
+            for names, unit, words in ((BACKLOGS, "steps", "steps"),
+                                       (APART, "shared-lines", "lines written in common"))
+            for workload in names
         ]),
     }

@@ -22,7 +22,7 @@ struct record {
     uint64_t transfers;
     uintptr_t site; /* of the last write */
     uint16_t holder_count;
-    uint16_t writer;  /* 1 + the last thread that wrote it while counts were taken */
+    uint16_t writer;  /* 1 + the last worker that wrote it while counts were taken */
     bool has_writers; /* more than one */
     uint64_t holders[MOST_THREADS / 64];
 };
@@ -80,7 +80,7 @@ static void access_line(uintptr_t key, bool writes, uintptr_t site) {
     *recent = key;
     if (!counts.are_taken) return;
     counts.lines_read += is_read;
-    if (writes) note_writer(line);
+    if (writes && self->is_worker) note_writer(line);
     if (!is_transfer) return;
     counts.transfers++;
     line->transfers++;

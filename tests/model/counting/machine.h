@@ -25,6 +25,7 @@ enum { MOST_THREADS = 704 };
 struct thread {
     unsigned id;
     int64_t now;
+    bool is_worker; /* It has done some of a workload's work. */
     bool is_client; /* It stands for other hosts: it is not counted, and its calls take no time. */
 
     const void *awaited; /* NULL unless it sleeps */

@@ -25,6 +25,7 @@ static long units; /* tasks, items or requests */
 static void work(int64_t duration) {
     static _Atomic long planted;
     if (is_planted) weft__fetch_add(&planted, 1);
+    self->is_worker = true;
     machine_spend(duration);
     units += counts.are_taken;
 }
@@ -222,9 +223,7 @@ static void backlog_unlucky(void) {
 /* A task on each worker that uses only what is its own. Counts begin when all have settled. */
 static int keep_to_itself(void *unused) {
     (void)unused;
-    static unsigned arrived, settled;
-    /* Each holds its worker until all have one. From then on, none is ever idle. */
-    for (arrived++; arrived < workers;) machine_spend(WEFT_US(10));
+    static unsigned settled;
     weft_mutex mutex = {0};
     weft_queue *queue = weft_queue_new(sizeof(long), 4);
     for (long round = 0, item; units < 128 * workers; round++) {
@@ -240,8 +239,19 @@ static int keep_to_itself(void *unused) {
     finish();
 }
 
+/* Each holds its worker until all have one. From then on, none is ever idle. */
+static int take_a_worker(void *in_child) {
+    static unsigned arrived;
+    for (arrived++; arrived < workers;) machine_spend(WEFT_US(10));
+    return in_child ? weft_join(weft_spawn(keep_to_itself, NULL)) : keep_to_itself(NULL);
+}
+
 static void unrelated(void) {
-    spawn_and_join(workers, keep_to_itself, NULL);
+    spawn_and_join(workers, take_a_worker, as_arg(true));
+}
+
+static void siblings(void) {
+    spawn_and_join(workers, take_a_worker, as_arg(false));
 }
 
 static const struct workload {
@@ -257,6 +267,7 @@ static const struct workload {
         {"requests", requests, true},
         {"accepts", accepts, true},
         {"unrelated", unrelated, true},
+        {"siblings", siblings, true},
         {"backlog", backlog},
         {"backlog-unlucky", backlog_unlucky},
 },
