@@ -110,7 +110,7 @@ static int inherit_or_listen(weft_listener **out, const char *address,
         return listen_anew(out, address, options);
     if (fd < 0) return fd;
     int error = weft_listener_from_fd(out, fd, options);
-    if (error) {
+    if (!*out) {
         close(fd);
         return error;
     }

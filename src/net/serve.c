@@ -98,7 +98,7 @@ static void give_vacancy(void *server, int result, bool ran) {
     weft__fetch_add(&((struct server *)server)->vacancies, 1);
 }
 
-static int help(void *arg);
+static int help(void *server);
 
 static void recruit_after(struct server *server, unsigned streak) {
     if (!streak || streak % LONG_STREAK || !take_vacancy(server)) return;
