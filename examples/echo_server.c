@@ -7,9 +7,10 @@
 
 static int echo(void *client, int error) {
     if (error) return error;
-    char buffer[16384];
-    ssize_t size = weft_try_read(client, buffer, sizeof buffer);
-    if (size > 0) size = weft_write(client, buffer, (size_t)size);
+    const void *bytes;
+    ssize_t size = weft_try_peek(client, &bytes, 1);
+    if (size > 0) size = weft_write(client, bytes, (size_t)size);
+    if (size > 0) weft_consume(client, (size_t)size);
     if (size <= 0 && size != -EAGAIN) return (int)size;
     return weft_then(weft_op_request(client), echo, client);
 }

@@ -24,6 +24,17 @@ static inline const char *address_trouble(int error) {
     return error == -ENXIO ? "no host has that name" : strerror(-error);
 }
 
+/* After a refusal. A client that is still sending would fail in its write once the stream is
+ * closed, and never read why. */
+static inline int hear_client_out(weft_stream *client) {
+    WEFT_TIMEOUT(WEFT_SECONDS(2));
+    int error = weft_shutdown(client);
+    const void *ignored;
+    for (ssize_t size; !error && (size = weft_peek(client, &ignored, 1)) > 0;)
+        error = weft_consume(client, (size_t)size);
+    return error;
+}
+
 /* Raises the limit on descriptors, whose usual 1,024 is soon reached. Clients past the count that
  * this returns wait in the backlog, so that each one that is accepted can be served. */
 static inline unsigned most_clients(const struct server *server) {

@@ -9,7 +9,7 @@
 #include <strings.h>
 #include <time.h>
 
-#define LINGER WEFT_SECONDS(2)
+#include "../server.h"
 
 enum phase { FRESH, IDLE, IN_HEAD, IN_BODY };
 
@@ -31,7 +31,7 @@ struct connection {
     enum phase phase;
     int64_t deadline; /* of this phase; 0 until it first waits */
     int error;        /* of a write */
-    bool done;
+    bool done, refused;
     struct outbox *outbox; /* only while the task has a stack */
 
     struct snippet target, field;
@@ -140,7 +140,7 @@ static void send_reply(struct connection *connection, struct reply reply) {
 
 /* Returns what stops the parser. */
 static int refuse(struct connection *connection, const char *status, const char *text) {
-    connection->done = true;
+    connection->done = connection->refused = true;
     send_reply(connection, plain_reply(status, text));
     return -1;
 }
@@ -230,21 +230,9 @@ static void parse(struct connection *connection, const char *bytes, size_t size)
 }
 
 static int finish(struct connection *connection, int result) {
+    if (connection->refused && !result) result = hear_client_out(connection->stream);
     free(connection);
     return result;
-}
-
-/* Closing with bytes unread would reset the client, which may then never see the last reply. */
-static int finish_politely(struct connection *connection) {
-    int error = connection->error;
-    if (!error) {
-        WEFT_TIMEOUT(connection->settings->idle_timeout);
-        error = weft_shutdown(connection->stream);
-    }
-    WEFT_TIMEOUT(LINGER);
-    char ignored[4096];
-    while (!error && weft_read(connection->stream, ignored, sizeof ignored) > 0) continue;
-    return finish(connection, error);
 }
 
 static int on_ready(void *arg, int error);
@@ -279,16 +267,19 @@ static int on_ready(void *arg, int error) {
     struct connection *connection = arg;
     if (error == -ETIMEDOUT && connection->phase >= IN_HEAD) {
         answer(connection, NULL, 0);
-        return finish_politely(connection);
+        return finish(connection, connection->error);
     }
     if (error) return finish(connection, error);
 
-    char bytes[16 * 1024];
-    ssize_t size = weft_try_read(connection->stream, bytes, sizeof bytes);
-    if (size > 0) answer(connection, bytes, (size_t)size);
+    const void *bytes;
+    ssize_t size = weft_try_peek(connection->stream, &bytes, 1);
+    if (size > 0) {
+        answer(connection, bytes, (size_t)size);
+        weft_consume(connection->stream, (size_t)size);
+    }
     /* Whatever a client does to its own connection is no failure of the server's. */
     if (size <= 0 && size != -EAGAIN) return finish(connection, 0);
-    if (connection->done) return finish_politely(connection);
+    if (connection->done) return finish(connection, connection->error);
     return wait_for_bytes(connection);
 }
 

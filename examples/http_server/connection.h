@@ -33,7 +33,7 @@ struct reply route(const struct request *request);
 
 struct reply plain_reply(const char *status, const char *text);
 
-/* A weft_handler. */
-int serve_http(weft_stream *stream, void *settings);
+/* A weft_handler, whose `arg` is the settings. */
+int serve_http(weft_stream *stream, void *arg);
 
 #endif

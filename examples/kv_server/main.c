@@ -16,7 +16,6 @@
 #include "commands.h"
 
 #define STALL_TIMEOUT WEFT_SECONDS(30)
-#define LINGER_TIMEOUT WEFT_SECONDS(2)
 #define GRACE WEFT_SECONDS(10)
 
 enum { BATCH_SIZE = 16 * 1024 };
@@ -51,18 +50,14 @@ static int send_replies(struct client *client, struct buffer *replies) {
     return 0;
 }
 
-/* A close with input unread would reset the client, which might then never see the reason. */
 static int refuse(struct client *client, struct buffer *replies, const char *kind,
                   const char *why) {
-    char text[4096];
+    char text[256];
     snprintf(text, sizeof text, "%s%s", kind, why);
     reply_error(replies, text);
     client->session.is_over = true;
     int error = send_replies(client, replies);
-    if (!error) error = weft_shutdown(client->stream);
-    WEFT_TIMEOUT(LINGER_TIMEOUT);
-    while (!error && weft_read(client->stream, text, sizeof text) > 0) continue;
-    return error;
+    return error ? error : hear_client_out(client->stream);
 }
 
 /* Answers the whole requests in `input`, and leaves the rest there. */

@@ -71,8 +71,8 @@ WEFT_API weft_op weft_op_accept(weft_listener *listener, weft_stream **out);
 /** Serves one client, as a task of its own; it may return weft_then(). */
 typedef int weft_handler(weft_stream *stream, void *arg);
 
-/** Runs `handler` for each client, and closes the stream when that task ends, allowing 30 s to send
- * what is buffered. A handler's failure never ends it, and is logged unless it is a timeout, a
+/** Runs `handler` for each client, and closes the stream as weft_close() does when that task
+ * ends. A handler's failure never ends it, and is logged unless it is a timeout, a
  * cancellation, `-ESHUTDOWN` or the loss of the peer. When descriptors or memory run out, it logs
  * one line and goes on once there are some.
  *
@@ -197,9 +197,11 @@ WEFT_API int weft_stream_set_option(weft_stream *stream, int level, int name, in
 WEFT_API int weft_stream_get_option(const weft_stream *stream, int level, int name, int *value);
 
 /** Probes a TCP peer that has been silent for `idle`, and fails the stream with `-ETIMEDOUT` after
- * about as long again with no answer. `idle` is rounded up to seconds; 0 stops the probes.
- * **Any thread.**
- * @return 0; `-EINVAL` if `idle` is negative or over 9 hours; or the kernel's error. */
+ * about as long again with no answer. That holds while bytes are on their way too, once TCP has
+ * tried three times; a peer that lives and reads nothing is kept. `idle` is rounded up to seconds,
+ * and 0 turns it off. One thread of the library's watches all such streams. **Any thread.**
+ * @return 0; `-EINVAL` if `idle` is negative or over 9 hours; `-ENOMEM`; `-EAGAIN` if the host
+ * allows no thread; or the kernel's error. */
 WEFT_API int weft_stream_set_keepalive(weft_stream *stream, int64_t idle);
 
 WEFT_END_

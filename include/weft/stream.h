@@ -40,8 +40,9 @@ WEFT_API int weft_stream_fd(const weft_stream *stream);
  * open and with its flags as they are. `*unread` gets the `*size` bytes that were received but not
  * read, for the caller to free(), or NULL. After a failure the stream is still open and has lost
  * nothing. **Waits. Tasks only.**
- * @return The descriptor; `-EINVAL` if the stream has a layer; `-EBUSY` if another task is writing;
- * the error that ended its input; or an error of weft_flush(). */
+ * @return The descriptor; `-EINVAL` if the stream has a layer; `-EBUSY` if another task is writing
+ * or passed descriptors are untaken; the error that ended its input; or an error of weft_flush().
+ */
 WEFT_API WEFT_MUST_USE int weft_stream_detach(weft_stream *stream, void **unread, size_t *size);
 
 /** Reads at least one byte and at most `size`. A socket's end is final; after a FIFO's, a
@@ -137,6 +138,30 @@ WEFT_API int weft_flush(weft_stream *stream);
  * @return The count, which is short only if the file is; `-EINVAL` for a negative `offset`; the
  * error of reading the file; or an error of weft_write(). */
 WEFT_API ssize_t weft_sendfile(weft_stream *stream, int fd, int64_t offset, size_t size);
+
+/** The most descriptors that one weft_write_fds() can pass. */
+#define WEFT_MOST_FDS 253
+
+/** weft_write() to a Unix socket, with copies of `fds` attached to the first byte. They remain the
+ * caller's too. A failure with no byte sent has passed none. **Waits. Tasks only.**
+ * @return `size`; `-EINVAL` with no data, over ::WEFT_MOST_FDS, or a layer; `-EAFNOSUPPORT` for
+ * another kind of stream; `-EBADF` for a bad descriptor; `-ETOOMANYREFS`; or as weft_write(). */
+WEFT_API WEFT_MUST_USE ssize_t weft_write_fds(weft_stream *stream, const void *data, size_t size,
+                                              const int fds[], size_t count);
+
+/** Has a Unix socket keep the descriptors that its peer passes, for weft_take_fd(). Until then it
+ * drops them, so that no peer can fill this process's table unasked. **Any thread.**
+ * @return 0; `-EBUSY` if it has read ahead, and may have dropped some; `-EAFNOSUPPORT` for another
+ * kind of stream; or `-ENOMEM`. */
+WEFT_API WEFT_MUST_USE int weft_stream_accept_fds(weft_stream *stream);
+
+/** Takes the next descriptor that the peer has passed, which is close-on-exec. Each is there once
+ * any read has given the first byte that was sent with it. The stream's close closes those that
+ * are left. **Any thread.**
+ * @return The descriptor; `-ENOMSG` if none has come; `-EINVAL` before weft_stream_accept_fds(); or
+ * from the first that was lost on, why: `-EMFILE`, `-ENOMEM`, or `-ETOOMANYREFS` if 1,024 were
+ * waiting. */
+WEFT_API WEFT_MUST_USE int weft_take_fd(weft_stream *stream);
 
 /** Writes to `to` what it reads from `from`, until that ends or `limit` bytes are copied;
  * `SIZE_MAX` is no limit. It shuts nothing down, and holds no buffer while `from` is silent. After

@@ -68,7 +68,7 @@ static bool starts_with(const char *text, const char *start) {
  * WATCHDOG_PID goes too, or the successor would leave systemd's watchdog to a process that ends. */
 static const char **environment_with(const char *variable) {
     static const char *const dropped[] = {
-        VARIABLE, "LISTEN_PID=", "LISTEN_FDS=", "LISTEN_FDNAMES=", "WATCHDOG_PID="};
+        (VARIABLE), "LISTEN_PID=", "LISTEN_FDS=", "LISTEN_FDNAMES=", "WATCHDOG_PID="};
     size_t count = 0;
     while (environ && environ[count]) count++;
     const char **copy = calloc(count + 2, sizeof *copy);

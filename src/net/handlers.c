@@ -16,7 +16,6 @@
 #include "stream/stream.h"
 #include "task/spawn.h"
 
-#define LAST_WORDS WEFT_SECONDS(30)
 /* Longer than a round trip around the world and one retransmission. */
 #define QUIET WEFT_SECONDS(1)
 
@@ -83,7 +82,6 @@ static void close_served(struct client *client, int result) {
     if (result < 0 && !is_routine(result))
         weft__log(WEFT_LOG_ERROR, "weft_serve: a handler failed: %s", weft__error_text(result));
     client->stream->server = NULL;
-    WEFT_TIMEOUT(LAST_WORDS);
     weft_close(client->stream);
 }
 

@@ -18,7 +18,10 @@
 #include "task/spawn.h"
 #include "wait/wait.h"
 
-enum { READ_SIZE = 16 * 1024, LOW_MARK = 16 * 1024, HIGH_MARK = 64 * 1024 };
+enum {
+    LARGEST_PIECE = 16 * 1024
+}; /* of input, so that an echo cannot overshoot the mark by much */
+enum { LOW_MARK = 16 * 1024, HIGH_MARK = 64 * 1024 };
 #define MOST_UNCHECKED ((size_t)64 * 1024 * 1024)
 #define CLOSING_PATIENCE WEFT_SECONDS(30)
 
@@ -158,8 +161,9 @@ static bool wants_input(const weft_transport *transport, const struct shared *sh
 
 static void receive(weft_transport *transport) {
     const weft_protocol *protocol = transport->protocol;
-    char buffer[READ_SIZE];
-    ssize_t size = weft_try_read(transport->stream, buffer, sizeof buffer);
+    const void *bytes;
+    ssize_t size = weft_try_peek(transport->stream, &bytes, 1);
+    size = WEFT__MIN(size, LARGEST_PIECE);
     if (size == -EAGAIN) return;
     transport->moved = true;
     int result = (int)size;
@@ -169,9 +173,10 @@ static void receive(weft_transport *transport) {
         if (result == 0) weft_transport_close(transport);
     } else if (size > 0 && protocol->data) {
         transport->in_data = true;
-        result = protocol->data(transport, buffer, (size_t)size, transport->arg);
+        result = protocol->data(transport, bytes, (size_t)size, transport->arg);
         transport->in_data = false;
     }
+    if (size > 0) weft_consume(transport->stream, (size_t)size);
     note(transport, result);
 }
 

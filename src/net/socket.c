@@ -7,6 +7,7 @@
 #include "base/fd.h"
 #include "net/address.h"
 #include "net/listener.h"
+#include "stream/keepalive.h"
 #include "stream/linger.h"
 #include "stream/stream.h"
 
@@ -99,7 +100,7 @@ int weft_stream_get_option(const weft_stream *stream, int level, int name, int *
 }
 
 int weft_stream_set_keepalive(weft_stream *stream, int64_t idle) {
-    enum { PROBES = 3, MOST_SECONDS = 9 * 60 * 60 };
+    enum { PROBES = WEFT__KEEPALIVE_PROBES, MOST_SECONDS = 9 * 60 * 60 };
     if (idle < 0 || idle > WEFT_SECONDS(MOST_SECONDS)) return -EINVAL;
     int seconds = (int)((idle + WEFT_SECONDS(1) - 1) / WEFT_SECONDS(1));
     int error = 0;
@@ -109,5 +110,6 @@ int weft_stream_set_keepalive(weft_stream *stream, int64_t idle) {
         if (!error) error = weft_stream_set_option(stream, IPPROTO_TCP, TCP_KEEPINTVL, interval);
         if (!error) error = weft_stream_set_option(stream, IPPROTO_TCP, TCP_KEEPCNT, PROBES);
     }
-    return error ? error : weft_stream_set_option(stream, SOL_SOCKET, SO_KEEPALIVE, seconds != 0);
+    if (!error) error = weft_stream_set_option(stream, SOL_SOCKET, SO_KEEPALIVE, seconds != 0);
+    return error ? error : weft__keepalive_set(stream, WEFT_SECONDS(seconds));
 }

@@ -4,7 +4,9 @@
 #include <unistd.h>
 
 #include "io/receive.h"
+#include "stream/keepalive.h"
 #include "stream/linger.h"
+#include "stream/passing.h"
 #include "stream/stream.h"
 
 /* Others may hold the descriptor from now on, so no ring may take its bytes. This may
@@ -55,6 +57,8 @@ void weft_abort(weft_stream *stream) {
 
 /* Once no call is under way: frees all that the stream holds but its descriptor. */
 static void free_parts(weft_stream *stream) {
+    weft__keepalive_stop(stream);
+    weft__passing_free(stream);
     weft__layers_free(stream);
     weft__bytes_end_loan(&stream->lent);
     weft__bytes_clear(&stream->in);
@@ -119,7 +123,8 @@ int weft_close(weft_stream *stream) {
 /* With the stream locked and given out: why it cannot be detached, or 0. */
 static int copy_unread(weft_stream *stream, void **unread, size_t *size) {
     if (stream->fault) return stream->fault;
-    if (stream->has_writer || stream->has_unsent) return -EBUSY;
+    if (stream->has_writer || stream->has_unsent || weft__passing_has_untaken(stream))
+        return -EBUSY;
     if (stream->ending < 0) return stream->ending; /* the kernel will not report it again */
     if (!stream->in) return 0;
     *unread = malloc(weft__bytes_size(stream->in));

@@ -9,6 +9,7 @@
 #include "base/fd.h"
 #include "base/hush.h"
 #include "base/system.h"
+#include "stream/passing.h"
 #include "stream/stream.h"
 
 static ssize_t outcome(ssize_t count) {
@@ -75,6 +76,7 @@ static ssize_t transfer_without_blocking(weft_stream *stream, enum weft__directi
 }
 
 static ssize_t read_once(weft_stream *stream, void *buffer, size_t size) {
+    if (weft__passing_is_on(stream)) return outcome(weft__passing_receive(stream, buffer, size));
     if (weft__stream_is_socket(stream))
         return outcome(recv(stream->source.fd, buffer, size, MSG_DONTWAIT));
     return transfer_without_blocking(stream, WEFT__IN, &(struct iovec){buffer, size}, 1);
@@ -129,6 +131,14 @@ ssize_t weft__kernel_write(weft_stream *stream, const struct iovec *parts, size_
     while (written == -EINTR);
     stream->has_sent |= written > 0;
     return written ? written : -EIO;
+}
+
+ssize_t weft__kernel_write_fds(weft_stream *stream, struct iovec bytes, const int fds[],
+                               size_t count) {
+    ssize_t written;
+    do written = outcome(weft__passing_send(stream, bytes, fds, count));
+    while (written == -EINTR);
+    return written;
 }
 
 ssize_t weft__kernel_sendfile(weft_stream *stream, int fd, int64_t offset, size_t size) {

@@ -3,7 +3,7 @@
 
 enum { MOST_PARTS = 128, SMALL_PART = 4096 };
 
-static void advance(struct weft__output *output, size_t count) {
+void weft__output_advance(struct weft__output *output, size_t count) {
     output->sent += count;
     output->skip += count;
     while (output->count && output->skip >= output->parts->iov_len) {
@@ -15,7 +15,7 @@ static void advance(struct weft__output *output, size_t count) {
 
 struct weft__output weft__output_of(const struct iovec *parts, size_t count) {
     struct weft__output output = {parts, count};
-    advance(&output, 0);
+    weft__output_advance(&output, 0);
     return output;
 }
 
@@ -46,7 +46,7 @@ static WEFT__NOINLINE ssize_t write_gathered(weft_stream *stream, struct weft__o
             (struct iovec){weft__bytes_front(stream->out), weft__bytes_size(stream->out)};
     while (rest.count && count < MOST_PARTS && rest.sent < WEFT__MOST_AT_ONCE) {
         parts[count] = first_part(&rest, WEFT__MOST_AT_ONCE - rest.sent);
-        advance(&rest, parts[count++].iov_len);
+        weft__output_advance(&rest, parts[count++].iov_len);
     }
     return weft__kernel_write(stream, parts, count);
 }
@@ -67,7 +67,7 @@ static ssize_t write_kernel(weft_stream *stream, struct weft__output *output) {
     }
     if (count < 0) return count;
     if (queued) weft__bytes_drop(&stream->out, WEFT__MIN((size_t)count, queued));
-    if ((size_t)count > queued) advance(output, (size_t)count - queued);
+    if ((size_t)count > queued) weft__output_advance(output, (size_t)count - queued);
     return count;
 }
 
@@ -82,7 +82,7 @@ static int write_layers(weft_stream *stream, struct weft__output *output) {
             error = weft__bytes_add(&top->out, part.iov_base, part.iov_len) ? 0 : -ENOMEM;
         else if (!(error = weft__layer_flush(stream)))
             error = weft__layer_feed(stream, top, part.iov_base, part.iov_len);
-        advance(output, part.iov_len);
+        weft__output_advance(output, part.iov_len);
         fed += part.iov_len;
     }
     return error ? error : weft__layer_flush(stream);

@@ -65,8 +65,12 @@ struct weft_stream {
     struct weft__bytes *out;  /* ready for the kernel */
     struct weft__bytes *lent; /* the block that weft_peek last pointed into, or NULL */
     weft_layer *top;
-    struct weft__link *writers; /* those that wait to become the writer */
-    void *server;               /* unless NULL, the weft_serve that frees it */
+    struct weft__link *writers;            /* those that wait to become the writer */
+    void *server;                          /* unless NULL, the weft_serve that frees it */
+    union {                                /* NULL unless the user has asked for it */
+        struct weft__keepalive *keepalive; /* of a WEFT__TCP; keepalive.c has its lock */
+        struct weft__passed *passed;       /* of any other kind */
+    };
     int reopened_fd;
 
     int16_t fault;       /* of every call: 0, -ECONNABORTED, -EBADF or a push's -ENOTCONN */
@@ -154,6 +158,8 @@ ssize_t weft__kernel_read(weft_stream *stream, void *buffer, size_t size);
 ssize_t weft__kernel_message_size(weft_stream *stream);
 ssize_t weft__kernel_write(weft_stream *stream, const struct iovec *parts, size_t count);
 ssize_t weft__kernel_sendfile(weft_stream *stream, int fd, int64_t offset, size_t size);
+ssize_t weft__kernel_write_fds(weft_stream *stream, struct iovec bytes, const int fds[],
+                               size_t count);
 int weft__kernel_shutdown(weft_stream *stream);
 void weft__kernel_reset(weft_stream *stream);
 /* Closes `reopened_fd`, if there is one. */
@@ -192,6 +198,8 @@ struct weft__output {
 };
 
 struct weft__output weft__output_of(const struct iovec *parts, size_t count);
+/* Notes that `count` more bytes were sent. */
+void weft__output_advance(struct weft__output *output, size_t count);
 /* Sends what is buffered and then `output`. Gives 0 when the kernel has it all, -EAGAIN, a final
  * error, or 1 after WEFT__MOST_AT_ONCE bytes. */
 int weft__stream_send(weft_stream *stream, struct weft__output *output);

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <unistd.h>
 
+#include "stream/passing.h"
 #include "stream/stream.h"
 
 #define LONGEST_STANDSTILL WEFT_SECONDS(30) /* of a close that has bytes to send */
@@ -20,6 +21,7 @@ struct job {
     int file;
     int64_t offset;
     size_t size;
+    const int *fds; /* `size` of them, to go with the first byte */
 };
 
 static int step_all(weft_stream *stream, struct job *job) {
@@ -94,6 +96,23 @@ static int step_file(weft_stream *stream, struct job *job) {
     if (count < 0) return count == -EAGAIN ? -EAGAIN : copy_file(stream, job, offset, size);
     job->output.sent += (size_t)count;
     return count && job->output.sent < job->size;
+}
+
+static int step_with_fds(weft_stream *stream, struct job *job) {
+    struct weft__output *output = &job->output;
+    if (output->sent) return step_all(stream, job);
+    if (stream->top) return -EINVAL;
+    int result = weft__stream_send(stream, &(struct weft__output){0});
+    if (result) return result;
+    struct iovec first = {output->parts->iov_base,
+                          WEFT__MIN(output->parts->iov_len, WEFT__MOST_AT_ONCE)};
+    ssize_t count = weft__kernel_write_fds(stream, first, job->fds, job->size);
+    if (count == -EPIPE || count == -ECONNRESET)
+        return weft__stream_fail_writes(stream, (int)count);
+    /* Other errors are about the descriptors, and leave the stream as it was. */
+    if (count < 0) return (int)count;
+    weft__output_advance(output, (size_t)count);
+    return step_all(stream, job);
 }
 
 static int attempt_job(struct weft__source *source, void *data) {
@@ -204,6 +223,16 @@ ssize_t weft_writev(weft_stream *stream, const struct iovec *parts, size_t count
         total += parts[i].iov_len;
     }
     return run(stream, &(struct job){step_all, weft__output_of(parts, count)}, __func__);
+}
+
+ssize_t weft_write_fds(weft_stream *stream, const void *data, size_t size, const int fds[],
+                       size_t count) {
+    if (!count) return weft_write(stream, data, size);
+    if (!size || size > SSIZE_MAX || count > WEFT_MOST_FDS) return -EINVAL;
+    if (!weft__stream_can_pass_fds(stream)) return -EAFNOSUPPORT;
+    struct iovec part = {(void *)data, size};
+    return run(stream, &(struct job){step_with_fds, {&part, 1}, .size = count, .fds = fds},
+               __func__);
 }
 
 static bool add_to_buffer(weft_stream *stream, const void *data, size_t size) {

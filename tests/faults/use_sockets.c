@@ -80,8 +80,20 @@ int use_tcp(void *unused) {
     return transfer("127.0.0.1:0", NULL, NULL);
 }
 
+static int pass_a_descriptor(void) {
+    OWNED(stream) one = NULL;
+    OWNED(stream) other = NULL;
+    TRY(weft_stream_pair(&one, &other));
+    TRY(weft_stream_accept_fds(other));
+    TRY(weft_write_fds(one, "ab", 2, (int[]){sample_fd, sample_fd}, 2));
+    CHECK_EQ(TRY(weft_read_exact(other, (char[2]){0}, 2)), 2);
+    close((int)TRY(weft_take_fd(other)));
+    return 0;
+}
+
 int use_local_socket(void *unused) {
     (void)unused;
+    TRY(pass_a_descriptor());
     return transfer("unix:socket", NULL, NULL);
 }
 

@@ -124,6 +124,11 @@ WRAP(int, pthread_join, pthread_t thread, void **result) {
     return __real_pthread_join(thread, result);
 }
 
+WRAP(int, pthread_detach, pthread_t thread) {
+    unjoined_threads--;
+    return __real_pthread_detach(thread);
+}
+
 WRAP(int, pthread_tryjoin_np, pthread_t thread, void **result) {
     int error = __real_pthread_tryjoin_np(thread, result);
     unjoined_threads -= !error;

@@ -383,3 +383,56 @@ static int accept_a_flood(void *unused) {
 Test(serve, accepts_on_several_workers_only_under_a_flood) {
     run_on(4, accept_a_flood, NULL);
 }
+
+enum { REPLY_SIZE = 512 * 1024 };
+
+static int reply_on_data(weft_transport *transport, const void *bytes, size_t size, void *reply) {
+    (void)bytes, (void)size;
+    CHECK_OK(weft_transport_write(transport, reply, REPLY_SIZE));
+    weft_transport_close(transport);
+    return 0;
+}
+
+static void expect_clean_end(weft_transport *transport, int error, void *reply) {
+    (void)transport;
+    CHECK_OK(error);
+    free(reply);
+}
+
+static int reply_and_leave(weft_stream *stream, void *unused) {
+    static const weft_protocol protocol = {.data = reply_on_data, .lost = expect_clean_end};
+    (void)unused;
+    char way;
+    CHECK_EQ(weft_read(stream, &way, 1), 1);
+    if (way == 'L' || way == 'P') CHECK_OK(push_framer(stream));
+    char *reply = pattern(REPLY_SIZE);
+    if (way == 'p' || way == 'P') return weft_protocol_run(stream, &protocol, reply);
+    hear(stream, "?");
+    CHECK_EQ(weft_write(stream, reply, REPLY_SIZE), REPLY_SIZE);
+    free(reply);
+    return 0;
+}
+
+TASK_TEST(serve, a_reply_arrives_whole_though_the_client_talks_on) {
+    struct service service = {listen_on_loopback(), reply_and_leave, WEFT_FOREVER};
+    weft_task *server = weft_spawn(serve, &service);
+    char *reply = pattern(REPLY_SIZE);
+    /* A plain handler and a protocol; in capitals, through a layer. */
+    for (const char *way = "lpLP"; *way; way++) {
+        check_context("way %c", *way);
+        weft_stream *client = connect_to(service.listener);
+        CHECK_OK(weft_stream_set_option(client, SOL_SOCKET, SO_RCVBUF, 64 * 1024));
+        CHECK_EQ(weft_write(client, way, 1), 1);
+        if (*way == 'L' || *way == 'P') CHECK_OK(push_framer(client));
+        say(client, "?");
+        for (size_t at = 0; at < REPLY_SIZE; at += REPLY_SIZE / 16) {
+            hear_bytes(client, reply + at, REPLY_SIZE / 16);
+            if (at < REPLY_SIZE / 4) say(client, "x");
+            CHECK_OK(weft_yield());
+        }
+        hear_end(client);
+        weft_close(client);
+    }
+    free(reply);
+    stop(server, &service);
+}
