@@ -6,7 +6,7 @@
  * fences all threads: after that, either `inside` is visible or the owner will see the new mode.
  *
  * That fence interrupts every core. So the owner has the bias only while it is busy enough to
- * answer, and not for a good while after a fence. */
+ * answer, not for a good while after a fence, and not while base/fence_budget.h is overdrawn. */
 #ifndef WEFT_BASE_BIASED_LOCK_H
 #define WEFT_BASE_BIASED_LOCK_H
 

@@ -12,6 +12,7 @@
 
 #include "base/biased_lock.h"
 
+/* Uses in a row that earn a lease. Their atomic steps cost about as much as ending one does. */
 enum { WEFT__STREAK_FOR_LEASE = 200 };
 
 /* One thread's at a time. Leases outlive threads, so tenants are reused and never freed. */
@@ -26,9 +27,9 @@ struct WEFT__OWN_LINE weft__tenant {
 /* All zero is unlocked. */
 struct weft__lease {
     weft__spin word;
-    uint16_t last_id;
-    uint8_t streak;
-    bool held_as_tenant;
+    uint16_t last_id;    /* of the tenant that took `word` last, or 0 for another thread */
+    uint8_t streak;      /* how often in a row that one has */
+    bool held_as_tenant; /* tells the holder's unlock which lock to give up */
     _Atomic(struct weft__tenant *) tenant; /* changes under `word` and that tenant's lock */
 };
 
@@ -36,18 +37,7 @@ struct weft__lease {
 struct weft__tenant *weft__tenant_take(void);
 void weft__tenant_give_back(struct weft__tenant *tenant);
 
-/* With `word` held, of a lease that has another tenant than the caller. */
-bool weft__lease_try_to_evict(struct weft__lease *lease);
-
-/* With `word` held, and no other tenant: counts a use towards a lease. */
-WEFT__INLINE void weft__lease_earn(struct weft__lease *lease, struct weft__tenant *caller) {
-    uint16_t id = caller ? caller->id : 0;
-    lease->streak = id == lease->last_id ? (uint8_t)(lease->streak + 1) : 0;
-    lease->last_id = id;
-    /* No lock of the caller's is needed: nobody can be inside as its tenant but itself. */
-    if (lease->streak == WEFT__STREAK_FOR_LEASE) weft__poke(&lease->tenant, caller);
-}
-
+/* For a caller that is not the tenant: takes the spin lock, and ends any lease. */
 bool weft__lease_try_lock_as_stranger(struct weft__lease *lease, struct weft__tenant *caller);
 void weft__lease_lock_as_stranger(struct weft__lease *lease, struct weft__tenant *caller);
 

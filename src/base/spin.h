@@ -16,9 +16,6 @@ enum { WEFT__LOCKED = 1 };
  * sleeps, so that a preempted thread gets the core whatever its priority. */
 void weft__backoff(unsigned *rounds);
 
-/* How often this thread has had to wait for a lock. A task must not keep its address. */
-extern _Thread_local unsigned weft__collisions;
-
 uint32_t weft__spin_lock_contended(weft__spin *word);
 
 /* Replaces an unlocked `*state` with `next`; otherwise loads `*state` afresh. */

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/cores.h"
+#include "base/fence_budget.h"
 #include "base/linger.h"
 #include "base/system.h"
 #include "context/crash.h"
@@ -120,6 +121,11 @@ bool weft__linger(struct weft__patience *patience, bool (*has_come)(void *), voi
 }
 
 /* What has no bearing on a schedule. */
+
+/* The budget is a static, and would carry over from one schedule to the next. */
+void weft__fence_budget_charge(int64_t now) {
+    (void)now;
+}
 
 int weft__inspect_start(weft_runtime *runtime) {
     (void)runtime;
