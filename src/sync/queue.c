@@ -1,6 +1,6 @@
 /* Getters and putters each wait as sync/handoff.h describes. A waiter that is overdue is not woken
- * to try again: whoever has the lock moves its item for it. So is a pinned one, since as the heir
- * it would hold up all behind it while its worker is busy.
+ * to try again: whoever has the lock moves its item for it. So it is with a pinned or a background
+ * task, which as the heir would hold up all behind it until its own thread is free.
  *
  * A put into an empty queue hands its item straight to a waiting getter, unless it has been working
  * through many of them that way. A rendezvous has no room, so both sides always hand over. */
@@ -131,10 +131,14 @@ WEFT__INLINE struct weft__handoff *side_to_serve(weft_queue *queue) {
     return NULL;
 }
 
+static bool wakes_promptly(struct weft__op *op) {
+    weft_task *task = weft__op_task(op);
+    return !(weft__peek(&task->life) & WEFT__PINNED) && !(weft__traits_of(task) & WEFT__BACKGROUND);
+}
+
 static void serve_first(weft_queue *queue, struct weft__handoff *side, struct weft__tasks *woken) {
     int64_t now = recent_time();
-    weft_task *first = weft__op_task(weft__handoff_first(side));
-    if (!weft__handoff_is_overdue(side, now) && !(weft__peek(&first->life) & WEFT__PINNED)) {
+    if (!weft__handoff_is_overdue(side, now) && wakes_promptly(weft__handoff_first(side))) {
         weft__handoff_wake_heir(side, woken);
         return;
     }
