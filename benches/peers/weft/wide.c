@@ -42,7 +42,8 @@ static double start_stop(const weft_config *config) {
 
 static const struct workload *find(const char *name) {
     const struct workload *lists[] = {
-        queue_workloads, sync_workloads, task_workloads, socket_workloads, os_workloads,
+        queue_workloads, sync_workloads,   sharing_workloads,
+        task_workloads,  socket_workloads, os_workloads,
 #ifdef WITH_TLS
         tls_workloads,
 #endif

@@ -13,8 +13,8 @@ struct workload {
 };
 
 /* Each list ends with an empty entry. */
-extern const struct workload queue_workloads[], sync_workloads[], task_workloads[],
-    socket_workloads[], os_workloads[], tls_workloads[];
+extern const struct workload queue_workloads[], sync_workloads[], sharing_workloads[],
+    task_workloads[], socket_workloads[], os_workloads[], tls_workloads[];
 
 /* Divides `total` operations among `count` tasks, and gives the time for one. */
 double share(long count, long total, void (*body)(long id, long operations));

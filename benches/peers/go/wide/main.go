@@ -21,7 +21,8 @@ var workloads = map[string]func() float64{
 	"uneven": uneven, "churn": churn, "bulk": bulk, "lines": lines, "udp": udp, "file": file,
 	"tls-handshake": tlsHandshake, "tls-bulk": tlsBulk, "process": process,
 	"conversation": conversation, "frames": frames, "file-write": fileWrite, "stat": stat,
-	"file-uncached": fileUncached,
+	"file-uncached": fileUncached, "rwlock-read": rwlockRead, "rwlock-mixed": rwlockMixed,
+	"snapshot": snapshot, "publish": publishSmall, "publish-large": publishLarge,
 }
 
 func must[T any](value T, err error) T {

@@ -1,6 +1,7 @@
 //! The wide workloads on Tokio; ../../README.md describes them.
 //! Usage: wide-tokio WORKLOAD WORKERS SCALE, or wide-tokio hog WORKERS PORT
 mod io;
+mod sharing;
 mod sync;
 mod tasks;
 
@@ -53,6 +54,11 @@ async fn run(name: String, scale: usize) -> f64 {
         "barrier" => sync::barrier(scale).await,
         "future" => sync::future(scale).await,
         "broadcast" => sync::broadcast(scale).await,
+        "rwlock-read" => sharing::rwlock(scale, 0).await,
+        "rwlock-mixed" => sharing::rwlock(scale, 10).await,
+        "snapshot" => sharing::snapshot(scale).await,
+        "publish" => sharing::publish_small(scale).await,
+        "publish-large" => sharing::publish_large(scale).await,
         "group" => tasks::group(scale).await,
         "cancel" => tasks::cancel(scale).await,
         "timeout-park" => tasks::timeout_park(scale).await,
