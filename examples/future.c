@@ -28,7 +28,7 @@ static int library_ask(struct request *request) {
 /* The bridge. The callback has its own reference, so it may come after the task has given up. */
 
 static void on_answer(void *future, char *answer) {
-    weft_future_resolve(future, answer ? 0 : -ENOMEM, answer);
+    if (weft_future_resolve(future, answer ? 0 : -ENOMEM, answer) < 0) free(answer);
     weft_future_release(future);
 }
 

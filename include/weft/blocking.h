@@ -20,14 +20,14 @@ WEFT_BEGIN_
  * `fn` runs on the calling thread. **Waits. Any thread.**
  * @return The result of `fn`. If it did not run: `-ECANCELED`, `-ETIMEDOUT`, or `-EAGAIN` or
  * `-ENOMEM` when the host allows the pool no thread at all. */
-WEFT_API int weft_blocking(weft_fn *fn, void *arg);
+WEFT_API WEFT_MUST_USE int weft_blocking(weft_fn *fn, void *arg);
 
 /** weft_blocking() for work that takes milliseconds, such as `mkdir` or reading a small file. It
  * runs on the threads of weft's own file calls, with all signals blocked, so it never queues behind
  * jobs of weft_blocking(). A long job here takes one of those threads from the file calls.
  * **Waits. Any thread.**
  * @return As weft_blocking(). */
-WEFT_API int weft_blocking_brief(weft_fn *fn, void *arg);
+WEFT_API WEFT_MUST_USE int weft_blocking_brief(weft_fn *fn, void *arg);
 
 WEFT_END_
 

@@ -22,8 +22,10 @@
 
 /** Marks a function that the library exports. */
 #define WEFT_API __attribute__((visibility("default")))
-/** Marks a result that a correct program cannot ignore. */
+/** Marks a call whose failure, if nobody looks, loses data, work or a resource. */
 #define WEFT_MUST_USE __attribute__((warn_unused_result))
+/** Ignores such a result on purpose. With GCC, a cast to `void` does not silence the warning. */
+#define WEFT_IGNORE(call) ((void)!(call))
 
 /** @cond */
 #ifdef __cplusplus

@@ -25,7 +25,7 @@ WEFT_API void weft_future_release(weft_future *future);
 
 /** Sets the outcome and wakes all waiters, in order. Never parks. **Any thread.**
  * @return 0, or `-EALREADY` the second time, and `value` then stays the caller's. */
-WEFT_API int weft_future_resolve(weft_future *future, int result, void *value);
+WEFT_API WEFT_MUST_USE int weft_future_resolve(weft_future *future, int result, void *value);
 
 /** Waits until the future is resolved. Unless `value` is NULL, it gets the value, which then counts
  * as taken. Every waiter gets the same pointer, so only one of them may free it. A failed wait

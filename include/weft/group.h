@@ -48,13 +48,14 @@ WEFT_API void weft_group_open(weft_group *group, unsigned flags);
 
 /** Starts `fn(arg)` as a child of the group. **Any thread.**
  * @return 0, `-ENOMEM`, or `-EPIPE` once the group has been joined. */
-WEFT_API int weft_group_spawn(weft_group *group, weft_fn *fn, void *arg);
+WEFT_API WEFT_MUST_USE int weft_group_spawn(weft_group *group, weft_fn *fn, void *arg);
 
 /** weft_group_spawn() with options. Unless NULL, `retained` gets a handle to give to
  * weft_task_release(), or NULL on failure. **Any thread.**
  * @return As weft_group_spawn(), or `-EINVAL` for bad options. */
-WEFT_API int weft_group_spawn_with(weft_group *group, const weft_task_options *options, weft_fn *fn,
-                                   void *arg, weft_task **retained);
+WEFT_API WEFT_MUST_USE int weft_group_spawn_with(weft_group *group,
+                                                 const weft_task_options *options, weft_fn *fn,
+                                                 void *arg, weft_task **retained);
 
 /** Lets at most `limit` children have started and not ended; 0, as at first, is no limit. The rest
  * wait in order, with no stack, and spawning still never parks. A lower limit stops no child that

@@ -33,7 +33,7 @@ WEFT_API WEFT_MUST_USE weft_queue *weft_queue_new_priority(size_t item_size, siz
 
 /** Adds an item, waiting for room. **Waits. Any thread.**
  * @return 0, `-EPIPE` once closed, `-ENOMEM`, `-ECANCELED` or `-ETIMEDOUT`. */
-WEFT_API int weft_queue_put(weft_queue *queue, const void *item);
+WEFT_API WEFT_MUST_USE int weft_queue_put(weft_queue *queue, const void *item);
 
 /** Takes an item, waiting for one. **Waits. Any thread.**
  * @return 0, `-EPIPE` once closed and empty, `-ECANCELED` or `-ETIMEDOUT`. */

@@ -107,11 +107,12 @@ WEFT_API WEFT_MUST_USE ssize_t weft_try_read_until(weft_stream *stream, void *bu
  * close resets a TCP peer, which so cannot take the part for the whole. Reading goes on.
  * **Waits. Tasks only.**
  * @return `size`; `-EINVAL` if that is over `SSIZE_MAX`; `-EPIPE`, `-ECANCELED` or `-ETIMEDOUT`. */
-WEFT_API ssize_t weft_write(weft_stream *stream, const void *data, size_t size);
+WEFT_API WEFT_MUST_USE ssize_t weft_write(weft_stream *stream, const void *data, size_t size);
 
 /** weft_write() of any number of parts, as one. **Waits. Tasks only.**
  * @return The sum of their sizes, or an error of weft_write(). */
-WEFT_API ssize_t weft_writev(weft_stream *stream, const struct iovec *parts, size_t count);
+WEFT_API WEFT_MUST_USE ssize_t weft_writev(weft_stream *stream, const struct iovec *parts,
+                                           size_t count);
 
 /** Writes at least one byte, unless `size` is 0. A wait that fails wrote none.
  * **Waits. Tasks only.**
@@ -126,18 +127,20 @@ WEFT_API WEFT_MUST_USE ssize_t weft_try_write(weft_stream *stream, const void *d
  * weft_flush(), weft_shutdown() and
  * weft_close(). **Waits. Tasks only.**
  * @return As weft_write(). */
-WEFT_API ssize_t weft_write_buffered(weft_stream *stream, const void *data, size_t size);
+WEFT_API WEFT_MUST_USE ssize_t weft_write_buffered(weft_stream *stream, const void *data,
+                                                   size_t size);
 
 /** Returns once the kernel has all that was buffered. A wait that fails loses none of it.
  * **Waits. Tasks only.**
  * @return 0, `-EPIPE`, `-ECANCELED` or `-ETIMEDOUT`. */
-WEFT_API int weft_flush(weft_stream *stream);
+WEFT_API WEFT_MUST_USE int weft_flush(weft_stream *stream);
 
 /** weft_write() of `size` bytes of the regular file `fd`, from `offset`. Over a plain socket they
  * are not copied. The file's position is left alone. **Waits. Tasks only.**
  * @return The count, which is short only if the file is; `-EINVAL` for a negative `offset`; the
  * error of reading the file; or an error of weft_write(). */
-WEFT_API ssize_t weft_sendfile(weft_stream *stream, int fd, int64_t offset, size_t size);
+WEFT_API WEFT_MUST_USE ssize_t weft_sendfile(weft_stream *stream, int fd, int64_t offset,
+                                             size_t size);
 
 /** The most descriptors that one weft_write_fds() can pass. */
 #define WEFT_MOST_FDS 253
@@ -168,7 +171,8 @@ WEFT_API WEFT_MUST_USE int weft_take_fd(weft_stream *stream);
  * a failure, what was not written can still be read from `from`. Unless NULL, `copied` gets the
  * count, on failure too. **Waits. Tasks only.**
  * @return 0, or an error of weft_read() or weft_write_some(). */
-WEFT_API int weft_copy(weft_stream *to, weft_stream *from, size_t limit, size_t *copied);
+WEFT_API WEFT_MUST_USE int weft_copy(weft_stream *to, weft_stream *from, size_t limit,
+                                     size_t *copied);
 
 /** Sends what is buffered and ends the writing half: the peer of a socket or pipe reads the end,
  * and later writes give `-EPIPE`. It waits, and can be cancelled, only while there is something to

@@ -131,7 +131,7 @@ typedef struct weft_local {
 /** Sets the calling task's value for `key`. Unless the key is `inherited`, the value replaced is
  * not destroyed. **Tasks only.**
  * @return 0 or `-ENOMEM`. */
-WEFT_API int weft_local_set(const weft_local *key, void *value);
+WEFT_API WEFT_MUST_USE int weft_local_set(const weft_local *key, void *value);
 
 /** The calling task's value for `key`; NULL if unset or outside tasks. A job of weft_blocking()
  * gets its task's value if the key is `inherited`. **Any thread.** */

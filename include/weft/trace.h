@@ -18,7 +18,7 @@ WEFT_API WEFT_MUST_USE int weft_trace_start(weft_runtime *runtime, size_t events
  * **Any thread.**
  * @return 0; `-EINVAL` if no trace is on; or the error of opening or writing the file, after which
  * the stopped trace is kept for another call. */
-WEFT_API int weft_trace_stop(weft_runtime *runtime, const char *path);
+WEFT_API WEFT_MUST_USE int weft_trace_stop(weft_runtime *runtime, const char *path);
 
 WEFT_END_
 

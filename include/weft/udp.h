@@ -76,11 +76,12 @@ WEFT_API WEFT_MUST_USE int weft_udp_receive_many(weft_udp *udp, weft_datagram da
 /** Sends one datagram, whole or not at all. **Waits. Tasks only.**
  * @return Its `size`; `-EMSGSIZE`; `-EDESTADDRREQ` if it has no `peer` and the socket is not
  * connected; `-ECANCELED` or `-ETIMEDOUT`. */
-WEFT_API int weft_udp_send(weft_udp *udp, const weft_datagram *datagram);
+WEFT_API WEFT_MUST_USE int weft_udp_send(weft_udp *udp, const weft_datagram *datagram);
 
 /** weft_udp_send() of plain bytes to `to`, or to the connected peer if that is NULL.
  * **Waits. Tasks only.** */
-WEFT_API int weft_udp_send_to(weft_udp *udp, const void *data, size_t size, const weft_address *to);
+WEFT_API WEFT_MUST_USE int weft_udp_send_to(weft_udp *udp, const void *data, size_t size,
+                                            const weft_address *to);
 
 /** Sends the first datagram, and with the same system call as many more as can go at once, up to
  * `count` or 64. **Waits. Tasks only.**

@@ -114,7 +114,8 @@ static atomic_bool served;
 
 static int echo_items(void *arg) {
     weft_queue **queues = arg;
-    for (int item; weft_queue_get(queues[0], &item) == 0;) weft_queue_put(queues[1], &item);
+    for (int item; weft_queue_get(queues[0], &item) == 0;)
+        if (weft_queue_put(queues[1], &item)) break;
     return 0;
 }
 

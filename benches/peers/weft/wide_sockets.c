@@ -161,7 +161,8 @@ static int scratch;
 static int obey(weft_stream *peer, void *arg) {
     (void)arg;
     static char block[1 << 20];
-    for (char command; weft_read(peer, &command, 1) == 1; weft_write(peer, &command, 1)) {
+    for (char command; weft_read(peer, &command, 1) == 1;
+         WEFT_IGNORE(weft_write(peer, &command, 1))) {
         if (command == 's') {
             struct timespec nap = {.tv_sec = 1};
             while (nanosleep(&nap, &nap) < 0) {
