@@ -12,6 +12,11 @@ WEFT_BEGIN_
  * hold a lock, or be between two tasks. It is safe in a signal handler. **Any thread.** */
 WEFT_API bool weft_is_own_call(void);
 
+/** weft_op_poll() for a descriptor that has just given `EAGAIN`, or is otherwise unlikely to be
+ * ready. It saves a system call by taking no first look, so a wait on it always parks, and among
+ * ready ops it is never the one that is picked. **Any thread.** */
+WEFT_API weft_op weft_op_poll_idle(int fd, short events);
+
 WEFT_END_
 
 #endif

@@ -72,22 +72,27 @@ static ssize_t attempt(struct weft__fd_call *call) {
     return result;
 }
 
-static int64_t socket_due(const struct weft__fd_call *call) {
+/* False if the descriptor is not a socket after all. */
+static bool find_due(struct weft__fd_call *call) {
     struct timeval limit = {0};
     int option = call->events == POLLOUT ? SO_SNDTIMEO : SO_RCVTIMEO;
-    if (call->is_socket)
-        getsockopt(call->fd, SOL_SOCKET, option, &limit, &(socklen_t){sizeof limit});
-    if (!limit.tv_sec && !limit.tv_usec) return WEFT_FOREVER;
-    return weft__due_after(&(struct timespec){limit.tv_sec, WEFT_US(limit.tv_usec)});
+    if (call->is_socket &&
+        getsockopt(call->fd, SOL_SOCKET, option, &limit, &(socklen_t){sizeof limit}) != 0)
+        return false;
+    struct timespec span = {limit.tv_sec, WEFT_US(limit.tv_usec)};
+    call->due = weft__due_after(span.tv_sec || span.tv_nsec ? &span : NULL);
+    return true;
 }
 
-static void enter_lot(struct weft__fd_call *call) {
-    call->due = socket_due(call);
+/* False if the call must not wait. */
+static bool enter_lot(struct weft__fd_call *call) {
+    if (!weft__fd_blocks(call->fd) || !find_due(call)) return false;
     call->has_waited = true;
     call->entry.key = (uintptr_t)call->fd;
     weft__lot_lock(call->entry.key);
     weft__lot_add(&call->entry);
     weft__lot_unlock(call->entry.key);
+    return true;
 }
 
 static void leave_lot(struct weft__fd_call *call) {
@@ -121,10 +126,8 @@ static int wait_until_ready(struct weft__fd_call *call, int fd) {
 
 static int wait_to_retry(struct weft__fd_call *call, bool can_poll) {
     if (!call->has_waited) {
-        if (!weft__fd_blocks(call->fd)) return -EAGAIN;
-        int fd = call->fd;
-        enter_lot(call);
-        if (can_poll) return wait_until_ready(call, fd);
+        if (!enter_lot(call)) return -EAGAIN;
+        if (can_poll) return wait_until_ready(call, (int)call->entry.key);
     }
     /* Another task may have been quicker. But if the descriptor is still ready, then being ready
      * is not enough, as for a datagram whose receiver is full, and waiting for that would spin. */
@@ -137,12 +140,12 @@ static int wait_to_retry(struct weft__fd_call *call, bool can_poll) {
 }
 
 ssize_t weft__fd_call_run(struct weft__fd_call *call) {
-    ssize_t result;
-    for (;;) {
+    ssize_t result = 0;
+    if (call->waits_first && enter_lot(call)) result = wait_until_ready(call, (int)call->entry.key);
+    while (result == 0) {
         result = attempt(call);
         if (result != -EAGAIN && result != WEFT__TRY_LATER) break;
         result = wait_to_retry(call, result == -EAGAIN);
-        if (result < 0) break;
     }
     if (call->has_waited) leave_lot(call);
     return result;

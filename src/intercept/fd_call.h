@@ -16,6 +16,7 @@ struct weft__fd_call {
     int fd;
     short events; /* POLLIN or POLLOUT */
     bool is_socket;
+    bool waits_first; /* an attempt at once would most likely be wasted */
     /* The call's result, or -EAGAIN or WEFT__TRY_LATER to be called again. */
     ssize_t (*attempt)(struct weft__fd_call *call, int fd);
 

@@ -47,6 +47,7 @@ void weft__interception_suspend(struct weft__interception *self) {
 }
 
 void weft__interception_resume(struct weft__interception *self) {
+    self->sent_on = -1;
     weft__tls_errors_put(self->tls_errors);
     list(self);
 }

@@ -13,8 +13,9 @@ struct weft__interception {
     weft_task *task;
     struct weft__interception *next, **link; /* in its thread's table */
     unsigned calls;                          /* that could have parked, since one last did */
-    bool was_cut_short;                      /* see weft__limit_thread_wait */
-    struct weft__tls_errors *tls_errors;     /* while it is parked */
+    int sent_on; /* the socket of the last call, if that was a send since the task parked; or -1 */
+    bool was_cut_short;                  /* see weft__limit_thread_wait */
+    struct weft__tls_errors *tls_errors; /* while it is parked */
     /* The locks that it took and still holds. Those past the array's end are only counted. */
     unsigned named_locks, other_locks;
     const volatile void *locks[WEFT__MOST_NAMED_LOCKS];

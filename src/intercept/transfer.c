@@ -135,6 +135,9 @@ ssize_t weft__socket_receive(struct weft__interception *self, int fd, struct msg
     struct transfer transfer = transfer_of(self, fd, POLLIN, message);
     transfer.call.is_socket = true;
     transfer.flags = flags;
+    /* The answer to what was just sent has hardly come yet. */
+    transfer.call.waits_first = self->sent_on == fd;
+    self->sent_on = -1;
     bool plain = !wants_header && is_plain(message) && !(flags & MSG_WAITALL);
     return run(&transfer, plain ? try_receive_plain : try_receive);
 }
@@ -149,7 +152,9 @@ ssize_t weft__socket_send(struct weft__interception *self, int fd, const struct 
     struct transfer transfer = transfer_of(self, fd, POLLOUT, (struct msghdr *)message);
     transfer.call.is_socket = true;
     transfer.flags = flags;
-    return run(&transfer, try_send);
+    ssize_t sent = run(&transfer, try_send);
+    self->sent_on = sent > 0 ? fd : -1;
+    return sent;
 }
 
 static ssize_t try_read(struct weft__fd_call *call, int fd) {

@@ -83,7 +83,7 @@ int weft__interception_poll_one(struct weft__interception *self, struct pollfd e
                                 weft_event *unless) {
     if (weft__locks_held(self)) return block(&entry, 1, due, unless);
     enum { READY, CALLED_OFF, DUE };
-    weft_op ops[] = {weft_op_poll(entry.fd, entry.events), weft_op_event(unless),
+    weft_op ops[] = {weft_op_poll_idle(entry.fd, entry.events), weft_op_event(unless),
                      weft_op_sleep_until(due)};
     weft__interception_suspend(self);
     int index = weft_select(ops, due == WEFT_FOREVER ? DUE : DUE + 1);

@@ -9,7 +9,8 @@
 int weft__interception_poll(struct weft__interception *self, struct pollfd *fds, nfds_t count,
                             int64_t due);
 
-/* The same for one descriptor. It also ends, as if that were ready, once `unless` is set. */
+/* The same for one descriptor that is unlikely to be ready. It also ends, as if that were ready,
+ * once `unless` is set. */
 int weft__interception_poll_one(struct weft__interception *self, struct pollfd entry, int64_t due,
                                 weft_event *unless);
 

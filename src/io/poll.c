@@ -1,5 +1,6 @@
 /* weft_op_poll and weft_poll. polls.c has the protocol. */
 #include <stdlib.h>
+#include <weft/interpose.h>
 #include <weft/stream.h>
 
 #include "io/io.h"
@@ -48,12 +49,16 @@ weft_op weft_op_poll(int fd, short events) {
     return op_of(&polling, fd, events);
 }
 
+weft_op weft_op_poll_idle(int fd, short events) {
+    static const struct weft__op_type arming = POLL_OP(arm);
+    return op_of(&arming, fd, events);
+}
+
 /* For entries that one poll(2) has just found idle. Returns as weft_poll does, or 0 to go again. */
 static int wait_for_entries(struct pollfd *fds, nfds_t count, weft_op ops[]) {
-    static const struct weft__op_type arming = POLL_OP(arm);
-    ops[0] = op_of(&arming, -1, 0); /* for a list with no entries */
-    for (nfds_t i = 0; i < count; i++) ops[i] = op_of(&arming, fds[i].fd, fds[i].events);
-    int index = weft__wait_any(ops, WEFT__MAX(count, 1), arming.call);
+    ops[0] = weft_op_poll_idle(-1, 0); /* for a list with no entries */
+    for (nfds_t i = 0; i < count; i++) ops[i] = weft_op_poll_idle(fds[i].fd, fds[i].events);
+    int index = weft__wait_any(ops, WEFT__MAX(count, 1), "weft_poll");
     if (index < 0) return index;
     if (ops[index].result < 0) return ops[index].result;
     if (count > 1) return poll_now(fds, count);

@@ -282,3 +282,21 @@ SIDE_BY_SIDE(read, a_read_keeps_its_socket_when_the_number_is_closed_and_reused)
     }
 }
 #endif
+
+SIDE_BY_SIDE(read, one_that_follows_a_send_finds_what_is_there_already) {
+    open_sockets(SOCK_STREAM);
+    say_hello();
+    CHECK_EQ(write(mine, "?", 1), 1);
+    CHECK_EQ(read(mine, text, 9), 5);
+
+    say_hello();
+    set_nonblocking(mine);
+    CHECK_EQ(write(mine, "?", 1), 1);
+    CHECK_EQ(read(mine, text, 9), 5);
+
+    FILE *file = tmpfile();
+    CHECK_EQ(write(mine, "?", 1), 1);
+    CHECK_EQ(dup2(fileno(file), mine), mine);
+    CHECK_EQ(read(mine, text, 9), 0);
+    CHECK_OK(fclose(file));
+}
