@@ -14,9 +14,10 @@ static unsigned attributes_of(pthread_cond_t *condition) {
     return __atomic_load_n(&condition->__data.__wrefs, __ATOMIC_RELAXED);
 }
 
+/* Even inside a call of weft's own: the log hook may be feeding an intercepted task. */
 static void wake(const void *condition, bool all) {
     uintptr_t key = (uintptr_t)condition;
-    if (!weft__lot_may_hold(key) || weft_is_own_call() || !weft__lot_lock(key)) return;
+    if (!weft__lot_may_hold(key) || !weft__lot_lock(key)) return;
     do {
         struct weft__lot_entry *entry = weft__lot_first(key);
         if (!entry) break;
@@ -47,6 +48,8 @@ static int park(struct weft__interception *self, pthread_cond_t *condition,
     return error || was_woken ? error : ETIMEDOUT;
 }
 
+/* It is not cut into slices, so it sees no cancel: a signal between two would be lost, unless each
+ * ended in a wake for no reason, which few callers have ever met. */
 static int block(pthread_cond_t *condition, pthread_mutex_t *mutex) {
     int64_t left = weft_check() ? 0 : weft_time_left();
     if (left == WEFT_FOREVER) return WEFT__NEXT(pthread_cond_wait)(condition, mutex);

@@ -3,7 +3,8 @@
  *
  * A blocked system call holds its file, even if the descriptor is closed and its number reused. So
  * does a parked one: it is in the lot under its number, and whoever closes that number first gives
- * it a copy to go on with. Attempts are made under the lot's lock, so none meets a reused number.
+ * it a copy to go on with. Each attempt after a wait holds the lot's lock, so none meets a reused
+ * number.
  */
 #include "fd_call.h"
 
@@ -26,6 +27,17 @@ enum weft__fd_kind weft__fd_kind_of(int fd, ino_t *inode) {
     return status.st_mode & S_IFMT ? WEFT__FD_OTHER : WEFT__FD_EVENTS;
 }
 
+int weft__fd_hold(int fd) {
+    enum weft__fd_kind kind = weft__fd_kind_of(fd, NULL);
+    if ((kind != WEFT__FD_SOCKET && kind != WEFT__FD_PIPE) || !weft__fd_blocks(fd)) return fd;
+    int held = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    return held < 0 ? fd : held;
+}
+
+void weft__fd_drop(int held, int fd) {
+    if (held != fd) WEFT__NEXT(close)(held);
+}
+
 int weft__fd_call_begin(struct weft__interception *self, int fd, bool may_yield) {
     bool turn_is_over = may_yield && ++self->calls > WEFT__CALLS_IN_A_TURN;
     if (!turn_is_over && weft_check() == 0) return 0;
@@ -44,7 +56,6 @@ static bool is_ready(int fd, short events) {
 }
 
 static int present_fd(struct weft__fd_call *call) {
-    if (!call->has_waited) return call->fd;
     weft__lot_lock(call->entry.key);
     int fd = call->fd;
     weft__lot_unlock(call->entry.key);
@@ -55,20 +66,17 @@ static int present_fd(struct weft__fd_call *call) {
 static ssize_t attempt_through_gate(struct weft__fd_call *call) {
     static atomic_bool gates[GATES][2];
     atomic_bool *gate = &gates[call->inode % GATES][call->events == POLLOUT];
-    int fd = present_fd(call);
-    if (fd < 0) return -EBADF;
+    if (call->fd < 0) return -EBADF;
     if (atomic_exchange(gate, true)) return -EAGAIN;
-    ssize_t result = is_ready(fd, call->events) ? call->attempt(call, fd) : -EAGAIN;
+    ssize_t result = is_ready(call->fd, call->events) ? call->attempt(call, call->fd) : -EAGAIN;
     atomic_store(gate, false);
     return result;
 }
 
 static ssize_t attempt(struct weft__fd_call *call) {
-    if (call->is_gated) return attempt_through_gate(call);
-    if (!call->has_waited) return call->attempt(call, call->fd);
-    weft__lot_lock(call->entry.key);
-    ssize_t result = call->attempt(call, call->fd);
-    weft__lot_unlock(call->entry.key);
+    if (call->has_waited) weft__lot_lock(call->entry.key);
+    ssize_t result = call->is_gated ? attempt_through_gate(call) : call->attempt(call, call->fd);
+    if (call->has_waited) weft__lot_unlock(call->entry.key);
     return result;
 }
 
@@ -86,7 +94,7 @@ static bool find_due(struct weft__fd_call *call) {
 
 /* False if the call must not wait. */
 static bool enter_lot(struct weft__fd_call *call) {
-    if (!weft__fd_blocks(call->fd) || !find_due(call)) return false;
+    if (!call->sets_due && (!weft__fd_blocks(call->fd) || !find_due(call))) return false;
     call->has_waited = true;
     call->entry.key = (uintptr_t)call->fd;
     weft__lot_lock(call->entry.key);

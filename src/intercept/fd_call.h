@@ -6,7 +6,7 @@
 #include "waits.h"
 
 /* An attempt's result if it must be made again, and poll(2) cannot tell when. */
-enum { WEFT__TRY_LATER = -EBUSY };
+enum { WEFT__TRY_LATER = -4096 /* no errno */ };
 
 struct weft__fd_call {
     struct weft__lot_entry entry;
@@ -16,6 +16,7 @@ struct weft__fd_call {
     int fd;
     short events; /* POLLIN or POLLOUT */
     bool is_socket;
+    bool sets_due;    /* then neither the descriptor's flags nor its timeout count */
     bool waits_first; /* an attempt at once would most likely be wasted */
     /* The call's result, or -EAGAIN or WEFT__TRY_LATER to be called again. */
     ssize_t (*attempt)(struct weft__fd_call *call, int fd);
@@ -24,7 +25,7 @@ struct weft__fd_call {
     ino_t inode;     /* of a gated call's file */
     bool has_waited; /* then the descriptor is known to block, and the call is in the lot */
     unsigned vain;   /* attempts in a row that failed though the descriptor was ready */
-    int64_t due;     /* by the socket's own timeout */
+    int64_t due;     /* by the socket's timeout, unless the hook sets it */
 };
 
 /* The result of the last attempt, or another negative errno. It is -EAGAIN if the descriptor is
@@ -41,6 +42,11 @@ static inline void weft__fd_call_gate(struct weft__fd_call *call, ino_t inode) {
     call->is_gated = true;
     call->inode = inode;
 }
+
+/* For a hook that makes several calls in a row, all of which must reach one socket or pipe: a copy
+ * of its descriptor, or `fd` itself if none is needed or to be had. */
+int weft__fd_hold(int fd);
+void weft__fd_drop(int held, int fd);
 
 bool weft__fd_blocks(int fd);
 

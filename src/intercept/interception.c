@@ -65,7 +65,8 @@ static void start(void) {
 }
 
 static void end(struct weft__interception *self) {
-    if (weft__interceptions_here) unlist(self); /* none is left in the child of a fork */
+    if (!weft__interceptions_here) return; /* this is the child of a fork */
+    unlist(self);
     weft_unpin();
 }
 

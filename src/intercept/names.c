@@ -2,6 +2,7 @@
  * So a name is looked up on a thread of its own, which the task may leave behind. It is not one of
  * the blocking pool's, since those are awaited, and a task that holds a lock cannot park for one.
  */
+#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -78,6 +79,15 @@ static int start_thread(struct lookup *lookup) {
     return -error;
 }
 
+/* If a standard descriptor is closed, what the program writes there must not end a lookup. */
+static int open_eventfd(void) {
+    int fd = eventfd(0, EFD_CLOEXEC);
+    if (fd < 0 || fd > STDERR_FILENO) return fd;
+    int moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    WEFT__NEXT(close)(fd);
+    return moved;
+}
+
 /* 0 once the thread has answered, or a negative errno. */
 static int run(struct weft__interception *self, struct lookup *lookup, const char *name,
                const char *service) {
@@ -86,7 +96,7 @@ static int run(struct weft__interception *self, struct lookup *lookup, const cha
     if (!lookup->name || (service && !lookup->service)) return -ENOMEM;
     int error = take_permit(self, lookup);
     if (error) return error;
-    lookup->done = eventfd(0, EFD_CLOEXEC);
+    lookup->done = open_eventfd();
     error = lookup->done < 0 ? -errno : start_thread(lookup);
     if (error) return error;
     int ready =

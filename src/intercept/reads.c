@@ -1,6 +1,6 @@
 /* The hooks of the read and recv families. */
+#include "fd_call.h"
 #include "transfer.h"
-#include "waits.h"
 
 static ssize_t read_parts(struct weft__interception *self, int fd, const struct iovec *parts,
                           int count) {
@@ -72,10 +72,10 @@ WEFT__HOOK(int, recvmmsg, int fd, struct mmsghdr *messages, unsigned count, int 
     int saved_errno = errno;
     int64_t due = weft__due_after(timeout);
     ssize_t result = 0;
-    int done = 0;
+    int done = 0, held = weft__fd_hold(fd);
     while ((unsigned)done < count) {
-        result =
-            weft__socket_receive(self, fd, &messages[done].msg_hdr, flags & ~MSG_WAITFORONE, true);
+        result = weft__socket_receive(self, held, &messages[done].msg_hdr, flags & ~MSG_WAITFORONE,
+                                      true);
         if (result < 0) break;
         messages[done++].msg_len = (unsigned)result;
         if (flags & MSG_WAITFORONE) flags |= MSG_DONTWAIT;
@@ -83,6 +83,7 @@ WEFT__HOOK(int, recvmmsg, int fd, struct mmsghdr *messages, unsigned count, int 
         if (timeout) *timeout = weft__to_timespec(left);
         if (left == 0) break;
     }
+    weft__fd_drop(held, fd);
     return (int)weft__libc_result(done ? done : result, saved_errno);
 }
 

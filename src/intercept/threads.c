@@ -68,6 +68,18 @@ static int wait_on_pool(struct awaited *awaited) {
     }
 }
 
+/* The first in the queue may be pinned to a thread that is blocked, and waits for this very task.
+ * So the others look for themselves now and then. */
+static int wait_for_turn(struct awaited *awaited, weft_event *turn) {
+    for (;;) {
+        weft_op ops[] = {weft_op_event(turn), weft_op_sleep(10 * WEFT__SLICE)};
+        int index = weft_select(ops, 2);
+        if (index == 0) return wait_on_pool(awaited);
+        int error = try_now(awaited);
+        if (error != ETIMEDOUT || index < 0) return error;
+    }
+}
+
 static int queue_and_wait(struct awaited *awaited) {
     struct weft__lot_entry entry = {.key = (uintptr_t)awaited->semaphore};
     weft__lot_lock(entry.key);
@@ -75,7 +87,7 @@ static int queue_and_wait(struct awaited *awaited) {
     weft__lot_add(&entry);
     weft__lot_unlock(entry.key);
 
-    int error = is_first || weft_event_wait(&entry.woken) == 0 ? wait_on_pool(awaited) : ETIMEDOUT;
+    int error = is_first ? wait_on_pool(awaited) : wait_for_turn(awaited, &entry.woken);
 
     weft__lot_lock(entry.key);
     weft__lot_remove(&entry);

@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 
 #include "fd_call.h"
 
@@ -45,11 +46,21 @@ static bool advance(struct transfer *transfer, size_t count) {
     return transfer->part == message->msg_iovlen;
 }
 
-/* Bytes that have moved are reported, and what stopped the rest is left to the next call. */
+/* Bytes that have moved are reported, rather than what stopped the rest. */
 static ssize_t run(struct transfer *transfer, ssize_t (*attempt)(struct weft__fd_call *, int)) {
     transfer->call.attempt = attempt;
     ssize_t result = weft__fd_call_run(&transfer->call);
     return transfer->done > 0 ? (ssize_t)transfer->done : result;
+}
+
+/* The kernel reports a reset once. After some bytes have moved, that is left to the next call, to
+ * which the reset would otherwise look like a clean end. */
+static bool must_leave_error(const struct transfer *transfer, int fd) {
+    struct pollfd entry = {.fd = fd};
+    if (transfer->done == 0 || WEFT__NEXT(poll)(&entry, 1, 0) <= 0) return false;
+    int unread = 0;
+    if (transfer->call.events == POLLIN) ioctl(fd, FIONREAD, &unread);
+    return entry.revents == (POLLERR | POLLHUP) && unread == 0;
 }
 
 /* The plain calls are quicker, since the kernel has no header to copy. */
@@ -59,6 +70,7 @@ static bool is_plain(const struct msghdr *message) {
 
 static ssize_t try_send(struct weft__fd_call *call, int fd) {
     struct transfer *transfer = (struct transfer *)call;
+    if (must_leave_error(transfer, fd)) return 0;
     struct msghdr next = transfer->done ? remainder_of(transfer) : *transfer->message;
     int flags = transfer->flags | MSG_DONTWAIT | MSG_NOSIGNAL;
     ssize_t sent = weft__or_errno(
@@ -103,6 +115,7 @@ static ssize_t want_all(struct transfer *transfer, int fd, size_t received) {
 
 static ssize_t try_receive(struct weft__fd_call *call, int fd) {
     struct transfer *transfer = (struct transfer *)call;
+    if (must_leave_error(transfer, fd)) return 0;
     struct msghdr *message = transfer->message;
     struct msghdr next = remainder_of(transfer);
     next.msg_name = message->msg_name;

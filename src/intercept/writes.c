@@ -72,15 +72,16 @@ WEFT__HOOK(int, sendmmsg, int fd, struct mmsghdr *messages, unsigned count, int 
         return WEFT__NEXT(sendmmsg)(fd, messages, count, flags | MSG_NOSIGNAL);
     int saved_errno = errno;
     ssize_t result = 0;
-    int done = 0;
+    int done = 0, held = weft__fd_hold(fd);
     while ((unsigned)done < count && done < UIO_MAXIOV) {
         struct mmsghdr *message = &messages[done];
-        result = weft__socket_send(self, fd, &message->msg_hdr, flags);
+        result = weft__socket_send(self, held, &message->msg_hdr, flags);
         if (result < 0) break;
         message->msg_len = (unsigned)result;
         done++;
         if ((size_t)result < size_of(&message->msg_hdr)) break;
     }
+    weft__fd_drop(held, fd);
     return (int)weft__libc_result(done ? done : result, saved_errno);
 }
 
@@ -109,7 +110,9 @@ WEFT__HOOK(ssize_t, sendfile, int to, int from, off_t *offset, size_t size) {
     off_t start = offset ? *offset : lseek(from, 0, SEEK_CUR);
     if (start < 0 || (kind != WEFT__FD_SOCKET && kind != WEFT__FD_PIPE))
         return WEFT__NEXT(sendfile)(to, from, offset, size);
-    ssize_t sent = copy_file(self, to, from, start, size);
+    int held = weft__fd_hold(to);
+    ssize_t sent = copy_file(self, held, from, start, size);
+    weft__fd_drop(held, to);
     if (sent > 0 && offset) *offset += sent;
     if (sent > 0 && !offset) lseek(from, sent, SEEK_CUR);
     return weft__libc_result(sent, saved_errno);

@@ -34,6 +34,11 @@ static bool look_or_arm(struct weft__op *op) {
     return true;
 }
 
+/* Once it has been armed, an event may have come and gone, so a further try must look. */
+static bool arm_first(struct weft__op *op) {
+    return op->object ? look_or_arm(op) : arm(op);
+}
+
 #define POLL_OP(try)                                                                               \
     {                                                                                              \
         .call = "weft_poll", .try_now = (try), .enlist = weft__polls_enlist,                       \
@@ -50,7 +55,7 @@ weft_op weft_op_poll(int fd, short events) {
 }
 
 weft_op weft_op_poll_idle(int fd, short events) {
-    static const struct weft__op_type arming = POLL_OP(arm);
+    static const struct weft__op_type arming = POLL_OP(arm_first);
     return op_of(&arming, fd, events);
 }
 

@@ -9,7 +9,7 @@
  *
  * Arming and taking events both happen under the source's lock. An event raises the watch's
  * `epoch`, so an op that armed before it and enlists after it tries again. The event disarms the
- * descriptor for all its waiters: those that it suits take effect, and the others try again. */
+ * descriptor for all its waiters: those that it suits take effect, and the others look again. */
 #include "io/polls.h"
 
 #include <stdlib.h>
@@ -59,7 +59,7 @@ static void take_events(struct weft__source *source, const struct weft__event *u
     (void)unused;
     struct weft__polls *polls = WEFT__CONTAINER_OF(source, struct weft__polls, source);
     struct epoll_event events[BATCH];
-    for (int count = BATCH; count == BATCH;) {
+    for (int count = BATCH; count == BATCH || (count < 0 && errno == EINTR);) {
         count = epoll_wait(source->fd, events, BATCH, 0);
         for (int i = 0; i < count; i++) {
             uint32_t fd = (uint32_t)events[i].data.u64;

@@ -356,3 +356,19 @@ VIRTUAL_TEST(threads, a_wait_for_a_semaphore_lets_a_virtual_clock_go_on) {
     CHECK_OK(weft_join(spawn_intercepted(post_in_a_moment)));
     CHECK_OK(weft_join(waiter));
 }
+
+static void give_back_from_log(weft_log_level level, const char *message, void *unused) {
+    (void)level, (void)message, (void)unused;
+    give_back();
+}
+
+static void log_a_mistake(void) {
+    CHECK_EQ(weft_mutex_unlock(&(weft_mutex){0}), -EPERM);
+}
+
+INTERCEPTED_TEST(threads, a_signal_from_the_log_hook_wakes_a_task) {
+    weft_set_log_hook(give_back_from_log, NULL);
+    take();
+    when_blocked(log_a_mistake);
+    take();
+}

@@ -6,6 +6,7 @@
 #include <threads.h>
 #include <unistd.h>
 
+#include "base/compiler.h"
 #include "scene.h"
 
 int __poll_chk(struct pollfd *, nfds_t, int, size_t); // NOLINT
@@ -126,6 +127,24 @@ SIDE_BY_SIDE(epoll, each_form_waits_and_times_out) {
     CHECK_FAILS(epoll_wait(mine, &event, 1, -1), EINVAL);
     CHECK_OK(close(set));
 }
+
+#if !WEFT__TSAN /* which takes this for the race that it is */
+static int doomed_set;
+
+static void close_the_set_and_say_hello(void) {
+    CHECK_OK(close(doomed_set));
+    say_hello();
+}
+
+SIDE_BY_SIDE(epoll, a_wait_keeps_a_set_that_is_closed) {
+    open_sockets(SOCK_STREAM);
+    doomed_set = epoll_create1(0);
+    struct epoll_event event = {EPOLLIN};
+    CHECK_OK(epoll_ctl(doomed_set, EPOLL_CTL_ADD, mine, &event));
+    when_blocked(close_the_set_and_say_hello);
+    CHECK_EQ(epoll_wait(doomed_set, &event, 1, -1), 1);
+}
+#endif
 
 SIDE_BY_SIDE(sleep, each_form_takes_its_time_or_refuses_a_bad_one) {
     CHECK_TAKES_A_MILLISECOND(usleep(1000));

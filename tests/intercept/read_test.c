@@ -300,3 +300,16 @@ SIDE_BY_SIDE(read, one_that_follows_a_send_finds_what_is_there_already) {
     CHECK_EQ(read(mine, text, 9), 0);
     CHECK_OK(fclose(file));
 }
+
+static void say_hello_and_reset(void) {
+    CHECK_OK(
+        setsockopt(theirs, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger)));
+    say_hello_and_hang_up();
+}
+
+SIDE_BY_SIDE(read, a_reset_during_a_waitall_is_not_taken_for_a_clean_end) {
+    open_tcp();
+    when_blocked(say_hello_and_reset);
+    CHECK_EQ(recv(mine, text, 10, MSG_WAITALL), 5);
+    CHECK_FAILS(recv(mine, text, 10, 0), ECONNRESET);
+}

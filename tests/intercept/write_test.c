@@ -6,6 +6,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/compiler.h"
 #include "scene.h"
 
 enum { SIZE = 600001 }; /* more than any of the buffers holds */
@@ -78,6 +79,23 @@ SIDE_BY_SIDE(write, sendfile_is_whole_and_moves_the_right_offset) {
     CHECK_EQ(lseek(fd, 0, SEEK_CUR), SIZE);
     CHECK_OK(fclose(file));
 }
+
+#if !WEFT__TSAN /* which takes this for the race that it is */
+static void reuse_the_number_and_read_it_all(void) {
+    CHECK_EQ(dup2(theirs, mine), mine);
+    read_it_all();
+}
+
+SIDE_BY_SIDE(write, all_of_a_sendfile_goes_to_one_socket_though_the_number_is_reused) {
+    make_bytes();
+    open_unix();
+    FILE *file = tmpfile();
+    CHECK_EQ(pwrite(fileno(file), bytes, SIZE, 0), SIZE);
+    when_blocked(reuse_the_number_and_read_it_all);
+    CHECK_EQ(sendfile(mine, fileno(file), NULL, SIZE), SIZE);
+    CHECK_OK(fclose(file));
+}
+#endif
 
 SIDE_BY_SIDE(write, a_nonblocking_write_takes_what_fits) {
     for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++) {

@@ -106,6 +106,16 @@ VIRTUAL_TEST(poll, an_event_for_a_reader_leaves_the_writer_waiting) {
     CHECK_EQ(weft_join(writer), POLLOUT);
 }
 
+VIRTUAL_TEST(poll, a_descriptor_that_is_listed_twice_is_ready_for_its_second_entry) {
+    int fds[2];
+    CHECK_OK(socketpair(AF_UNIX, SOCK_STREAM, 0, fds));
+    struct pollfd entries[] = {{fds[0], POLLPRI}, {fds[0], POLLIN}};
+    weft_task *writer = weft_spawn(write_later, &fds[1]);
+    CHECK_EQ(weft_poll(entries, 2), 1);
+    CHECK_EQ(entries[1].revents, POLLIN);
+    CHECK_OK(weft_join(writer));
+}
+
 VIRTUAL_TEST(poll, a_reused_number_hears_nothing_of_its_last_file) {
     int old[2], new[2];
     CHECK(pipe(old) == 0 && pipe(new) == 0);

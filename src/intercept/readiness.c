@@ -4,7 +4,7 @@
  * the task parks, which delivers the signals that were pending. */
 #include <stdlib.h>
 
-#include "waits.h"
+#include "fd_call.h"
 
 static const struct timespec no_time;
 
@@ -16,10 +16,15 @@ static int64_t due_after_ms(int timeout) {
     return timeout < 0 ? WEFT_FOREVER : weft_now() + WEFT_MS(timeout);
 }
 
+/* 0, or -EINTR if none is ready and a signal was pending. */
+static int let_signals_in(struct pollfd *fds, nfds_t count, const sigset_t *mask) {
+    return mask && WEFT__NEXT(ppoll)(fds, count, &no_time, mask) < 0 ? -errno : 0;
+}
+
 static int wait_masked(struct weft__interception *self, struct pollfd *fds, nfds_t count,
                        int64_t due, const sigset_t *mask) {
-    if (mask && WEFT__NEXT(ppoll)(fds, count, &no_time, mask) < 0) return -errno;
-    return weft__interception_poll(self, fds, count, due);
+    int error = let_signals_in(fds, count, mask);
+    return error ? error : weft__interception_poll(self, fds, count, due);
 }
 
 static int poll_until(struct weft__interception *self, struct pollfd *fds, nfds_t count,
@@ -165,19 +170,34 @@ WEFT__HOOK(int, pselect, int limit, fd_set *in, fd_set *out, fd_set *urgent,
                         weft__due_after(timeout), mask);
 }
 
+struct epolling {
+    struct weft__fd_call call;
+    struct epoll_event *events;
+    int room;
+};
+
+static ssize_t try_epoll(struct weft__fd_call *call, int set) {
+    struct epolling *epolling = (struct epolling *)call;
+    int ready = WEFT__NEXT(epoll_wait)(set, epolling->events, epolling->room, 0);
+    return ready == 0 ? -EAGAIN : weft__or_errno(ready);
+}
+
 static int epoll_until(struct weft__interception *self, int set, struct epoll_event *events,
                        int room, int64_t due, const sigset_t *mask) {
     int saved_errno = errno;
-    int ready = weft_check();
-    while (ready == 0) {
-        ready = (int)weft__or_errno(WEFT__NEXT(epoll_wait)(set, events, room, 0));
-        if (ready != 0) break;
-        ready = wait_masked(self, &(struct pollfd){set, POLLIN}, 1, due, mask);
-        if (ready <= 0) break;
-        ready = 0;
-    }
+    struct epolling epolling = {{.self = self,
+                                 .fd = set,
+                                 .events = POLLIN,
+                                 .sets_due = true,
+                                 .due = due,
+                                 .attempt = try_epoll},
+                                events,
+                                room};
+    ssize_t ready = weft_check();
     if (ready < 0 || ++self->calls > WEFT__CALLS_IN_A_TURN) weft__interception_yield(self);
-    return (int)weft__libc_result(ready, saved_errno);
+    if (ready == 0) ready = let_signals_in(&(struct pollfd){set, POLLIN}, 1, mask);
+    if (ready == 0) ready = weft__fd_call_run(&epolling.call);
+    return (int)weft__libc_result(ready == -EAGAIN ? 0 : ready, saved_errno);
 }
 
 WEFT__HOOK(int, epoll_wait, int set, struct epoll_event *events, int room, int timeout) {
