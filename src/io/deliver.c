@@ -21,7 +21,7 @@ static void deliver_locked(struct weft__event *event, bool was_deferred,
     weft__spin_unlock(&event->source->lock);
     weft__users_drop_into(&event->source->users, woken);
     if (event->origin == WEFT__FROM_RING && event->bytes)
-        weft__uring_recycle(weft__hub_ring(event->hub)->uring, event->bytes);
+        weft__uring_recycle(event->hub->ring->uring, event->bytes);
 }
 
 static bool try_to_lock(struct weft__source *source) {

@@ -80,7 +80,7 @@ static size_t one_round(struct weft__hub *hub) {
 
 static void hub_poll(struct weft__poller *poller, size_t room) {
     struct weft__hub *hub = weft__hub_of(poller);
-    struct weft__ring *ring = weft__hub_ring(hub);
+    struct weft__ring *ring = hub->ring;
     struct weft__tasks woken = {0};
     room = WEFT__MIN(room, one_round(hub));
     weft__spin_lock(&hub->reaper);
@@ -103,7 +103,7 @@ static void hub_rescue(struct weft__poller *poller) {
         weft__spin_unlock(&hub->reaper);
         return;
     }
-    struct weft__ring *ring = weft__hub_ring(hub);
+    struct weft__ring *ring = hub->ring;
     size_t total = weft__deliver_deferred(hub, &woken);
     if (ring) total += cover(hub, ring, one_round(hub), &woken);
     hub->set->may_have_more = true;
@@ -116,7 +116,7 @@ static void hub_rescue(struct weft__poller *poller) {
 
 static void sleep_in_kernel(struct weft__hub *hub, int64_t timeout) {
     if (hub->deferred_count) timeout = WEFT__MIN(timeout, RETRY_DEFERRED);
-    if (!weft__hub_ring(hub))
+    if (!hub->ring)
         weft__set_sleep(hub->set, timeout);
     else if (!weft__set_has_events(hub->set))
         weft__ring_enter(hub, true, timeout);
@@ -207,7 +207,7 @@ static void hub_retire(struct weft__poller *poller) {
         hub_poll(poller, SIZE_MAX);
         if (holds_anything(hub)) hub_wait(poller, WEFT_FOREVER);
     }
-    if (weft__hub_ring(hub)) weft__ring_retire(hub);
+    if (hub->ring) weft__ring_retire(hub);
 }
 
 static const struct weft__poller_calls hub_calls = {

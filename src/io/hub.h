@@ -28,9 +28,8 @@ struct weft__hub {
     struct weft__worker *owner; /* NULL for the I/O thread's */
     int wake_fd;
     struct weft__set *set;
-    _Atomic(struct weft__ring *) ring;   /* a worker adds its own at its first private connection */
-    _Atomic(struct weft__polls *) polls; /* and these at its first weft_op_poll */
-    int64_t ring_refused_at;             /* the owner's: 0, or when it last failed to get one */
+    struct weft__ring *ring;             /* or NULL */
+    _Atomic(struct weft__polls *) polls; /* NULL until its first weft_op_poll */
 
     /* The I/O thread's hub only: what all of the runtime's hubs share. */
     bool files_on_ring;                 /* see weft__io_is_all_on_rings */
@@ -54,10 +53,6 @@ void weft__hub_close(struct weft__hub *hub);
 
 WEFT__INLINE struct weft__hub *weft__hub_of(struct weft__poller *poller) {
     return (struct weft__hub *)poller;
-}
-
-WEFT__INLINE struct weft__ring *weft__hub_ring(struct weft__hub *hub) {
-    return weft__load(&hub->ring, acquire); /* pairs with weft__ring_attach */
 }
 
 /* The hub that the calling thread owns as a worker, or NULL. */

@@ -6,7 +6,7 @@
 #include "io/ring.h"
 #include "wait/wait.h"
 
-/* A worker that the host refuses a hub or a ring makes do without, and asks again after this. */
+/* A worker that the host refuses a hub uses the I/O thread's, and asks again after this. */
 #define REFUSAL_HOLDS WEFT_SECONDS(1)
 
 static const char *likely_cause(int error) {
@@ -61,7 +61,7 @@ int weft__io_start(weft_runtime *runtime) {
         weft__hub_close(hub);
         return error;
     }
-    config->backend = weft__hub_ring(hub) ? WEFT_BACKEND_URING : WEFT_BACKEND_EPOLL;
+    config->backend = hub->ring ? WEFT_BACKEND_URING : WEFT_BACKEND_EPOLL;
     runtime->poller = &hub->poller;
     return 0;
 }
@@ -102,18 +102,23 @@ struct weft__io_counts weft__io_counts(weft_runtime *runtime) {
     return counts;
 }
 
-static bool was_refused_lately(int64_t refused_at) {
-    return refused_at && weft__clock() - refused_at < REFUSAL_HOLDS;
+/* If the host refuses it one, the hub's set serves all. */
+static void try_to_add_own_ring(struct weft__hub *hub) {
+    struct weft__uring *uring;
+    if (hub->runtime->config.backend == WEFT_BACKEND_URING && weft__uring_of_thread(&uring) == 0)
+        weft__ring_attach(hub, uring);
 }
 
 static WEFT__COLD struct weft__hub *give_hub(struct weft__worker *worker,
                                              struct weft__hub *shared) {
-    if (was_refused_lately(weft__peek(&shared->refused_at))) return shared;
+    int64_t refused_at = weft__peek(&shared->refused_at);
+    if (refused_at && weft__clock() - refused_at < REFUSAL_HOLDS) return shared;
     struct weft__hub *hub;
     if (weft__hub_open(&hub, shared->runtime, worker) != 0) {
         weft__poke(&shared->refused_at, weft__clock());
         return shared;
     }
+    try_to_add_own_ring(hub);
     struct weft__hub *first = next_hub(shared);
     do weft__poke(&hub->others, first);
     while (!weft__cas(&shared->others, &first, hub));
@@ -132,17 +137,6 @@ struct weft__hub *weft__hub_for_watches(void) {
     bool shares = runtime->config.io == WEFT_IO_THREAD && !runtime->config.virtual_time;
     if (shares || !weft__worker_is_fixed(worker)) return shared;
     return give_hub(worker, shared);
-}
-
-bool weft__io_need_ring(struct weft__hub *hub) {
-    if (WEFT__LIKELY(weft__hub_ring(hub))) return true;
-    if (hub != weft__own_hub() || hub->runtime->config.backend != WEFT_BACKEND_URING ||
-        was_refused_lately(hub->ring_refused_at))
-        return false;
-    struct weft__uring *uring;
-    if (weft__uring_of_thread(&uring) == 0 && weft__ring_attach(hub, uring) == 0) return true;
-    hub->ring_refused_at = weft__clock();
-    return false;
 }
 
 static int run_request(struct weft__hub *hub, const struct io_uring_sqe *sqe, const char *call) {

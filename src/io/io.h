@@ -30,11 +30,9 @@ int64_t weft__io_stopping_for(weft_runtime *runtime);
 
 /* Where the calling worker's new watches go. NULL on any other thread. */
 struct weft__hub *weft__hub_for_watches(void);
-/* Any thread: whether the hub has a ring. The caller's own gets one now, if it can. */
-bool weft__io_need_ring(struct weft__hub *hub);
 
-/* Charges the calling task for a system call that moved `size` bytes. A turn is then 128 KiB: about
- * as long as a tick, and still in the cache for whoever handles it next. */
+/* Charges the calling task for a system call that moved `size` bytes. A turn then reads 128 KiB:
+ * about as long as a tick, and still in the cache for whoever handles it next. */
 WEFT__INLINE void weft__io_spend(size_t size) {
     enum { BYTES_PER_UNIT = 256 };
     struct weft__worker *worker = weft__this_worker();

@@ -22,7 +22,7 @@
 #include <sys/socket.h>
 
 static int control_standby(struct weft__hub *hub, struct weft__source *source, int how) {
-    struct weft__set *standby = weft__hub_ring(hub)->standby;
+    struct weft__set *standby = hub->ring->standby;
     if (!standby) return 0;
     return weft__set_control(standby, how, source->fd, source->ring_slot, WEFT__BIT(WEFT__IN));
 }
@@ -57,7 +57,7 @@ int weft__receive_start(struct weft__hub *hub, struct weft__source *source, bool
     if (source->request != WEFT__NO_REQUEST) return 0;
     int error = source->ring_hub ? 0 : join(hub, source);
     if (error) return error;
-    bool receives = brings_bytes && weft__hub_ring(hub)->uring->offers;
+    bool receives = brings_bytes && hub->ring->uring->offers;
     source->request = receives ? WEFT__RECEIVING : WEFT__POLLING;
     weft__spin_lock(&hub->lock);
     hub->slots.at[source->ring_slot].kind = receives ? WEFT__RING_RECEIVE : WEFT__RING_POLL;
@@ -78,7 +78,7 @@ void weft__receive_cancel(struct weft__source *source) {
         source->request = WEFT__NO_REQUEST;
     } else {
         source->is_cancelling = true; /* unless it is started, its last event is on its way */
-        weft__fetch_add(&weft__hub_ring(hub)->cancels, 1);
+        weft__fetch_add(&hub->ring->cancels, 1);
     }
     if (is_started) weft__ring_queue(hub, source->ring_slot, WEFT__CANCELLING);
     weft__spin_unlock(&hub->lock);
@@ -86,7 +86,7 @@ void weft__receive_cancel(struct weft__source *source) {
 }
 
 static void forget_request(struct weft__source *source) {
-    if (source->is_cancelling) weft__fetch_sub(&weft__hub_ring(source->ring_hub)->cancels, 1);
+    if (source->is_cancelling) weft__fetch_sub(&source->ring_hub->ring->cancels, 1);
     source->request = WEFT__NO_REQUEST;
     source->is_cancelling = false;
 }
@@ -111,7 +111,7 @@ static void leave_now(struct weft__source *source) {
 static bool try_to_stand_in(struct weft__source *source) {
     struct weft__hub *hub = source->ring_hub;
     if (!weft__spin_try_lock(&hub->reaper)) return false;
-    bool is_current = weft__ring_is_settled(weft__hub_ring(hub));
+    bool is_current = weft__ring_is_settled(hub->ring);
     for (size_t i = 0; i < hub->deferred_count && is_current; i++)
         is_current = hub->deferred[i].source != source;
     if (!is_current) weft__spin_unlock(&hub->reaper);
@@ -140,7 +140,7 @@ static void take_over(struct weft__event *event) {
         return;
     }
     if (source->request != WEFT__RECEIVING) return;
-    struct weft__ring *ring = weft__hub_ring(event->hub);
+    struct weft__ring *ring = event->hub->ring;
     ssize_t count;
     do count = recv(source->fd, ring->scratch, WEFT__RECEIVE_SIZE, MSG_DONTWAIT);
     while (count < 0 && errno == EINTR);
@@ -163,7 +163,7 @@ void weft__receive_catch_up(struct weft__source *source, struct weft__tasks *wok
 void weft__receive_admit(struct weft__event *event) {
     struct weft__source *source = event->source;
     if (event->origin == WEFT__FROM_STANDBY) {
-        assert(weft__ring_is_settled(weft__hub_ring(event->hub)));
+        assert(weft__ring_is_settled(event->hub->ring));
         if (source->ring_hub == event->hub) take_over(event);
         return;
     }
@@ -179,7 +179,7 @@ void weft__receive_remind(struct weft__hub *hub, struct weft__source *source) {
 
 size_t weft__receive_collect_cancels(struct weft__hub *hub, uint32_t *cursor,
                                      struct weft__event events[], size_t room) {
-    if (!weft__peek(&weft__hub_ring(hub)->cancels)) return 0; /* the next rescue looks again */
+    if (!weft__peek(&hub->ring->cancels)) return 0; /* the next rescue looks again */
     size_t count = 0;
     weft__spin_lock(&hub->lock);
     for (; *cursor < hub->slots.touched && count < room; ++*cursor) {

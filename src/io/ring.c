@@ -33,12 +33,12 @@ int weft__ring_attach(struct weft__hub *hub, struct weft__uring *uring) {
     }
     /* From now on a wake reaches the ring directly. */
     weft__set_control(hub->set, EPOLL_CTL_DEL, hub->wake_fd, 0, 0);
-    weft__store(&hub->ring, ring, release); /* pairs with weft__hub_ring */
+    hub->ring = ring;
     return 0;
 }
 
 void weft__ring_free(struct weft__hub *hub) {
-    struct weft__ring *ring = weft__hub_ring(hub);
+    struct weft__ring *ring = hub->ring;
     if (!ring) return;
     if (!hub->owner) weft__uring_close(ring->uring); /* a worker's belongs to its thread */
     weft__set_close(ring->standby);
@@ -46,7 +46,7 @@ void weft__ring_free(struct weft__hub *hub) {
 }
 
 void weft__ring_queue(struct weft__hub *hub, uint32_t index, unsigned bits) {
-    struct weft__ring *ring = weft__hub_ring(hub);
+    struct weft__ring *ring = hub->ring;
     struct weft__slot *slots = hub->slots.at;
     bool was_queued = slots[index].state & WEFT__QUEUED;
     slots[index].state |= (uint8_t)(bits | WEFT__QUEUED);
@@ -173,7 +173,7 @@ static bool prepare_own_polls(struct weft__hub *hub, struct weft__ring *ring) {
 /* All cancels reach the kernel before it is asked to complete anything. So a receive takes no more
  * bytes once its cancel is queued and its owner is outside the ring. */
 void weft__ring_enter(struct weft__hub *hub, bool completes, int64_t timeout) {
-    struct weft__ring *ring = weft__hub_ring(hub);
+    struct weft__ring *ring = hub->ring;
     while (!prepare_queued(hub, ring) || !prepare_own_polls(hub, ring))
         if (!weft__uring_submit(ring->uring)) return;
     if (completes)
@@ -219,7 +219,7 @@ static void describe_receive(struct weft__uring *uring, const struct io_uring_cq
 /* Like the three below, it needs the hub's lock, and returns whether there is an event. */
 static bool describe_input(struct weft__hub *hub, const struct io_uring_cqe *cqe,
                            struct weft__event *event) {
-    struct weft__uring *uring = weft__hub_ring(hub)->uring;
+    struct weft__uring *uring = hub->ring->uring;
     struct weft__slot *slot = &hub->slots.at[(uint32_t)cqe->user_data];
     event->bytes = weft__uring_bytes(uring, cqe);
     event->is_last = !(cqe->flags & IORING_CQE_F_MORE);
@@ -257,7 +257,7 @@ static bool describe(struct weft__hub *hub, const struct io_uring_cqe *cqe,
     uint32_t index = (uint32_t)cqe->user_data;
     if (cqe->user_data & TAG_CANCEL) return false;
     if (cqe->user_data & TAG_OWN_POLL) {
-        if (!(cqe->flags & IORING_CQE_F_MORE)) weft__hub_ring(hub)->is_polling[index] = false;
+        if (!(cqe->flags & IORING_CQE_F_MORE)) hub->ring->is_polling[index] = false;
         if (index == SET_POLL) hub->set->may_have_more = true;
         return false;
     }
@@ -282,7 +282,7 @@ static bool describe(struct weft__hub *hub, const struct io_uring_cqe *cqe,
 }
 
 size_t weft__ring_collect(struct weft__hub *hub, struct weft__event events[], size_t room) {
-    struct io_uring *kernel = &weft__hub_ring(hub)->uring->ring;
+    struct io_uring *kernel = &hub->ring->uring->ring;
     if (!io_uring_cq_ready(kernel)) return 0;
     size_t count = 0;
     unsigned seen = 0;
@@ -300,7 +300,7 @@ size_t weft__ring_collect(struct weft__hub *hub, struct weft__event events[], si
 }
 
 void weft__ring_retire(struct weft__hub *hub) {
-    struct weft__ring *ring = weft__hub_ring(hub);
+    struct weft__ring *ring = hub->ring;
     assert(!weft__peek(&hub->slots.used));
     while (ring->is_polling[WAKE_POLL] || ring->is_polling[SET_POLL] ||
            !weft__ring_is_settled(ring)) {

@@ -37,7 +37,7 @@ struct weft__ring {
     char scratch[WEFT__RECEIVE_SIZE];
 };
 
-/* The owner, or the I/O thread's starter: gives the hub a ring. 0 or a negative errno. */
+/* Gives a new hub a ring, before any other thread knows of it. 0 or a negative errno. */
 int weft__ring_attach(struct weft__hub *hub, struct weft__uring *uring);
 /* The owner, once no slot is in use: leaves no request on the ring. */
 void weft__ring_retire(struct weft__hub *hub);

@@ -1,7 +1,6 @@
 /* A watch stands until its source is closed, and follows a reader that stays on another worker. */
 #include "io/watch.h"
 
-#include "io/io.h"
 #include "io/receive.h"
 
 /* A move takes a few system calls, and a stolen task comes back to its hub's worker with its next
@@ -61,7 +60,7 @@ static int watch_input(struct weft__source *source, struct weft__hub *here,
         }
         home = NULL;
     }
-    if (!home && suits_ring && weft__io_need_ring(here)) home = here;
+    if (!home && suits_ring && here->ring) home = here;
     return home ? weft__receive_start(home, source, interest == WEFT__RECEIVE)
                 : watch_in_set(source, here, WEFT__IN);
 }

@@ -76,21 +76,29 @@ static void free_record(weft_stream *stream) {
     weft__stream_unlock(stream);
 }
 
-static int close_descriptor(weft_stream *stream, bool has_lost_bytes) {
-    struct weft__source *source = &stream->source;
-    if (stream->output_state == WEFT__OUTPUT_TRUNCATED || has_lost_bytes) {
-        if (stream->kind == WEFT__TCP) weft__kernel_reset(stream);
-    } else if (stream->kind == WEFT__TCP) {
-        /* This sends the FIN though a ring, whose owner may be stuck, still holds the socket. And
-         * it comes before the reset that unread input causes, so the peer reads a clean end. */
-        if (source->is_private && stream->output_state != WEFT__OUTPUT_SHUT)
-            shutdown(source->fd, SHUT_WR);
-        /* Once the peer's end has come, so has all its input, and it has been read. */
-        bool is_at_risk = stream->has_sent && !stream->ending;
-        if (is_at_risk && weft__linger_begin(source->fd, source->is_private)) return 0;
+/* Returns whether it has taken the descriptor over. */
+static bool end_connection(weft_stream *stream, bool has_lost_bytes) {
+    int fd = stream->source.fd;
+    weft__stream_lock(stream); /* a served stream's record may still be called */
+    enum weft__output_state state = stream->output_state;
+    bool is_private = stream->source.is_private;
+    /* Once the peer's end has been read, no input is left that could cause a reset. */
+    bool is_at_risk = stream->has_sent && !stream->ending;
+    weft__stream_unlock(stream);
+    if (state == WEFT__OUTPUT_TRUNCATED || has_lost_bytes) {
+        weft__kernel_reset(stream);
+        return false;
     }
+    /* This sends the FIN though a ring, whose owner may be stuck, still holds the socket. And it
+     * comes before the reset that unread input causes, so the peer reads a clean end. */
+    if (is_private && state != WEFT__OUTPUT_SHUT) shutdown(fd, SHUT_WR);
+    return is_at_risk && weft__linger_begin(fd, is_private);
+}
+
+static int close_descriptor(weft_stream *stream, bool has_lost_bytes) {
+    if (stream->kind == WEFT__TCP && end_connection(stream, has_lost_bytes)) return 0;
     /* A file system may report a failed write only now. */
-    return close(source->fd) != 0 && errno != EINTR ? -errno : 0;
+    return close(stream->source.fd) != 0 && errno != EINTR ? -errno : 0;
 }
 
 int weft_close(weft_stream *stream) {

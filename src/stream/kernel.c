@@ -18,6 +18,14 @@ static ssize_t outcome(ssize_t count) {
     return count;
 }
 
+/* Sending takes about twice as long as receiving. Were they charged alike, a reader would never
+ * catch up with a writer on its worker, and the bytes between them would fall out of the cache. */
+static void note_sent(weft_stream *stream, ssize_t count) {
+    if (count <= 0) return;
+    stream->has_sent = true;
+    weft__io_spend((size_t)count);
+}
+
 static ssize_t transfer(int fd, enum weft__direction direction, const struct iovec *parts,
                         size_t count, int flags) {
     return outcome((direction == WEFT__IN ? preadv2 : pwritev2)(fd, parts, (int)count, -1, flags));
@@ -129,7 +137,7 @@ ssize_t weft__kernel_write(weft_stream *stream, const struct iovec *parts, size_
     ssize_t written;
     do written = write_once(stream, parts, count);
     while (written == -EINTR);
-    stream->has_sent |= written > 0;
+    note_sent(stream, written);
     return written ? written : -EIO;
 }
 
@@ -149,7 +157,7 @@ ssize_t weft__kernel_sendfile(weft_stream *stream, int fd, int64_t offset, size_
     weft__hush_begin(&hush);
     ssize_t sent = outcome(sendfile(stream->source.fd, fd, &(off_t){offset}, size));
     weft__hush_end(&hush, sent != (ssize_t)size && sent != -EAGAIN);
-    stream->has_sent |= sent > 0;
+    note_sent(stream, sent);
     return sent;
 }
 
