@@ -185,8 +185,8 @@ void weft__ring_enter(struct weft__hub *hub, bool completes, int64_t timeout) {
 
 bool weft__ring_may_complete(struct weft__ring *ring) {
     /* What is submitted may complete at once: a cancel, or a socket that is ready already. */
-    return weft__uring_flags(ring->uring) & IORING_SQ_TASKRUN ||
-           weft__peek(&ring->first_queued) != WEFT__NO_SLOT ||
+    bool submits = weft__peek(&ring->first_queued) != WEFT__NO_SLOT || !ring->is_polling[SET_POLL];
+    return submits || weft__uring_flags(ring->uring) & IORING_SQ_TASKRUN ||
            ++ring->quiet_polls > MOST_QUIET_POLLS;
 }
 
