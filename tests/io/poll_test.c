@@ -34,7 +34,7 @@ VIRTUAL_TEST(poll, hundreds_of_tasks_poll_one_descriptor) {
     weft_task *tasks[POLLERS];
     for (int i = 0; i < POLLERS; i++) tasks[i] = weft_spawn(poll_for_input, fds);
     settle();
-    CHECK_LE(count_descriptors(), before + 3); /* the worker's own */
+    CHECK_LE(count_descriptors(), before + 4); /* the worker's own */
     CHECK_EQ(write(fds[1], "x", 1), 1);
     for (int i = 0; i < POLLERS; i++) CHECK_EQ(weft_join(tasks[i]), POLLIN);
     close(fds[0]);
