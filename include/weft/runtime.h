@@ -34,8 +34,7 @@ typedef struct weft_config {
     weft_backend backend;   /**< See ::weft_backend. */
     weft_io_mode io;        /**< See ::weft_io_mode. */
     bool virtual_time;      /**< One worker; the clock jumps ahead whenever every task waits. */
-    bool pin_workers;       /**< Keeps each worker on one core: the first that the mask allows, the
-                               second, and so on. Other threads are not pinned. */
+    bool pin_workers;       /**< Keeps each worker on one core of the affinity mask, in order. */
     uint64_t shuffle;       /**< With `virtual_time`: the seed of a random order of tasks. */
     uint64_t reserved_[16]; /**< Must be zero. */
 } weft_config;

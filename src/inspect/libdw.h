@@ -48,7 +48,7 @@
 
 /* The library's calls, and its view of this process. */
 struct weft__libdw {
-#define WEFT__LIBDW_FIELD(name) __typeof__(name) *name;
+#define WEFT__LIBDW_FIELD(name) __typeof__(name) *(name);
     WEFT__EACH_LIBDW_CALL(WEFT__LIBDW_FIELD)
     Dwfl *process;
     bool out_of_memory; /* its debug information is then left alone */

@@ -111,7 +111,8 @@ void weft__unwind(struct weft__unwinder *unwinder, const struct weft__stack_view
     out->count = 0;
     out->whole = false;
     struct weft__libdw *dw = weft__libdw(&unwinder->symbols);
-    if (dw && !unwinder->is_attached)
+    if (!dw) return;
+    if (!unwinder->is_attached)
         unwinder->is_attached =
             dw->dwfl_attach_state(dw->process, NULL, getpid(), &callbacks, unwinder);
     if (!unwinder->is_attached) return;

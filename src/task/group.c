@@ -20,8 +20,8 @@ enum {
     KEEPS_GOING = 1 << 5
 };
 
-/* Shards cost memory and time for each worker. So a group gets them only once its children's records
- * take more memory, and it has had a child for each worker. */
+/* Shards cost memory and time for each worker. So a group gets them only once its children's
+ * records take more memory, and it has had a child for each worker. */
 enum { SHARDED_AT_CHILDREN = 32 };
 
 _Static_assert(sizeof(struct weft__group) <= sizeof(weft_group), "weft_group holds a weft__group");
@@ -69,12 +69,12 @@ static bool is_empty(struct weft__group *group) {
 void weft__group_child_ended(weft_task *child, uint32_t life, struct weft__tasks *woken) {
     struct weft__extras *extras = child->extras;
     struct weft__group *group = extras->parent;
-    if (child->result >= 0 && weft__shards_try_remove(group, child)) return;
+    if (extras->shard && child->result >= 0 && weft__shards_try_remove(group, child)) return;
     bool cut_short = child->result == -ECANCELED && life & WEFT__CANCELLED;
     bool failed = child->result < 0 && !cut_short;
 
     uint32_t state = weft__spin_lock(&group->word) | (cut_short ? CUT_SHORT : 0);
-    if (!weft__shards_remove(group, child)) {
+    if (!extras->shard || !weft__shards_remove(group, child)) {
         weft__list_remove(&group->children, &extras->siblings);
         group->launched--;
     }
@@ -139,19 +139,19 @@ void weft_group_open(weft_group *public, unsigned flags) {
 /* With the lock held. False if the child belongs in the group's own list. */
 static bool add_to_shard(struct weft__group *group, uint32_t state, weft_task *child) {
     if (state & CANCELLED || group->limit) return false;
-    if (!weft__peek(&group->shards)) {
-        size_t workers = group->runtime->worker_count;
-        group->spawned++;
-        if (workers > 1 && group->spawned >= workers && group->launched >= SHARDED_AT_CHILDREN)
-            weft__shards_make(group);
-    }
-    return weft__shards_add(group, child);
+    if (weft__peek(&group->shards)) return weft__shards_add(group, child);
+    size_t workers = group->runtime->worker_count;
+    group->spawned++;
+    if (workers > 1 && group->spawned >= workers && group->launched >= SHARDED_AT_CHILDREN)
+        weft__shards_make(group);
+    return false;
 }
 
 /* Gives a new child its `life`, and launches it now or when the limit allows. False if the group
  * has been joined. */
 static bool adopt(struct weft__group *group, weft_task *child, uint32_t life) {
-    if (weft__shards_try_add(group, child, life)) return weft__task_launch(child, false);
+    if (weft__peek(&group->shards) && weft__shards_try_add(group, child, life))
+        return weft__task_launch(child, false);
     uint32_t state = weft__spin_lock(&group->word);
     if (!(state & OPEN)) {
         weft__spin_unlock_as(&group->word, state);

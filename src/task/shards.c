@@ -55,10 +55,10 @@ static void take_out(struct shard *shard, weft_task *child) {
     shard->count--;
 }
 
-/* The one that the child was put in, or NULL. If that is closed now, it was merged. */
+/* The one that the child was put in. If that is closed now, it was merged. */
 static struct shard *shard_of(struct weft__group *group, const weft_task *child) {
-    unsigned number = child->extras->shard;
-    return number ? &shards_of(group)->at[number - 1] : NULL;
+    assert(child->extras->shard > 0);
+    return &shards_of(group)->at[child->extras->shard - 1];
 }
 
 static void close_and_unlock(struct weft__shards *shards, struct shard *shard) {
@@ -79,7 +79,7 @@ static bool add_if_open(struct weft__shards *shards, struct shard *shard, weft_t
 }
 
 bool weft__shards_try_add(struct weft__group *group, weft_task *child, uint32_t life) {
-    struct weft__worker *worker = weft__peek(&group->shards) ? fixed_worker(group) : NULL;
+    struct weft__worker *worker = fixed_worker(group);
     if (!worker) return false;
     bool is_owner = weft__worker_task(worker) == group->owner; /* so no join is under way */
     if (!is_owner) weft__spin_lock(&worker->in_group_spawn);
@@ -91,7 +91,6 @@ bool weft__shards_try_add(struct weft__group *group, weft_task *child, uint32_t 
 
 bool weft__shards_try_remove(struct weft__group *group, weft_task *child) {
     struct shard *shard = shard_of(group, child);
-    if (!shard) return false;
     uint32_t state = weft__spin_lock(&shard->word);
     bool is_awaited = state & WATCHED && shard->count == 1;
     bool leaves = state & OPEN && !is_awaited;
@@ -113,7 +112,7 @@ void weft__shards_make(struct weft__group *group) {
 
 bool weft__shards_add(struct weft__group *group, weft_task *child) {
     struct weft__shards *shards = shards_of(group);
-    struct weft__worker *worker = shards && !shards->are_merged ? fixed_worker(group) : NULL;
+    struct weft__worker *worker = shards->are_merged ? NULL : fixed_worker(group);
     if (!worker) return false;
     struct shard *shard = choose(shards, worker);
     uint32_t state = weft__spin_lock(&shard->word);
@@ -126,7 +125,7 @@ bool weft__shards_add(struct weft__group *group, weft_task *child) {
 bool weft__shards_remove(struct weft__group *group, weft_task *child) {
     struct shard *shard = shard_of(group, child);
     struct weft__shards *shards = shards_of(group);
-    if (!shard || shards->are_merged) return false;
+    if (shards->are_merged) return false;
     uint32_t state = weft__spin_lock(&shard->word);
     take_out(shard, child);
     if (shard->children)

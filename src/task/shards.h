@@ -20,13 +20,14 @@
 
 /* Gives a new child its `life`, and puts it in an open shard. */
 bool weft__shards_try_add(struct weft__group *group, weft_task *child, uint32_t life);
+/* For a child that was put in a shard, like weft__shards_remove. */
 bool weft__shards_try_remove(struct weft__group *group, weft_task *child);
 
 /* The rest need the group's lock. */
 
 /* Gives the group shards, if there is memory. */
 void weft__shards_make(struct weft__group *group);
-/* Both return false if the child belongs in the group's own list. */
+/* For a group that has them. Both return false if the child belongs in the group's own list. */
 bool weft__shards_add(struct weft__group *group, weft_task *child);
 bool weft__shards_remove(struct weft__group *group, weft_task *child);
 /* Whether any shard holds a child. */

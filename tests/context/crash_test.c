@@ -142,7 +142,8 @@ static int raise_then_overflow(void *unused) {
 
 static int raise_twice(void *unused) {
     (void)unused;
-    return raise(SIGSEGV) | raise(SIGSEGV);
+    CHECK_OK(raise(SIGSEGV));
+    return raise(SIGSEGV);
 }
 
 Test(crash, a_one_shot_handler_runs_once_and_leaves_the_report_armed) {
