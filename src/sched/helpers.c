@@ -22,7 +22,8 @@ static struct weft__worker *add_slot(weft_runtime *runtime, enum weft__role role
 }
 
 /* Puts a worker of that role on duty, with a new slot if need be. NULL if the host refuses. */
-static struct weft__worker *call_up(weft_runtime *runtime, enum weft__role role, unsigned refused) {
+static struct weft__worker *call_up(weft_runtime *runtime, enum weft__role role, unsigned refused,
+                                    bool stands_in) {
     struct weft__worker *worker = NULL;
     for (unsigned i = runtime->worker_count; !worker && i < weft__slot_count(runtime); i++)
         if (runtime->workers[i]->role == role && !weft__worker_is_on_duty(runtime->workers[i]))
@@ -30,6 +31,7 @@ static struct weft__worker *call_up(weft_runtime *runtime, enum weft__role role,
     if (!worker) worker = add_slot(runtime, role);
     if (!worker) return NULL;
     weft__poke(&worker->refused, (uint8_t)refused);
+    weft__poke(&worker->monitored.stands_in, stands_in);
     weft__poke(&worker->monitored.dismissed, false);
     return weft__worker_start(worker) == 0 ? worker : NULL;
 }
@@ -66,7 +68,7 @@ static bool staff_spares(weft_runtime *runtime, struct weft__staffing *staffing,
     wanted = WEFT__MIN(wanted, workers->waiting);
     size_t called = 0;
     while (called < wanted && spares + called < WEFT__MOST_SPARES &&
-           call_up(runtime, WEFT__HELPER, WEFT__BACKGROUND))
+           call_up(runtime, WEFT__HELPER, WEFT__BACKGROUND, false))
         called++;
     if (called < wanted && !staffing->has_warned) {
         staffing->has_warned = true;
@@ -78,35 +80,45 @@ static bool staff_spares(weft_runtime *runtime, struct weft__staffing *staffing,
     return called;
 }
 
-/* The last stand-ins are kept for tasks that have begun. One of those may hold what all the blocked
- * threads wait for, so if they are all blocked, its length does not matter. */
-static unsigned refused_by_stand_in(weft_runtime *runtime, const struct weft__census *census,
-                                    unsigned others) {
-    if (others < (WEFT__STAND_INS_PER_WORKER - 1) * runtime->worker_count)
-        return WEFT__BACKGROUND | WEFT__LONG;
-    bool all_blocked = census->workers.blocked == census->workers.on_duty;
-    return WEFT__BACKGROUND | WEFT__NEW | (all_blocked ? 0 : WEFT__LONG);
+/* The last stand-ins are kept for short tasks that have begun. If all other threads are blocked, a
+ * long one may hold what they wait for. */
+static unsigned refused_by_stand_in(weft_runtime *runtime, const struct weft__headcount *workers,
+                                    unsigned stuck_stand_ins) {
+    if (stuck_stand_ins < (WEFT__STAND_INS_PER_WORKER - 1) * runtime->worker_count)
+        return WEFT__BACKGROUND | (workers->endless == workers->on_duty ? 0 : WEFT__LONG);
+    return WEFT__BACKGROUND | WEFT__NEW | (workers->blocked == workers->on_duty ? 0 : WEFT__LONG);
+}
+
+/* One that is only slow to get a core will do. Its successor would be no quicker. */
+static bool can_stand_in(struct weft__worker *helper) {
+    return weft__is_stand_in(helper) && weft__worker_is_on_duty(helper) &&
+           !weft__peek(&helper->monitored.dismissed) &&
+           !(weft__worker_is_stuck(helper) && weft__worker_task(helper));
+}
+
+/* Pinned tasks keep a stand-in on duty after its time. */
+static struct weft__worker *find_stand_in(weft_runtime *runtime) {
+    for (unsigned i = runtime->worker_count; i < weft__slot_count(runtime); i++)
+        if (can_stand_in(runtime->workers[i])) return runtime->workers[i];
+    return NULL;
 }
 
 static void staff_stand_in(weft_runtime *runtime, struct weft__staffing *staffing,
                            const struct weft__census *census, bool all_held) {
-    struct weft__worker *stand_in = weft__peek(&runtime->stand_in);
-    unsigned others = census->stand_ins.on_duty - (stand_in && weft__worker_is_on_duty(stand_in));
-    staffing->needless_looks = all_held ? 0 : staffing->needless_looks + 1;
-    if (stand_in &&
-        ((weft__worker_is_stuck(stand_in) && weft__worker_task(stand_in)) ||
-         !weft__worker_is_on_duty(stand_in) || staffing->needless_looks >= WEFT__HELPER_LOOKS)) {
-        stand_in = NULL;
-        others = census->stand_ins.on_duty;
-    }
-
-    unsigned refused = refused_by_stand_in(runtime, census, others);
     bool is_needed = all_held && census->workers.waiting + census->stand_ins.waiting;
+    staffing->needless_looks = all_held ? 0 : staffing->needless_looks + 1;
+    struct weft__worker *stand_in = weft__peek(&runtime->stand_in);
+    if (stand_in && (!can_stand_in(stand_in) || staffing->needless_looks >= WEFT__HELPER_LOOKS))
+        stand_in = NULL;
+    if (!stand_in && is_needed) stand_in = find_stand_in(runtime);
+
+    unsigned others = census->stand_ins.on_duty - (stand_in && census->stand_ins.on_duty);
+    unsigned refused = refused_by_stand_in(runtime, &census->workers, others);
     if (stand_in) {
         weft__poke(&stand_in->refused, (uint8_t)refused);
         if (is_needed) weft__idle_notify(stand_in);
     } else if (is_needed && others < WEFT__STAND_INS_PER_WORKER * runtime->worker_count) {
-        stand_in = call_up(runtime, WEFT__HELPER, refused);
+        stand_in = call_up(runtime, WEFT__HELPER, refused, true);
     }
     /* Release: pairs with a sender of mail, since the stand-in may be new. */
     if (stand_in != weft__peek(&runtime->stand_in))
@@ -138,7 +150,7 @@ static void tell_of_hang(struct weft__staffing *staffing, const struct weft__cen
 static bool add_background_thread(weft_runtime *runtime) {
     struct weft__crew *crew = &runtime->background;
     struct weft__worker *worker =
-        call_up(runtime, WEFT__BACKGROUND_THREAD, WEFT__URGENT | WEFT__NORMAL);
+        call_up(runtime, WEFT__BACKGROUND_THREAD, WEFT__URGENT | WEFT__NORMAL, false);
     if (!worker) return false;
     unsigned count = weft__crew_count(crew);
     crew->members[count] = worker;

@@ -11,7 +11,8 @@
 /* What one look of the monitor has seen of some workers that are on duty. */
 struct weft__headcount {
     unsigned on_duty, idle, held, blocked;
-    size_t waiting; /* ready tasks */
+    unsigned endless; /* held for a WEFT__ENDLESS_TURN */
+    size_t waiting;   /* ready tasks */
 };
 
 struct weft__census {

@@ -60,7 +60,7 @@ static weft_task *pick_first(struct weft__worker *worker, struct weft__stack **s
 }
 
 /* Runs tasks up to the next tick. False if there was none. */
-static bool run_tasks(struct weft__worker *worker) {
+static bool run_until_tick(struct weft__worker *worker) {
     struct weft__stack *stack;
     weft_task *task = pick_first(worker, &stack);
     if (!task) return false;
@@ -148,7 +148,7 @@ static bool steal_or_wait(struct weft__worker *worker) {
     worker->thief.back_off = 0;
     worker->thief.was_fed = true;
     weft__tick_extend(worker);
-    run_tasks(worker);
+    run_until_tick(worker);
     return true;
 }
 
@@ -185,7 +185,7 @@ static void work(struct weft__worker *worker) {
         weft__tick(worker);
         if (WEFT__UNLIKELY(weft__peek(&worker->monitored.dismissed)))
             stays = step_aside(worker);
-        else if (!run_tasks(worker))
+        else if (!run_until_tick(worker))
             stays = steal_or_wait(worker);
     }
 }

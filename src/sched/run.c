@@ -23,6 +23,11 @@ static void guess_length(weft_task *task, int64_t elapsed) {
         weft__change_traits(task, WEFT__SLOW | WEFT__LONG, guess);
 }
 
+void weft__time_turn(struct weft__worker *worker, weft_task *task) {
+    if (!worker->runtime->config.virtual_time)
+        guess_length(task, weft__clock() - worker->pace.clock);
+}
+
 static int64_t end_stretch(struct weft__worker *worker, weft_task *last) {
     struct weft__pace *pace = &worker->pace;
     uint64_t turns = weft__peek(&worker->turns) - pace->stretch_turns;
@@ -111,6 +116,16 @@ WEFT__INLINE struct weft__worker *leave(struct weft__worker *worker, weft_task *
 struct weft__worker *weft__park(struct weft__worker *worker, weft_task *task) {
     weft__run_queue_lock(&worker->queue);
     return leave(worker, task, weft__pick_and_unlock(worker, task));
+}
+
+bool weft__run_children(struct weft__worker *worker, weft_task *task) {
+    if (weft__stretch_is_over(worker) || weft__belongs_elsewhere(worker, task)) return false;
+    weft__run_queue_lock(&worker->queue);
+    weft_task *child = weft__run_queue_descend(&worker->queue, &worker->running.lineage, task);
+    if (child) weft__begin_turn(worker, child);
+    weft__run_queue_unlock(&worker->queue);
+    if (child) leave(worker, task, child);
+    return child != NULL;
 }
 
 static WEFT__NOINLINE struct weft__worker *send_away(struct weft__worker *worker, weft_task *task) {

@@ -19,6 +19,12 @@ struct weft__worker *weft__park(struct weft__worker *worker, weft_task *task);
 /* Puts the task behind those that are ready, and behind its unstarted children. */
 struct weft__worker *weft__yield(struct weft__worker *worker, weft_task *task);
 
+/* For a task that is about to wait for its children. If they are the next to run anyway, it runs
+ * them at the cost of a switch, and returns true. The task stays ready all the while, as a joiner.
+ * So it comes back at the end of the stretch at the latest, perhaps on a thief, and can then wait.
+ */
+bool weft__run_children(struct weft__worker *worker, weft_task *task);
+
 /* For a task whose budget is spent, or whose class has changed: puts it where it now belongs. */
 struct weft__worker *weft__give_way(struct weft__worker *worker, weft_task *task);
 
@@ -59,6 +65,8 @@ WEFT__INLINE bool weft__stretch_is_over(struct weft__worker *worker) {
 /* Reads the clock, and charges the stretch so far, if it has had a turn. Returns how long it took.
  * `last` had the last turn, or is NULL if that task may be gone. The run queue is not locked. */
 int64_t weft__end_stretch(struct weft__worker *worker, weft_task *last);
+/* Only guesses the length of the turn that `task` is in, from the stretch so far. */
+void weft__time_turn(struct weft__worker *worker, weft_task *task);
 /* With the run queue locked, which it gives up: ends the stretch, and unless a tick is due, begins
  * the next with the task that it returns. */
 weft_task *weft__next_stretch(struct weft__worker *worker, weft_task *last);

@@ -9,9 +9,9 @@
  * own unstarted children, for the woken tasks of that moment, and for as many starts as there were
  * unstarted tasks. In a recursion those starts may go to deeper tasks, which keeps it depth first.
  *
- * A task that is woken by the end of a new one is a joiner. Within the stretch it counts as new,
- * and resumes as soon as that child's siblings have run. So a recursion unwinds as calls would,
- * while its stacks are still in the cache.
+ * A task that is woken by the end of a new one, or that runs its children, is a joiner. Within the
+ * stretch it counts as new, and resumes as soon as that child's siblings have run. So a recursion
+ * unwinds as calls would, while its stacks are still in the cache.
  *
  * Each class of priority has all this to itself. The highest that has tasks is served, but for a
  * small share that each lower one keeps.
@@ -230,6 +230,34 @@ WEFT__INLINE bool weft__joiner_is_next(const struct weft__run_queue *queue) {
            (!forest->count || weft__forest_top(forest)->id < queue->joiners->family);
 }
 
+WEFT__INLINE void weft__run_queue_count_out(struct weft__run_queue *queue,
+                                            enum weft__task_origin origin) {
+    weft__poke(&queue->size, weft__peek(&queue->size) - 1);
+    weft__tally(&queue->backlog, -queue->level->accounts[origin].turn);
+}
+
+WEFT__INLINE weft_task *weft__level_pop_new(struct weft__level *level) {
+    struct weft__tasks yielders;
+    yielders.count = 0;
+    weft_task *task = weft__forest_pop(&level->forest, &yielders);
+    if (WEFT__UNLIKELY(yielders.count)) weft__level_release(level, &yielders);
+    return task;
+}
+
+/* If the next task of the stretch is a child of `parent`, takes it, and makes the parent a joiner.
+ * Otherwise NULL. */
+WEFT__INLINE weft_task *weft__run_queue_descend(struct weft__run_queue *queue,
+                                                const struct weft__lineage *lineage,
+                                                weft_task *parent) {
+    struct weft__forest *forest = &queue->level->forest;
+    if (queue->origin != WEFT__FROM_SPAWN || !forest->count ||
+        weft__forest_top(forest)->id != lineage->family)
+        return NULL;
+    weft__run_queue_push_joiner(queue, parent, lineage->family);
+    weft__run_queue_count_out(queue, WEFT__FROM_SPAWN);
+    return weft__level_pop_new(queue->level);
+}
+
 /* The next task of the stretch, or NULL if its origin has no more. */
 WEFT__INLINE weft_task *weft__run_queue_pop(struct weft__run_queue *queue) {
     assert(weft__run_queue_is_locked(queue));
@@ -244,18 +272,14 @@ WEFT__INLINE weft_task *weft__run_queue_pop(struct weft__run_queue *queue) {
         queue->joiners = task->next;
         origin = WEFT__FROM_WAKE;
     } else if (origin == WEFT__FROM_SPAWN && level->forest.count) {
-        struct weft__tasks yielders;
-        yielders.count = 0;
-        task = weft__forest_pop(&level->forest, &yielders);
-        if (WEFT__UNLIKELY(yielders.count)) weft__level_release(level, &yielders);
+        task = weft__level_pop_new(level);
     } else if (origin == WEFT__FROM_YIELD && weft__level_may_serve_yielded(level)) {
         weft__fifo_prefetch(&level->yielded, false);
         task = weft__fifo_pop(&level->yielded);
     } else {
         return NULL;
     }
-    weft__poke(&queue->size, weft__peek(&queue->size) - 1);
-    weft__tally(&queue->backlog, -level->accounts[origin].turn);
+    weft__run_queue_count_out(queue, origin);
     return task;
 }
 

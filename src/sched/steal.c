@@ -57,13 +57,17 @@ static enum weft__search answer_offer(struct weft__worker *thief, struct weft__w
 static enum weft__search follow_offers(struct weft__worker *thief) {
     struct weft__worker *caller = thief->thief.caller;
     thief->thief.caller = NULL;
-    enum weft__search search = caller ? answer_offer(thief, caller) : WEFT__FOUND_NOTHING;
-    while (search == WEFT__FOUND_NOTHING) {
-        unsigned index = weft__set_take(&thief->crew->offers, thief->index);
-        if (index == WEFT__NOBODY) return caller ? WEFT__SEARCHED_IN_VAIN : WEFT__FOUND_NOTHING;
-        search = answer_offer(thief, thief->runtime->workers[index]);
+    if (caller && answer_offer(thief, caller) == WEFT__FOUND_WORK) return WEFT__FOUND_WORK;
+    enum weft__search outcome = caller ? WEFT__SEARCHED_IN_VAIN : WEFT__FOUND_NOTHING;
+    struct weft__worker_set *offers = &thief->crew->offers;
+    for (unsigned at = WEFT__NOBODY;
+         (at = weft__set_around(offers, thief->index, at)) != WEFT__NOBODY;) {
+        if (!weft__set_remove(offers, at)) continue;
+        enum weft__search search = answer_offer(thief, thief->runtime->workers[at]);
+        if (search == WEFT__FOUND_WORK) return search;
+        if (search == WEFT__SEARCHED_IN_VAIN) outcome = search;
     }
-    return search;
+    return outcome;
 }
 
 /* Whether the victim's tasks would wait half as long again as the thief's, and noticeably. */
@@ -94,9 +98,7 @@ static bool relieve_any(struct weft__worker *thief) {
         return false;
     unsigned count = weft__slot_count(thief->runtime);
     unsigned first = weft__random_below(thief, count);
-    for (unsigned at = first; (at = weft__set_next(stuck, at)) != WEFT__NOBODY; at++)
-        if (relieve(thief, thief->runtime->workers[at])) return true;
-    for (unsigned at = 0; (at = weft__set_next(stuck, at)) < first; at++)
+    for (unsigned at = WEFT__NOBODY; (at = weft__set_around(stuck, first, at)) != WEFT__NOBODY;)
         if (relieve(thief, thief->runtime->workers[at])) return true;
     thief->thief.relieve_at = thief->pace.began + WEFT__MONITOR_TIME / 2;
     return false;

@@ -17,7 +17,7 @@ WEFT__INLINE void weft__share(struct weft__worker *worker) {
 enum weft__search {
     WEFT__FOUND_WORK,
     WEFT__FOUND_NOTHING,
-    WEFT__SEARCHED_IN_VAIN /* it was woken for an offer, or visited a queue, and got nothing */
+    WEFT__SEARCHED_IN_VAIN /* no offer gave it a task, though one woke it or led to a visit */
 };
 
 /* For one that has run out of tasks. */

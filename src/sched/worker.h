@@ -101,6 +101,7 @@ struct weft__monitored {
     _Atomic int64_t stuck_since; /* or 0; it has been in one turn for a whole look, or soon will */
     _Atomic bool held;           /* it is stuck, and not just kept off its core by the host */
     _Atomic bool dismissed;      /* a helper that is to lie dormant */
+    _Atomic bool stands_in;
     _Atomic uint64_t stalls;
     /* The rest is the monitor's alone. */
     uint64_t turns;
@@ -281,9 +282,9 @@ WEFT__INLINE bool weft__is_at_home(struct weft__worker *worker) {
     return worker == weft__this_worker() && worker->occupant == &worker->home;
 }
 
-/* A helper that takes only some tasks. */
+/* A helper that takes no offers, but only what waits behind stuck workers. */
 WEFT__INLINE bool weft__is_stand_in(struct weft__worker *worker) {
-    return weft__peek(&worker->refused) & (WEFT__LONG | WEFT__NEW);
+    return weft__peek(&worker->monitored.stands_in);
 }
 
 WEFT__INLINE void weft__trace(struct weft__worker *worker, enum weft__trace_kind kind,

@@ -70,11 +70,18 @@ unsigned weft__set_next(struct weft__worker_set *set, unsigned index) {
     return WEFT__NOBODY;
 }
 
+unsigned weft__set_around(struct weft__worker_set *set, unsigned start, unsigned last) {
+    unsigned member = weft__set_next(set, last == WEFT__NOBODY ? start : last + 1);
+    if (last >= start) {
+        if (member != WEFT__NOBODY || !start) return member;
+        member = weft__set_next(set, 0);
+    }
+    return member < start ? member : WEFT__NOBODY;
+}
+
 unsigned weft__set_take(struct weft__worker_set *set, unsigned index) {
-    unsigned start = index / NEIGHBOURS * NEIGHBOURS;
     for (;;) {
-        unsigned member = weft__set_next(set, start);
-        if (member == WEFT__NOBODY && start) member = weft__set_next(set, 0);
+        unsigned member = weft__set_around(set, index / NEIGHBOURS * NEIGHBOURS, WEFT__NOBODY);
         if (member == WEFT__NOBODY || weft__set_remove(set, member)) return member;
     }
 }

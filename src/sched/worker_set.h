@@ -31,6 +31,8 @@ bool weft__set_remove(struct weft__worker_set *set, unsigned index);
 
 /* The first member from `index` on, or WEFT__NOBODY. */
 unsigned weft__set_next(struct weft__worker_set *set, unsigned index);
+/* Goes once round the set, from `start`: the member after `last`, or for WEFT__NOBODY the first. */
+unsigned weft__set_around(struct weft__worker_set *set, unsigned start, unsigned last);
 /* Removes and returns a member, by preference a neighbour of `index`; or WEFT__NOBODY. */
 unsigned weft__set_take(struct weft__worker_set *set, unsigned index);
 

@@ -83,14 +83,17 @@ void weft__task_check_joinable(weft_task *task, const char *call) {
     if (task == weft__caller()) weft__misuse(call, "a task cannot wait for its own end");
 }
 
-int weft__task_collect(weft_task *task, const char *call) {
+WEFT__INLINE int collect(weft_task *task, uint32_t life, const char *call) {
     int result = task->result;
-    uint32_t life = life_of(task);
     /* Nobody gains a reference to an ended task but from one that they hold. */
     if (WEFT__UNLIKELY(life >= 2 * WEFT__ONE_REF)) life = weft__spin_lock(&task->life);
     check_joinable(life, call);
     weft__task_drop_reference(task, life & ~(uint32_t)WEFT__JOINABLE);
     return result;
+}
+
+int weft__task_collect(weft_task *task, const char *call) {
+    return collect(task, life_of(task), call);
 }
 
 static WEFT__NOINLINE int join_unfinished(weft_task *task) {
@@ -108,7 +111,14 @@ static WEFT__NOINLINE int join_unfinished(weft_task *task) {
 
 int weft_join(weft_task *task) {
     if (WEFT__UNLIKELY(!task)) return -ENOMEM;
-    return life_of(task) & WEFT__DONE ? weft__task_collect(task, __func__) : join_unfinished(task);
+    uint32_t life = life_of(task);
+    if (!(life & WEFT__DONE)) {
+        check_joinable(life, __func__);
+        weft__help_children();
+        life = life_of(task);
+        if (!(life & WEFT__DONE)) return join_unfinished(task);
+    }
+    return collect(task, life, __func__);
 }
 
 void weft_detach(weft_task *task) {

@@ -79,6 +79,8 @@ static bool carry_on(struct weft__worker *worker, struct weft__wait *wait, int o
                      int *result) {
     weft_task *task = wait->task;
     while (outcome == WEFT__PENDING) {
+        /* Once it has parked, the task is no longer this worker's to mark. */
+        if (weft__stretch_is_over(worker)) weft__time_turn(worker, task);
         if (weft__wait_suspend(wait, worker)) {
             weft__poke(&worker->current, &worker->home);
             weft__store(&task->place, WEFT__STACKLESS, release); /* pairs with weft__place_of */
@@ -116,7 +118,6 @@ bool weft__then_begin(struct weft__worker *worker, weft_task *task, int *result)
     if (*result != GO_ON) weft__misuse("weft_then", "the task did not return its result");
     weft__poke(&worker->budget, then.budget - 1);
     weft__look_at_clock(worker, then.deadline);
-    if (weft__stretch_is_over(worker)) weft__end_stretch(worker, task);
 
     bool needy = needs_extras(&then);
     bool carries = worker->running.locks || has_unstarted_children(worker, task);
