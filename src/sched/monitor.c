@@ -176,7 +176,10 @@ void *weft__monitor_thread(void *arg) {
     while (!weft__load(&runtime->monitor_exits, seq_cst)) {
         int64_t timeout = asleep ? WEFT_FOREVER : look_at_time - weft__clock();
         if (timeout > 0) poller->calls->wait(poller, timeout);
+        uint64_t asked = weft__load(&runtime->polls_asked, seq_cst);
         poller->calls->poll(poller, SIZE_MAX);
+        if (weft__peek(&runtime->polls_done) != asked)
+            weft__store(&runtime->polls_done, asked, seq_cst);
         int64_t now = weft__clock();
         if (!asleep && now < look_at_time) continue;
         asleep = !look(runtime, &staffing, now) && weft__monitor_may_sleep(runtime);

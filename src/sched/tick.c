@@ -37,6 +37,32 @@ static size_t room_for_events(struct weft__worker *worker, int64_t elapsed) {
     return WEFT__MAX(room, (size_t)(elapsed / WEFT__STRETCH_TIME));
 }
 
+/* Timers that are very late may mean that the whole process was stopped. The I/O thread then has
+ * events for the same waits, so they are held back until it has polled, unless it is stuck too. */
+static bool may_fire_timers(struct weft__worker *worker) {
+    weft_runtime *runtime = worker->runtime;
+    struct weft__catch_up *catch_up = &worker->catch_up;
+    int64_t now = worker->now;
+    if (!weft__wheel_may_be_due(&worker->wheel, now)) {
+        catch_up->ticket = 0;
+        return false;
+    }
+    if (!catch_up->ticket) {
+        if (runtime->config.virtual_time || now - catch_up->time < WEFT__MONITOR_TIME ||
+            weft__wheel_next(&worker->wheel) > now - WEFT__MONITOR_TIME)
+            return true;
+        *catch_up = (struct weft__catch_up){weft__fetch_add(&runtime->polls_asked, 1) + 1, now};
+        runtime->poller->calls->wake(runtime->poller);
+    }
+    if (weft__load(&runtime->polls_done, seq_cst) < catch_up->ticket &&
+        now - catch_up->time < WEFT__STALL_TIME) {
+        if (!weft__worker_ready_count(worker)) weft__backoff(&catch_up->rounds);
+        return false;
+    }
+    *catch_up = (struct weft__catch_up){.time = now};
+    return true;
+}
+
 static void plan_next(struct weft__worker *worker) {
     struct weft__pace *pace = &worker->pace;
     if (!worker->runtime->config.virtual_time) pace->clock = pace->ended;
@@ -56,12 +82,11 @@ void weft__tick(struct weft__worker *worker) {
     if (!worker->runtime->config.virtual_time) worker->now = now;
 
     /* I/O comes before timers, so that a wait whose bytes have come does not time out. */
-    bool timers_are_due = weft__wheel_may_be_due(&worker->wheel, worker->now);
-    int64_t due = worker->now;
+    bool timers_are_due = may_fire_timers(worker);
     struct weft__poller *poller = weft__worker_poller(worker);
     if (poller)
         poller->calls->poll(poller, timers_are_due ? SIZE_MAX : room_for_events(worker, elapsed));
-    if (timers_are_due) weft__fire_timers(&worker->wheel, due);
+    if (timers_are_due) weft__fire_timers(&worker->wheel, worker->now);
     struct weft__tasks mail = {0};
     weft__mail_collect(worker, &mail);
     worker->thief.was_fed |= mail.count != 0;

@@ -127,6 +127,31 @@ Test(priority, a_background_task_has_a_thread_of_its_own_and_hands_its_nice_valu
     run_on(2, move_about, NULL);
 }
 
+static int hold_locks(void *unused) {
+    (void)unused;
+    weft_mutex outer = {0}, inner = {0};
+    weft_set_priority(WEFT_PRIORITY_BACKGROUND);
+    CHECK_OK(weft_mutex_lock(&outer));
+    CHECK_OK(weft_mutex_try_lock(&inner));
+    CHECK_OK(weft_sleep(WEFT_US(100)));
+    CHECK_OK(weft_mutex_unlock(&inner));
+    CHECK(!is_on_background_thread());
+    CHECK_EQ(ask_children(NULL), WEFT_PRIORITY_BACKGROUND);
+    CHECK_OK(weft_mutex_unlock(&outer));
+    CHECK(is_on_background_thread());
+
+    weft_op lock = weft_op_lock(&outer);
+    CHECK_OK(weft_select(&lock, 1));
+    CHECK(!is_on_background_thread());
+    CHECK_OK(weft_mutex_unlock(&outer));
+    CHECK(is_on_background_thread());
+    return 0;
+}
+
+Test(priority, a_background_task_is_on_a_worker_while_it_holds_a_lock) {
+    run_on(2, hold_locks, NULL);
+}
+
 static atomic_int spinning;
 
 static int spin_until_cancelled(void *unused) {
