@@ -10,7 +10,7 @@
 
 TestSuite(pem_files, .init = enter_directory, .fini = leave_directory);
 
-TASK_TEST(pem_files, a_key_given_in_place_of_a_path_is_not_quoted) {
+SETTINGS_TEST(pem_files, a_key_given_in_place_of_a_path_is_not_quoted) {
     char *whole;
     CHECK_GE(weft_read_file(&whole, "server.pem", SIZE_MAX), 1);
     const char *key = strstr(whole, "-----BEGIN PRIVATE");
@@ -46,8 +46,7 @@ static void edit(const char *part, const char *replacement) {
     free(text);
 }
 
-static int load_edited_files(void *unused) {
-    (void)unused;
+SETTINGS_TEST(pem_files, a_block_is_used_or_its_line_is_named) {
     make_certificate("middle.pem", NULL, "root.pem", 1);
     make_certificate("chained.pem", "DNS:localhost", "middle.pem", 1);
     static const char *const cases[][3] = {
@@ -86,11 +85,6 @@ static int load_edited_files(void *unused) {
         weft_tls_free(tls);
     }
     weft_tls_free(client);
-    return 0;
-}
-
-Test(pem_files, a_block_is_used_or_its_line_is_named) {
-    run_on(2, load_edited_files, NULL);
 }
 
 static int await_gate(void *gate) {

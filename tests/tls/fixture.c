@@ -37,6 +37,10 @@ weft_tls *new_client(weft_tls_options options) {
     return tls;
 }
 
+void run_on_two(weft_fn *fn, void *arg) {
+    run_on(2, fn, arg);
+}
+
 struct link open_link_to(weft_listener *listener) {
     struct link link = {0};
     char address[WEFT_ADDRESS_SIZE];

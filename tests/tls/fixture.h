@@ -16,6 +16,10 @@ void leave_directory(void);
 weft_tls *new_server(weft_tls_options options);
 weft_tls *new_client(weft_tls_options options);
 
+/* Like TASK_TEST, but once, for what does not depend on the number of workers. */
+#define SETTINGS_TEST(suite, name) RUN_TEST_(suite, name, run_on_two)
+void run_on_two(weft_fn *fn, void *arg);
+
 struct end {
     weft_stream *stream;
     weft_tls *tls;

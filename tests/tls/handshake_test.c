@@ -178,7 +178,7 @@ TASK_TEST(handshake, a_server_can_demand_a_certificate) {
     weft_tls_free(server);
 }
 
-TASK_TEST(handshake, a_server_names_its_authorities_and_learns_who_a_client_is) {
+SETTINGS_TEST(handshake, a_server_names_its_authorities_and_learns_who_a_client_is) {
     static const char *const cases[][3] = {
         {"dns.pem", "IP:10.0.0.1,DNS:member,DNS:alias", "member"},
         {"uri.pem", "URI:spiffe://a.test/b", "spiffe://a.test/b"},

@@ -35,7 +35,7 @@ static void check_server_is(weft_tls *server, const char *host, const char *name
     weft_tls_free(client);
 }
 
-TASK_TEST(reload, changes_later_handshakes_and_added_certificates) {
+SETTINGS_TEST(reload, changes_later_handshakes_and_added_certificates) {
     renew("main.pem", "DNS:first,DNS:localhost");
     renew("added.pem", "DNS:first-added,DNS:a.test");
     renew("later.pem", "DNS:later,DNS:a.test,DNS:b.test");
@@ -73,7 +73,7 @@ static int limit_version(SSL_CTX *context, void *version) {
     return SSL_CTX_set_max_proto_version(context, *(int *)version) ? 0 : -ERANGE;
 }
 
-TASK_TEST(reload, loses_nothing_that_was_set_in_openssl) {
+SETTINGS_TEST(reload, loses_nothing_that_was_set_in_openssl) {
     weft_tls_options options = {.certificate = "server.pem"};
     weft_tls *server = new_server(options);
     int version = TLS1_2_VERSION;
@@ -124,7 +124,7 @@ static void close_site(const struct site *place) {
     weft_tls_free(place->server);
 }
 
-TASK_TEST(reload, keeps_a_servers_tickets_valid_and_makes_a_client_forget) {
+SETTINGS_TEST(reload, keeps_a_servers_tickets_valid_and_makes_a_client_forget) {
     for (int version = TLS1_2_VERSION; version <= TLS1_3_VERSION; version++) {
         check_context("version %x", version);
         const weft_tls_options options = {
@@ -150,7 +150,7 @@ TASK_TEST(reload, keeps_a_servers_tickets_valid_and_makes_a_client_forget) {
     }
 }
 
-TASK_TEST(reload, a_client_that_is_no_longer_trusted_does_not_resume) {
+SETTINGS_TEST(reload, a_client_that_is_no_longer_trusted_does_not_resume) {
     make_certificate("member.pem", "DNS:member", "root.pem", 1);
     make_certificate("other-root.pem", NULL, NULL, 1);
     weft_tls_options options = {.certificate = "server.pem", .trusted = "root.pem"};
@@ -169,7 +169,7 @@ TASK_TEST(reload, a_client_that_is_no_longer_trusted_does_not_resume) {
     close_site(&place);
 }
 
-TASK_TEST(reload, a_client_without_a_certificate_does_not_resume_once_one_is_demanded) {
+SETTINGS_TEST(reload, a_client_without_a_certificate_does_not_resume_once_one_is_demanded) {
     weft_tls_options options = {
         .certificate = "server.pem", .trusted = "root.pem", .certificate_optional = true};
     struct site place = open_site(DEFAULTS, options);
@@ -188,7 +188,7 @@ static int trust_file(SSL_CTX *context, void *path) {
     return SSL_CTX_load_verify_file(context, path) ? 0 : -EINVAL;
 }
 
-TASK_TEST(reload, a_check_of_clients_in_configure_ends_the_tickets) {
+SETTINGS_TEST(reload, a_check_of_clients_in_configure_ends_the_tickets) {
     make_certificate("member.pem", "DNS:member", "root.pem", 1);
     struct site place = open_site((weft_tls_options){.certificate = "member.pem"}, DEFAULTS);
     CHECK(!resumes(&place, "localhost"));
@@ -208,7 +208,7 @@ static int judge_as_of_three_days_ago(SSL_CTX *context, void *unused) {
     return 0;
 }
 
-TASK_TEST(reload, no_session_outlasts_the_peers_certificate) {
+SETTINGS_TEST(reload, no_session_outlasts_the_peers_certificate) {
     make_certificate("expired.pem", "DNS:localhost", "root.pem", -1);
     const weft_tls_options shows = {.certificate = "expired.pem"};
     const weft_tls_options judges = {.trusted = "root.pem",
