@@ -48,8 +48,8 @@ def make_parser() -> argparse.ArgumentParser:
                              "echo-100/64, 'wide-*' (default: all)")
     parser.add_argument("--rounds", type=int, default=5, metavar="N",
                         help="rounds of the quick rows; slower ones take a share (default: 5)")
-    parser.add_argument("--minutes", type=float, default=9.5, metavar="N",
-                        help="start no round but the first that would end later (default: 9.5)")
+    parser.add_argument("--minutes", type=float, default=10, metavar="N",
+                        help="start no round but the first that would end later (default: 10)")
     parser.add_argument("--seed", type=int, metavar="N",
                         help="of the drawn cases (default: a new one for a run of all rows)")
     parser.add_argument("--without", action="append", default=[], metavar="NAME",

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from random import Random
 
 from .network import EPOLL
-from .report import Report, layout, number, ratio, times
+from .report import PEERS, Report, layout, number, ratio, times
 from .rows import WORKERS, Row, self_timed
 
 EMPTY = ("spawn", "tree", "yield", "pingpong", "fanin", "mutex", "timeout")
@@ -18,6 +18,7 @@ WIDE = {
     "wide-queues": ("ring", "many-to-many", "big-items", "select-2", "select-64", "priority-10",
                     "priority-1m"),
     "wide-sync": ("lock", "semaphore", "cond", "barrier", "future", "broadcast"),
+    "wide-sharing": ("rwlock-read", "rwlock-mixed", "snapshot", "publish", "publish-large"),
     "wide-tasks": ("group", "cancel", "timeout-park", "timers", "thread-wake", "blocking", "uneven",
                    "start-stop"),
 }
@@ -31,6 +32,8 @@ SLOW = {"sleep", "parked", "parked-stack", "sockets", "timers"}
 
 # How many times quicker than the better peer weft is to be. Other wide workloads are to be level.
 LEADS = {**dict.fromkeys(EMPTY, 2.0), "sleep": 4.0, "file-uncached": 2.0, "start-stop": -math.inf}
+# Go's `snapshot` is a bare pointer, whose old values its collector frees.
+RIVALS = {"snapshot": ("Tokio",)}
 MOST_BYTES = {"parked": 96, "parked-stack": 5 * 1024}
 # What a second worker is to gain. Elsewhere, it may cost 10% at most.
 GAINS = {"tree": 1.7, "yield": 1.7}
@@ -41,7 +44,7 @@ def self_timed_rows(sections: dict[str, tuple[str, ...]], programs: dict[str, st
                     *last: object) -> Iterator[Row]:
     for section, names in sections.items():
         for name in names:
-            for workers in WORKERS:
+            for workers in (2,) if name in MOST_BYTES or name == "timers" else WORKERS:
                 contenders = {who: self_timed(program, name, workers, *last)
                               for who, program in programs.items()
                               if name not in LACKS.get(who, ())}
@@ -104,7 +107,8 @@ def socket_table(report: Report, rows: list[Row]) -> str:
 def wide_table(report: Report, rows: list[Row]) -> str:
     contenders = ("weft", "shared", "epoll", "Tokio", "Go")
     lines = [[f"`{row.name}`", row.case, *report.cells(row, contenders),
-              report.judge(f"{row.label}: lead", report.lead(row), LEADS.get(row.name, 1)),
+              report.judge(f"{row.label}: lead", report.lead(row, RIVALS.get(row.name, PEERS)),
+                           LEADS.get(row.name, 1)),
               report.judge(f"{row.label}: over epoll", report.over(row, "weft", "epoll"), high=1.1),
               report.rounds(row)] for row in rows]
     return layout(["workload", "workers", "weft ns", *contenders[1:], "lead", "over epoll",

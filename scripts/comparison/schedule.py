@@ -36,16 +36,20 @@ class Run:
         self.after_round()
 
     def all(self, rows: Sequence[Row], rounds: int, seconds: float) -> None:
-        """Every row gets its first round. A later one is left out if it would end too late."""
+        """Every row gets its first round. Later ones come in pairs, so that there is a middle one,
+        and are left out if they would end too late."""
         groups = [list(cases) for _, cases in groupby(rows, lambda row: (row.section, row.name))]
-        deadline, costs = self.clock() + seconds, [0.0] * len(groups)
-        for number in range(rounds):
-            for index, cases in enumerate(groups):
-                start = self.clock()
-                is_late = number > 0 and start + costs[index] > deadline
-                if number < cases[0].rounds(rounds) and not is_late:
-                    self.round(cases, number)
-                    costs[index] = self.clock() - start
+        deadline, costs = self.clock() + seconds, []
+        for cases in groups:
+            start = self.clock()
+            self.round(cases, 0)
+            costs.append(self.clock() - start)
+        for first in range(1, rounds, 2):
+            for cases, cost in zip(groups, costs):
+                numbers = range(first, min(first + 2, cases[0].rounds(rounds)))
+                if self.clock() + cost * len(numbers) <= deadline:
+                    for number in numbers:
+                        self.round(cases, number)
 
     def doubted_again(self, rows: Sequence[Row]) -> None:
         """The worst of many short runs is partly chance, so it is replaced by fresh ones."""

@@ -104,7 +104,8 @@ class Running(unittest.TestCase):
 
         rows = [Row("s", str(cost), "1", {"weft": Contender((), partial(take, cost))})
                 for cost in (10, 1)]
-        for seconds, expected in ((0, [10, 1]), (25, [10, 1, 10, 1, 1, 1, 1])):
+        for seconds, expected in ((0, [10, 1]), (25, [10, 1, 1, 1, 1, 1]),
+                                  (34, [10, 1, 10, 10, 1, 1])):
             spent.clear()
             Run(Results(), clock=lambda: sum(spent)).all(rows, 5, seconds)
             self.assertEqual(spent, expected)
@@ -145,7 +146,7 @@ class Judging(unittest.TestCase):
         results = results_of({
             "tree/1": {"weft": [60], "Tokio": [100], "Go": [900]},
             "tree/2": {"weft": [40], "Tokio": [100], "Go": [900]},
-            "parked/1": {"weft": [104], "Tokio": [192], "Go": [2700]},
+            "parked/2": {"weft": [104], "Tokio": [192], "Go": [2700]},
             "sockets/1": {"weft": [100], "Tokio": [120], "Go": [50]},
             "start-stop/1": {"weft": [300], "Tokio": [100]},
             "kv/16": {"weft": [100], "redis-server": [90]},
