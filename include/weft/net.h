@@ -19,7 +19,8 @@ typedef struct weft_listener weft_listener;
 /** How to listen. All zero is the default. */
 typedef struct weft_listen_options {
     unsigned backlog; /**< 0: as long as the kernel allows. */
-    /** weft_serve() leaves clients in the backlog while it has this many handlers. 0: no cap. */
+    /** weft_serve() leaves clients in the backlog while it has this many handlers. 0: no cap.
+     * A drain that closes the socket accepts them all, and starts their handlers in turn. */
     unsigned max_connections;
     bool reuse_port;       /**< `SO_REUSEPORT`: other listeners with it may share the port. */
     bool ipv6_only;        /**< An IPv6 listener, and `":port"`, takes no IPv4 clients. */
@@ -83,9 +84,10 @@ typedef int weft_handler(weft_stream *stream, void *arg);
  * @return 0; `-ETIMEDOUT` after its deadline; `-EBADF` after a close; or the listener's error. */
 WEFT_API int weft_serve(weft_listener *listener, weft_handler *handler, void *arg, int64_t grace);
 
-/** weft_serve() that also drains once `until` takes effect, such as a weft_op_signal(). Whatever
- * starts the drain, it closes the socket then, so that new clients are refused at once or go to a
- * successor. The listener is then good only for weft_listener_close(). **Tasks only.**
+/** weft_serve() that also drains once `until` takes effect, such as a weft_op_signal(). Another
+ * task waits for that, so it must not be a lock. Whatever starts the drain, it closes the socket
+ * then, so that new clients are refused at once or go to a successor. The listener is then good
+ * only for weft_listener_close(). **Tasks only.**
  * @return As weft_serve(); the error of `until`; or `-ENOMEM`. */
 WEFT_API int weft_serve_until(weft_listener *listener, weft_op until, weft_handler *handler,
                               void *arg, int64_t grace);
@@ -97,7 +99,8 @@ WEFT_API int weft_serve_until(weft_listener *listener, weft_op until, weft_handl
  * `-EBADF`, `-ECONNABORTED`, `-ECANCELED` or `-ETIMEDOUT`. */
 WEFT_API WEFT_MUST_USE int weft_wait_request(weft_stream *client);
 
-/** weft_wait_request() as an op. **Any thread.** */
+/** weft_wait_request() as an op. The silence counts within one wait, so a select that ends more
+ * often than that for another reason goes on until the grace is over. **Any thread.** */
 WEFT_API weft_op weft_op_request(weft_stream *client);
 
 /** Whether the weft_serve() that accepted `client` drains: a reply should then tell the client to

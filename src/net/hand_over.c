@@ -25,6 +25,7 @@ struct hand_over {
     const char *const *argv;
     weft_listener *const *listeners;
     size_t count;
+    size_t begun;                /* how many of them have had weft__listener_begin_hand_over */
     int fds[MOST_LISTENERS + 1]; /* the listeners', and then the successor's end of `ready` */
     weft_stream *ready;
 };
@@ -109,13 +110,14 @@ static int launch_with_ready_socket(struct hand_over *plan, weft_process **out) 
     return error;
 }
 
-/* The listeners are held only for the launch, so that their close never waits for the successor. */
+/* The sockets are held only for the launch, so that their close never waits for the successor. */
 static int start_successor(struct hand_over *plan, weft_process **out) {
-    size_t held = 0;
-    for (; held < plan->count && weft__listener_hold(plan->listeners[held]); held++)
-        plan->fds[held] = weft_listener_fd(plan->listeners[held]);
-    int error = held == plan->count ? launch_with_ready_socket(plan, out) : -EBADF;
-    while (held) weft__source_release(&plan->listeners[--held]->source);
+    while (plan->begun < plan->count &&
+           weft__listener_begin_hand_over(plan->listeners[plan->begun]))
+        plan->begun++;
+    for (size_t i = 0; i < plan->begun; i++) plan->fds[i] = plan->listeners[i]->source.fd;
+    int error = plan->begun == plan->count ? launch_with_ready_socket(plan, out) : -EBADF;
+    for (size_t i = 0; i < plan->begun; i++) weft__source_release(&plan->listeners[i]->source);
     return error;
 }
 
@@ -147,11 +149,9 @@ pid_t weft_hand_over(const char *const argv[], weft_listener *const listeners[],
     weft_close(plan.ready);
     pid_t pid = error ? 0 : weft_process_id(successor);
     if (!error) error = weft_process_detach(successor);
-    if (error) {
-        weft_process_close(successor);
-        return error;
-    }
-    for (size_t i = 0; i < count; i++) weft_listener_leave_file(listeners[i]);
+    if (error) weft_process_close(successor);
+    for (size_t i = 0; i < plan.begun; i++) weft__listener_end_hand_over(listeners[i], !error);
+    if (error) return error;
     tell_manager(pid);
     return pid;
 }

@@ -10,6 +10,7 @@
  * the shard's lock keeps the stream alive for a round. That lock comes before the stream's. */
 #include "net/handlers.h"
 
+#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <weft/time.h>
 
@@ -37,6 +38,10 @@ bool weft__handlers_take_place(weft_listener *listener) {
         if (count >= listener->max_connections) return false;
     while (!weft__cas(&listener->places_taken, &count, count + 1));
     return true;
+}
+
+void weft__handlers_add_place(weft_listener *listener) {
+    if (listener->max_connections) weft__fetch_add(&listener->places_taken, 1);
 }
 
 void weft__handlers_give_place(weft_listener *listener) {
@@ -109,9 +114,21 @@ int weft__handlers_start(struct weft__handlers *handlers, weft_stream *stream) {
     return -ENOMEM;
 }
 
+/* A ring may have taken bytes from the socket that its worker has yet to deliver. The kernel's
+ * clock means nothing under virtual time, where nothing is ever left undelivered. */
+static bool may_be_on_ring(const weft_stream *stream) {
+    if (!weft__stream_is_receiving(stream) || weft_runtime_current()->config.virtual_time)
+        return false;
+    struct tcp_info info;
+    return getsockopt(stream->source.fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) ==
+               0 &&
+           WEFT_MS(info.tcpi_last_data_recv) < QUIET / 2;
+}
+
 /* With the stream locked. A busy worker may not have heard yet of bytes that the kernel has. */
 static bool is_silent(weft_stream *stream) {
-    return !stream->in && weft__source_is_readable(&stream->source, NULL) == -EAGAIN;
+    if (stream->in || *weft__stream_kernel_queue(stream)) return false;
+    return weft__source_is_readable(&stream->source, NULL) == -EAGAIN && !may_be_on_ring(stream);
 }
 
 static void mark_or_dismiss(weft_stream *stream, struct weft__tasks *woken) {
@@ -169,7 +186,9 @@ weft_op weft_op_request(weft_stream *client) {
 int weft_wait_request(weft_stream *client) {
     weft__task_worker(__func__);
     weft_op op = weft_op_request(client);
+    weft__source_hold(&client->source);
     int error = weft__wait_any(&op, 1, __func__);
+    weft__source_release(&client->source);
     return error ? error : op.result;
 }
 

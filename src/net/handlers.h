@@ -25,6 +25,7 @@ struct weft__handlers {
 /* Any thread. A handler has a place under the listener's cap from before its client is accepted
  * until its stream is closed. Giving one back sets the listener's `has_room`. */
 bool weft__handlers_take_place(weft_listener *listener);
+void weft__handlers_add_place(weft_listener *listener); /* takes one even past the cap */
 void weft__handlers_give_place(weft_listener *listener);
 
 /* Tasks only. Starts a handler, which takes over the stream and the caller's place. Without memory

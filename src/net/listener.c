@@ -18,6 +18,7 @@
 #include "wait/wait.h"
 
 static const weft_listen_options defaults;
+static const struct weft__op_type closing = WEFT__LATCH_OP("weft_listener_close");
 static _Atomic unsigned forks;
 
 static void count_fork(void) {
@@ -197,9 +198,42 @@ bool weft__listener_hold(weft_listener *listener) {
     return false;
 }
 
+bool weft__listener_begin_hand_over(weft_listener *listener) {
+    weft__spin_lock(&listener->lock);
+    bool is_open = !listener->is_closing;
+    if (is_open) {
+        listener->hand_overs++;
+        weft__store(&listener->is_given_out, true, seq_cst);
+        weft__listener_retain(listener);
+        weft__source_hold(&listener->source);
+    }
+    weft__spin_unlock(&listener->lock);
+    return is_open;
+}
+
+void weft__listener_end_hand_over(weft_listener *listener, bool succeeded) {
+    if (succeeded) weft_listener_leave_file(listener);
+    weft__spin_lock(&listener->lock);
+    listener->hand_overs--;
+    bool is_last_user = listener->is_closing && !listener->hand_overs;
+    weft__spin_unlock(&listener->lock);
+    if (is_last_user) weft__socket_file_remove(&listener->file);
+    weft__listener_release(listener);
+}
+
 void weft__listener_begin_close(weft_listener *listener) {
-    if (!weft__listener_hold(listener)) return;
-    weft__socket_file_remove(&listener->file);
+    weft__spin_lock(&listener->lock);
+    bool is_first = !listener->is_closing;
+    bool is_handing_over = listener->hand_overs;
+    listener->is_closing = true;
+    if (is_first) weft__source_hold(&listener->source);
+    weft__spin_unlock(&listener->lock);
+    if (!is_first) {
+        weft__wait_shielded(&closing, &listener->closing, NULL);
+        return;
+    }
+
+    if (!is_handing_over) weft__socket_file_remove(&listener->file);
     if (listener->is_tcp && listener->reuses_port && !weft__listener_is_shared(listener))
         drop_new_handshakes(listener->source.fd);
     weft__latch_set(&listener->closing);
@@ -208,7 +242,6 @@ void weft__listener_begin_close(weft_listener *listener) {
 }
 
 void weft__listener_end_close(weft_listener *listener, const char *call) {
-    static const struct weft__op_type closing = WEFT__LATCH_OP("weft_listener_close");
     if (weft__swap(&listener->is_socket_taken, true)) {
         weft__wait_shielded(&closing, &listener->closed, NULL);
         return;

@@ -24,8 +24,11 @@ struct weft_listener {
     WEFT__OWN_LINE unsigned
         max_connections; /* each accept writes the line before, and reads this */
     bool is_tcp, is_multipath, reuses_port;
-    _Atomic bool is_given_out;    /* its descriptor came from the user, or went to them */
-    unsigned forks;               /* how often the process had forked when it was opened */
+    _Atomic bool is_given_out; /* its descriptor came from the user, or went to them */
+    unsigned forks;            /* how often the process had forked when it was opened */
+    weft__spin lock; /* guards the next two, so that a close and a hand-over begin in some order */
+    bool is_closing;
+    unsigned hand_overs;          /* under way */
     _Atomic bool is_socket_taken; /* by whoever closes it */
     struct weft__latch closing, closed;
     struct weft__latch has_room; /* a handler has ended since this was cleared */
@@ -47,6 +50,11 @@ bool weft__listener_hold(weft_listener *listener);
  * The second waits until nobody holds the source, and each weft_serve first empties the backlog. */
 void weft__listener_begin_close(weft_listener *listener);
 void weft__listener_end_close(weft_listener *listener, const char *call);
+
+/* Around a hand-over. The first fails once the close has begun; otherwise it gives the descriptor
+ * out, keeps the record and the socket's file until the second, and holds the source. */
+bool weft__listener_begin_hand_over(weft_listener *listener);
+void weft__listener_end_hand_over(weft_listener *listener, bool succeeded);
 
 /* Whether another descriptor, here or in another process, may lead to the same socket. */
 bool weft__listener_is_shared(const weft_listener *listener);

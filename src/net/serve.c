@@ -5,6 +5,8 @@
  *
  * A task that accepts a long streak of clients without emptying the backlog starts a helper, up to
  * one for each other worker. A helper never waits: it ends at the first accept that fails. */
+#include <netinet/tcp.h>
+#include <weft/select.h>
 #include <weft/time.h>
 
 #include "base/clock.h"
@@ -76,15 +78,19 @@ static int sit_out_shortage(struct server *server, int error) {
     return wait_for(server, ops, WEFT__COUNT_OF(ops));
 }
 
-/* Starts a handler for a client, if one is in the backlog and there is room for it. */
-static bool serve_waiting_client(struct server *server) {
-    if (weft__wait_begin(CALL, WEFT__SYSTEM_CALL_COST)) return false;
-    if (!weft__handlers_take_place(server->listener)) return false;
+/* Starts a handler for a client that is in the backlog now. Gives 0, or why not. */
+static int serve_waiting_client(struct server *server, bool heeds_cap) {
+    int error = weft__wait_begin(CALL, WEFT__SYSTEM_CALL_COST);
+    if (error) return error;
+    if (!heeds_cap)
+        weft__handlers_add_place(server->listener);
+    else if (!weft__handlers_take_place(server->listener))
+        return -EBUSY;
     weft_stream *stream;
-    int error = weft__listener_try_accept(server->listener, &stream);
+    error = weft__listener_try_accept(server->listener, &stream);
     if (!error) error = weft__handlers_start(&server->handlers, stream);
     if (error) weft__handlers_give_place(server->listener);
-    return !error;
+    return error;
 }
 
 static bool take_vacancy(struct server *server) {
@@ -108,7 +114,8 @@ static void recruit_after(struct server *server, unsigned streak) {
 }
 
 static int help(void *server) {
-    for (unsigned streak = 1; serve_waiting_client(server); streak++) recruit_after(server, streak);
+    for (unsigned streak = 1; serve_waiting_client(server, true) == 0; streak++)
+        recruit_after(server, streak);
     return 0;
 }
 
@@ -132,7 +139,7 @@ static int serve_next_client(struct server *server) {
 
 static int await_until(void *arg) {
     struct server *server = arg;
-    server->has_waited = weft__wait_any(server->until, 1, "weft_serve_until") == 0;
+    server->has_waited = weft_select(server->until, 1) == 0;
     if (server->has_waited) weft__listener_begin_close(server->listener);
     return 0;
 }
@@ -144,11 +151,27 @@ static int accept_clients(struct server *server) {
     return result;
 }
 
-/* Those in the backlog have connected and may have asked, and a close would reset them. */
+/* Clients go on coming to a socket that others hold, and those are the others' to serve. */
+static unsigned most_to_take(const weft_listener *listener) {
+    struct tcp_info info;
+    bool is_known =
+        listener->is_tcp && !listener->is_multipath && weft__listener_is_shared(listener) &&
+        getsockopt(listener->source.fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) ==
+            0;
+    return is_known ? info.tcpi_unacked : LONGEST_BACKLOG; /* of a listener, that is its backlog */
+}
+
+/* Those in the backlog have connected and may have asked, and a close would reset them. So then
+ * they are accepted even past the cap, and their handlers wait in the group for their turn. */
 static void stop_accepting(struct server *server) {
     weft_listener *listener = server->listener;
     if (server->until) weft__listener_begin_close(listener);
-    for (unsigned i = 0; i < LONGEST_BACKLOG && serve_waiting_client(server); i++) continue;
+    bool is_closing = weft__latch_is_set(&listener->closing);
+    if (is_closing) weft_group_set_limit(&server->handlers.group, listener->max_connections);
+    for (unsigned left = most_to_take(listener); left > 0; left--) {
+        int error = serve_waiting_client(server, !is_closing);
+        if (error) break;
+    }
     weft__source_release(&listener->source);
     if (server->until) weft__listener_end_close(listener, CALL);
 }

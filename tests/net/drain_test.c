@@ -265,3 +265,60 @@ TASK_TEST(drain, a_closing_listener_that_shares_its_port_takes_no_new_client) {
     close(late);
     CHECK_OK(weft_listener_close(listener));
 }
+
+static int answer_slowly(weft_stream *client, void *arg) {
+    struct service *service = arg;
+    CHECK_LE(++service->began - service->ended, 2);
+    CHECK_OK(weft_sleep(WEFT_SECONDS(1)));
+    int result = answer(client);
+    service->ended++;
+    return result;
+}
+
+VIRTUAL_TEST(drain, clients_past_the_cap_are_served_in_turn) {
+    struct service service = {listen_locally(2), answer_slowly, WEFT_FOREVER};
+    weft_task *server = weft_spawn(serve_until_set, &service);
+    weft_stream *clients[12];
+    for (int i = 0; i < 12; i++) {
+        clients[i] = connect_to(service.listener);
+        say(clients[i], "?");
+    }
+    settle();
+    weft_event_set(&service.stop);
+    for (int i = 0; i < 12; i++) {
+        hear(clients[i], "c");
+        weft_close(clients[i]);
+    }
+    CHECK_OK(weft_join(server));
+    weft_listener_close(service.listener);
+}
+
+static int serve_until_other_drains(void *other) {
+    weft_listener *listener = listen_on_loopback();
+    int result = weft_serve_until(listener, weft_op_draining(other), with_a_stack, NULL, 0);
+    weft_listener_close(listener);
+    return result;
+}
+
+VIRTUAL_TEST(drain, one_server_can_follow_another) {
+    weft_listener *other = listen_on_loopback();
+    weft_task *follower = weft_spawn(serve_until_other_drains, other);
+    settle();
+    CHECK(!weft_task_done(follower));
+    weft_listener_close(other);
+    CHECK_OK(weft_join(follower));
+}
+
+static int wait_for_request(void *stream) {
+    return weft_wait_request(stream);
+}
+
+VIRTUAL_TEST(drain, a_close_awaits_a_wait_for_a_request_that_was_woken) {
+    struct link link = link_open(LINK_UNIX);
+    weft_task *waiter = weft_spawn(wait_for_request, link.far);
+    settle();
+    CHECK_EQ(weft_write_buffered(link.far, "x", 1), 1); /* which wakes it, to send that */
+    CHECK_OK(weft_close(link.far));
+    CHECK_EQ(weft_join(waiter), -EBADF);
+    weft_close(link.near);
+}

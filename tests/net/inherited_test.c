@@ -184,3 +184,42 @@ Test(inherited, a_successor_owns_the_file_and_closes_the_rest_once_it_is_ready) 
     CHECK_OK(succeed(directory));
     CHECK_OK(rmdir(directory));
 }
+
+struct slow_start {
+    weft_listener *listener;
+    char script[160];
+};
+
+static int hand_over_slowly(void *arg) {
+    struct slow_start *start = arg;
+    return hand_to_shell(start->script, &start->listener, 1);
+}
+
+TASK_TEST(inherited, a_close_during_a_hand_over_leaves_the_file_only_if_that_succeeds) {
+    CHECK_OK(unsetenv("NOTIFY_SOCKET"));
+    for (int succeeds = 0; succeeds < 2; succeeds++) {
+        char directory[] = "/tmp/weft-test-XXXXXX";
+        char address[64];
+        char gate[64];
+        CHECK(mkdtemp(directory));
+        snprintf(address, sizeof address, "unix:%s/socket", directory);
+        snprintf(gate, sizeof gate, "%s/gate", directory);
+        const char *path = address + strlen("unix:");
+        struct slow_start start;
+        snprintf(start.script, sizeof start.script, "read x <%s && echo >&4", gate);
+        CHECK_OK(mkfifo(gate, 0600));
+        CHECK_OK(weft_listen(&start.listener, address));
+        weft_task *task = weft_spawn(hand_over_slowly, &start);
+        int fd;
+        while ((fd = open(gate, O_WRONLY | O_NONBLOCK | O_CLOEXEC)) < 0)
+            CHECK_OK(weft_sleep(WEFT_US(100)));
+
+        CHECK_OK(weft_listener_close(start.listener));
+        CHECK_OK(access(path, F_OK));
+        if (succeeds) CHECK_EQ(write(fd, "\n", 1), 1);
+        close(fd);
+        CHECK_EQ(weft_join(task) > 0, succeeds);
+        CHECK_EQ(unlink(path) == 0, succeeds);
+        CHECK_OK(unlink(gate) || rmdir(directory));
+    }
+}
