@@ -38,7 +38,7 @@ static inline int hear_client_out(weft_stream *client) {
 /* Raises the limit on descriptors, whose usual 1,024 is soon reached. Clients past the count that
  * this returns wait in the backlog, so that each one that is accepted can be served. */
 static inline unsigned most_clients(const struct server *server) {
-    enum { RESERVE = 32, RESERVE_PER_WORKER = 4 }; /* for the runtime and for look-ups */
+    enum { RESERVE = 32, RESERVE_PER_WORKER = 5 }; /* for the runtime and for look-ups */
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) != 0) return 0;
     if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max}) == 0)
