@@ -39,9 +39,10 @@ WEFT_API int weft_stream_fd(const weft_stream *stream);
 /** Sends what is buffered, and then ends the stream like weft_close(), but leaves its descriptor
  * open and with its flags as they are. `*unread` gets the `*size` bytes that were received but not
  * read, for the caller to free(), or NULL. After a failure the stream is still open and has lost
- * nothing. **Waits. Tasks only.**
+ * nothing. No other call on it may be under way. **Waits. Tasks only.**
  * @return The descriptor; `-EINVAL` if the stream has a layer; `-EBUSY` if another task is writing
- * or passed descriptors are untaken; the error that ended its input; or an error of weft_flush().
+ * or passed descriptors are untaken; `-EPIPE` after a write was cut short; the error that ended its
+ * input; or an error of weft_flush().
  */
 WEFT_API WEFT_MUST_USE int weft_stream_detach(weft_stream *stream, void **unread, size_t *size);
 
@@ -79,7 +80,8 @@ WEFT_API WEFT_MUST_USE ssize_t weft_read_to_end(weft_stream *stream, char **byte
 
 /** Waits until `least` bytes are buffered, or one if that is 0, and points `*bytes` at all that
  * are. It takes none: weft_consume() does. The pointer is good until the next peek, weft_consume(),
- * weft_copy() or close of this stream, by any task. **Waits. Tasks only.**
+ * weft_copy() or close of this stream, by any task; so let one task at a time do those. **Waits.
+ * Tasks only.**
  * @return The count; 0 at a clean end; `-ENODATA` if the stream ends with fewer; `-ECANCELED` or
  * `-ETIMEDOUT`. */
 WEFT_API WEFT_MUST_USE ssize_t weft_peek(weft_stream *stream, const void **bytes, size_t least);
@@ -136,7 +138,8 @@ WEFT_API WEFT_MUST_USE ssize_t weft_write_buffered(weft_stream *stream, const vo
 WEFT_API WEFT_MUST_USE int weft_flush(weft_stream *stream);
 
 /** weft_write() of `size` bytes of the regular file `fd`, from `offset`. Over a plain socket they
- * are not copied. The file's position is left alone. **Waits. Tasks only.**
+ * are not copied. The file's position is left alone. Pages that are not in memory are read on the
+ * worker itself. **Waits. Tasks only.**
  * @return The count, which is short only if the file is; `-EINVAL` for a negative `offset`; the
  * error of reading the file; or an error of weft_write(). */
 WEFT_API WEFT_MUST_USE ssize_t weft_sendfile(weft_stream *stream, int fd, int64_t offset,

@@ -16,9 +16,9 @@ static void deliver_locked(struct weft__event *event, bool was_deferred,
     if (was_deferred && event->origin == WEFT__FROM_STANDBY)
         weft__receive_remind(event->hub, event->source);
     else if (event->origin != WEFT__FROM_SET)
-        weft__receive_admit(event);
+        weft__receive_apply(event);
     weft__source_notify(event, woken);
-    weft__spin_unlock(&event->source->lock);
+    weft__source_unlock(event->source);
     weft__users_drop_into(&event->source->users, woken);
     if (event->origin == WEFT__FROM_RING && event->bytes)
         weft__uring_recycle(event->hub->ring->uring, event->bytes);

@@ -22,7 +22,8 @@ enum {
 };
 #define RETRY_DEFERRED WEFT_US(100)
 
-/* The functions from here to `cover` are for the reaper, and return how many events they gave. */
+/* The functions from here to `take_over_ring` are for the reaper, and return how many events they
+ * gave. */
 
 static size_t drain_ring(struct weft__hub *hub, struct weft__tasks *woken) {
     struct weft__event events[BATCH];
@@ -58,8 +59,8 @@ static size_t serve_ring(struct weft__hub *hub, struct weft__ring *ring, size_t 
 }
 
 /* A reaper other than the owner: the takeover of receive.c. */
-static size_t cover(struct weft__hub *hub, struct weft__ring *ring, size_t room,
-                    struct weft__tasks *woken) {
+static size_t take_over_ring(struct weft__hub *hub, struct weft__ring *ring, size_t room,
+                             struct weft__tasks *woken) {
     size_t total = drain_ring(hub, woken);
     if (!weft__ring_is_settled(ring)) return total; /* the owner is between `wait` and `poll` */
     ring->standby->may_have_more = true;
@@ -74,7 +75,7 @@ static size_t cover(struct weft__hub *hub, struct weft__ring *ring, size_t room,
 }
 
 /* One event for each watch, so that a poll ends however fast they come. */
-static size_t one_round(struct weft__hub *hub) {
+static size_t most_per_poll(struct weft__hub *hub) {
     return weft__peek(&hub->slots.used) + BATCH;
 }
 
@@ -82,7 +83,7 @@ static void hub_poll(struct weft__poller *poller, size_t room) {
     struct weft__hub *hub = weft__hub_of(poller);
     struct weft__ring *ring = hub->ring;
     struct weft__tasks woken = {0};
-    room = WEFT__MIN(room, one_round(hub));
+    room = WEFT__MIN(room, most_per_poll(hub));
     weft__spin_lock(&hub->reaper);
     size_t total = weft__deliver_deferred(hub, &woken);
     if (ring)
@@ -105,9 +106,9 @@ static void hub_rescue(struct weft__poller *poller) {
     }
     struct weft__ring *ring = hub->ring;
     size_t total = weft__deliver_deferred(hub, &woken);
-    if (ring) total += cover(hub, ring, one_round(hub), &woken);
+    if (ring) total += take_over_ring(hub, ring, most_per_poll(hub), &woken);
     hub->set->may_have_more = true;
-    total += drain_set(hub, hub->set, one_round(hub), &woken);
+    total += drain_set(hub, hub->set, most_per_poll(hub), &woken);
     weft__tally(&hub->completed, total);
     weft__tally(&hub->rescued, total);
     weft__spin_unlock(&hub->reaper);
@@ -137,8 +138,8 @@ static void hub_wake(struct weft__poller *poller) {
 }
 
 /* Visits each watched source until `visit` returns true. A request is visited as NULL. */
-static bool any_slot(struct weft__hub *hub,
-                     bool (*visit)(struct weft__hub *hub, struct weft__source *source)) {
+static bool visit_slots(struct weft__hub *hub,
+                        bool (*visit)(struct weft__hub *hub, struct weft__source *source)) {
     bool found = false;
     weft__spin_lock(&hub->lock);
     for (uint32_t i = 0; i < hub->slots.touched && !found; i++) {
@@ -161,16 +162,16 @@ static bool any_slot(struct weft__hub *hub,
 static bool is_awaited(struct weft__hub *hub, struct weft__source *source) {
     (void)hub;
     if (!source) return true;
-    weft__spin_lock(&source->lock);
+    weft__source_lock(source);
     bool has_waiters = source->waiters[WEFT__IN] || source->waiters[WEFT__OUT];
     bool awaited = (has_waiters && !source->is_internal) || weft__source_is_closing(source);
-    weft__spin_unlock(&source->lock);
+    weft__source_unlock(source);
     return awaited;
 }
 
 static bool hub_is_busy(struct weft__poller *poller) {
     struct weft__hub *hub = weft__hub_of(poller);
-    return any_slot(hub, is_awaited) || weft__polls_are_awaited(hub);
+    return visit_slots(hub, is_awaited) || weft__polls_are_awaited(hub);
 }
 
 /* A source may outlive the runtime, and have waiters in another: they must watch it afresh. */
@@ -181,7 +182,7 @@ static bool evict(struct weft__hub *hub, struct weft__source *source) {
     if (source->ring_hub == hub) weft__receive_leave(source);
     if (source->set_hub == hub) weft__set_leave(source);
     weft__source_notify(&(struct weft__event){hub, source, .ready = {true, true}}, &woken);
-    weft__spin_unlock(&source->lock);
+    weft__source_unlock(source);
     weft__wake_all(&woken);
     return false;
 }
@@ -202,7 +203,7 @@ static void hub_retire(struct weft__poller *poller) {
     hub->slots.is_closed = true;
     weft__spin_unlock(&hub->lock);
     weft__spin_unlock(&hub->reaper);
-    any_slot(hub, evict);
+    visit_slots(hub, evict);
     while (holds_anything(hub)) {
         hub_poll(poller, SIZE_MAX);
         if (holds_anything(hub)) hub_wait(poller, WEFT_FOREVER);

@@ -7,7 +7,8 @@
  *   the slots     a table of the watches and requests that the set and the ring hold.
  *
  * The owner is the thread whose hub it is. The reaper is whoever holds `reaper`: the owner, or
- * another thread that covers for it.
+ * another thread in its place. A rescue is the I/O thread's poll for a stuck owner, and a takeover
+ * is any such reaper's doing what the ring would have done (receive.c).
  *
  * Locks, outermost first: `reaper`, a source's lock, `lock`. With a source locked, `reaper` may
  * only be tried. */
@@ -28,14 +29,14 @@ struct weft__hub {
     struct weft__worker *owner; /* NULL for the I/O thread's */
     int wake_fd;
     struct weft__set *set;
-    struct weft__ring *ring;             /* or NULL */
-    _Atomic(struct weft__polls *) polls; /* NULL until its first weft_op_poll */
+    struct weft__ring *ring;              /* or NULL */
+    _Atomic(struct weft__polls *) polls;  /* NULL until its first weft_op_poll */
+    _Atomic(struct weft__hub *) next_hub; /* of the runtime's; the I/O thread's is the first */
 
     /* The I/O thread's hub only: what all of the runtime's hubs share. */
-    bool files_on_ring;                 /* see weft__io_is_all_on_rings */
-    _Atomic int64_t stop_began;         /* 0, or when weft_runtime_stop was first called */
-    _Atomic(struct weft__hub *) others; /* linked through this same field */
-    _Atomic int64_t refused_at;         /* 0, or when a worker last failed to get a hub */
+    bool files_on_ring;         /* see weft__io_is_all_on_rings */
+    _Atomic int64_t stop_began; /* 0, or when weft_runtime_stop was first called */
+    _Atomic int64_t refused_at; /* 0, or when a worker last failed to get a hub */
 
     WEFT__OWN_LINE weft__spin lock; /* guards the slots; never held across a system call */
     struct weft__slots slots;

@@ -37,7 +37,7 @@ static int add_shared_ring(struct weft__hub *hub, weft_config *config) {
         return error;
     }
     /* Before Linux 6.1 nobody could cover for a worker's ring. */
-    if (!uring->offers && !config->virtual_time) config->io = WEFT_IO_THREAD;
+    if (!uring->buffer_ring && !config->virtual_time) config->io = WEFT_IO_THREAD;
     hub->files_on_ring = is_required || config->io == WEFT_IO_THREAD;
     return 0;
 }
@@ -67,7 +67,7 @@ int weft__io_start(weft_runtime *runtime) {
 }
 
 static struct weft__hub *next_hub(struct weft__hub *hub) {
-    return weft__load(&hub->others, acquire); /* pairs with the change in give_hub */
+    return weft__load(&hub->next_hub, acquire); /* pairs with the change in open_worker_hub */
 }
 
 void weft__io_free(weft_runtime *runtime) {
@@ -109,8 +109,8 @@ static void try_to_add_own_ring(struct weft__hub *hub) {
         weft__ring_attach(hub, uring);
 }
 
-static WEFT__COLD struct weft__hub *give_hub(struct weft__worker *worker,
-                                             struct weft__hub *shared) {
+static WEFT__COLD struct weft__hub *open_worker_hub(struct weft__worker *worker,
+                                                    struct weft__hub *shared) {
     int64_t refused_at = weft__peek(&shared->refused_at);
     if (refused_at && weft__clock() - refused_at < REFUSAL_HOLDS) return shared;
     struct weft__hub *hub;
@@ -120,8 +120,8 @@ static WEFT__COLD struct weft__hub *give_hub(struct weft__worker *worker,
     }
     try_to_add_own_ring(hub);
     struct weft__hub *first = next_hub(shared);
-    do weft__poke(&hub->others, first);
-    while (!weft__cas(&shared->others, &first, hub));
+    do weft__poke(&hub->next_hub, first);
+    while (!weft__cas(&shared->next_hub, &first, hub));
     weft__worker_set_poller(worker, &hub->poller);
     return hub;
 }
@@ -136,7 +136,7 @@ struct weft__hub *weft__hub_for_watches(void) {
     /* A virtual clock jumps once the worker has polled in vain, so it must see all sockets. */
     bool shares = runtime->config.io == WEFT_IO_THREAD && !runtime->config.virtual_time;
     if (shares || !weft__worker_is_fixed(worker)) return shared;
-    return give_hub(worker, shared);
+    return open_worker_hub(worker, shared);
 }
 
 static int run_request(struct weft__hub *hub, const struct io_uring_sqe *sqe, const char *call) {

@@ -33,7 +33,7 @@ static void vacate(struct weft__hub *hub, struct weft__source *source) {
     weft__spin_lock(&hub->lock);
     weft__ring_vacate(hub, source->ring_slot);
     weft__spin_unlock(&hub->lock);
-    weft__source_release(source); /* never the last: the caller has the source locked */
+    weft__source_release(source); /* never the last: the caller has a share of its own */
 }
 
 static int join(struct weft__hub *hub, struct weft__source *source) {
@@ -54,11 +54,11 @@ static int join(struct weft__hub *hub, struct weft__source *source) {
 
 int weft__receive_start(struct weft__hub *hub, struct weft__source *source, bool brings_bytes) {
     assert(source->is_private && (!source->ring_hub || source->ring_hub == hub));
-    if (source->request != WEFT__NO_REQUEST) return 0;
+    if (source->ring_request != WEFT__NO_REQUEST) return 0;
     int error = source->ring_hub ? 0 : join(hub, source);
     if (error) return error;
-    bool receives = brings_bytes && hub->ring->uring->offers;
-    source->request = receives ? WEFT__RECEIVING : WEFT__POLLING;
+    bool receives = brings_bytes && hub->ring->uring->buffer_ring;
+    source->ring_request = receives ? WEFT__RECEIVING : WEFT__POLLING;
     weft__spin_lock(&hub->lock);
     hub->slots.at[source->ring_slot].kind = receives ? WEFT__RING_RECEIVE : WEFT__RING_POLL;
     weft__ring_queue(hub, source->ring_slot, WEFT__WANTED);
@@ -68,14 +68,14 @@ int weft__receive_start(struct weft__hub *hub, struct weft__source *source, bool
 }
 
 void weft__receive_cancel(struct weft__source *source) {
-    if (source->request == WEFT__NO_REQUEST || source->is_cancelling) return;
+    if (source->ring_request == WEFT__NO_REQUEST || source->is_cancelling) return;
     struct weft__hub *hub = source->ring_hub;
     weft__spin_lock(&hub->lock);
     struct weft__slot *slot = &hub->slots.at[source->ring_slot];
     bool is_started = slot->state & WEFT__STARTED;
     if (slot->state & WEFT__WANTED) {
         slot->state &= (uint8_t)~WEFT__WANTED;
-        source->request = WEFT__NO_REQUEST;
+        source->ring_request = WEFT__NO_REQUEST;
     } else {
         source->is_cancelling = true; /* unless it is started, its last event is on its way */
         weft__fetch_add(&hub->ring->cancels, 1);
@@ -87,20 +87,20 @@ void weft__receive_cancel(struct weft__source *source) {
 
 static void forget_request(struct weft__source *source) {
     if (source->is_cancelling) weft__fetch_sub(&source->ring_hub->ring->cancels, 1);
-    source->request = WEFT__NO_REQUEST;
+    source->ring_request = WEFT__NO_REQUEST;
     source->is_cancelling = false;
 }
 
 /* For a source that has no request, or whose cancelled one can take nothing more. */
 static void leave_now(struct weft__source *source) {
     struct weft__hub *hub = source->ring_hub;
-    assert(source->request == WEFT__NO_REQUEST || source->is_cancelling);
+    assert(source->ring_request == WEFT__NO_REQUEST || source->is_cancelling);
     control_standby(hub, source, EPOLL_CTL_DEL);
     weft__spin_lock(&hub->lock);
-    bool is_guarded = hub->slots.at[source->ring_slot].state & WEFT__GUARDED;
-    if (is_guarded) weft__ring_queue(hub, source->ring_slot, WEFT__UNGUARDING);
+    bool polls_hangup = hub->slots.at[source->ring_slot].state & WEFT__HANGUP_POLLED;
+    if (polls_hangup) weft__ring_queue(hub, source->ring_slot, WEFT__HANGUP_CANCELLING);
     weft__spin_unlock(&hub->lock);
-    if (is_guarded) weft__ring_tell_owner(hub);
+    if (polls_hangup) weft__ring_tell_owner(hub);
     forget_request(source);
     source->ring_hub = NULL;
     source->is_leaving = false;
@@ -108,7 +108,7 @@ static void leave_now(struct weft__source *source) {
 }
 
 /* Becomes the reaper of the source's hub, if the source has then been given all that was taken. */
-static bool try_to_stand_in(struct weft__source *source) {
+static bool try_to_become_reaper(struct weft__source *source) {
     struct weft__hub *hub = source->ring_hub;
     if (!weft__spin_try_lock(&hub->reaper)) return false;
     bool is_current = weft__ring_is_settled(hub->ring);
@@ -121,12 +121,12 @@ static bool try_to_stand_in(struct weft__source *source) {
 bool weft__receive_leave(struct weft__source *source) {
     struct weft__hub *hub = source->ring_hub;
     weft__receive_cancel(source);
-    if (source->request == WEFT__NO_REQUEST) {
+    if (source->ring_request == WEFT__NO_REQUEST) {
         leave_now(source);
         return true;
     }
     source->is_leaving = true;
-    if (!try_to_stand_in(source)) return false;
+    if (!try_to_become_reaper(source)) return false;
     leave_now(source);
     weft__spin_unlock(&hub->reaper);
     return true;
@@ -139,7 +139,7 @@ static void take_over(struct weft__event *event) {
         leave_now(source);
         return;
     }
-    if (source->request != WEFT__RECEIVING) return;
+    if (source->ring_request != WEFT__RECEIVING) return;
     struct weft__ring *ring = event->hub->ring;
     ssize_t count;
     do count = recv(source->fd, ring->scratch, WEFT__RECEIVE_SIZE, MSG_DONTWAIT);
@@ -147,12 +147,13 @@ static void take_over(struct weft__event *event) {
     event->bytes = ring->scratch;
     event->result = count < 0 ? -errno : (int)count;
     event->received = event->result != -EAGAIN;
-    if (event->received && ring->overtaken < weft__peek(&event->hub->slots.used)) ring->overtaken++;
+    if (event->received && ring->stale_receives < weft__peek(&event->hub->slots.used))
+        ring->stale_receives++;
 }
 
 void weft__receive_catch_up(struct weft__source *source, struct weft__tasks *woken) {
     struct weft__hub *hub = source->ring_hub;
-    if (!try_to_stand_in(source)) return;
+    if (!try_to_become_reaper(source)) return;
     struct weft__event event = {hub, source, .origin = WEFT__FROM_STANDBY, .ready[WEFT__IN] = true};
     take_over(&event);
     if (event.received || !source->ring_hub) weft__source_notify(&event, woken);
@@ -160,7 +161,7 @@ void weft__receive_catch_up(struct weft__source *source, struct weft__tasks *wok
     weft__spin_unlock(&hub->reaper);
 }
 
-void weft__receive_admit(struct weft__event *event) {
+void weft__receive_apply(struct weft__event *event) {
     struct weft__source *source = event->source;
     if (event->origin == WEFT__FROM_STANDBY) {
         assert(weft__ring_is_settled(event->hub->ring));
@@ -168,7 +169,7 @@ void weft__receive_admit(struct weft__event *event) {
         return;
     }
     if (!event->is_last) return;
-    assert(source->ring_hub == event->hub && source->request != WEFT__NO_REQUEST);
+    assert(source->ring_hub == event->hub && source->ring_request != WEFT__NO_REQUEST);
     forget_request(source);
     if (source->is_leaving) leave_now(source);
 }

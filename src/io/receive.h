@@ -18,8 +18,8 @@ bool weft__receive_leave(struct weft__source *source);
 void weft__receive_catch_up(struct weft__source *source, struct weft__tasks *woken);
 
 /* The reaper, before it tells the source of an event from the ring or the standby set. */
-void weft__receive_admit(struct weft__event *event);
-/* The reaper, in place of that for an event from the standby set that was deferred. */
+void weft__receive_apply(struct weft__event *event);
+/* Any thread: makes the standby set report the source again, if it has bytes. */
 void weft__receive_remind(struct weft__hub *hub, struct weft__source *source);
 
 /* A reaper that covers for the owner, with no source locked: gives up to `room` events for sources

@@ -8,7 +8,7 @@
 
 /* A completion's user_data is a slot's index, perhaps with one of these. */
 #define TAG_CANCEL (UINT64_C(1) << 32)
-#define TAG_GUARD (UINT64_C(1) << 33)
+#define TAG_HANGUP (UINT64_C(1) << 33)
 #define TAG_OWN_POLL (UINT64_C(1) << 34) /* with an index of `is_polling` instead */
 
 enum { WAKE_POLL, SET_POLL };
@@ -127,8 +127,8 @@ static void prepare_start(struct weft__ring *ring, struct weft__slot *slot, uint
     sqe->user_data = index;
     if (ring->uring->can_limit) slot->state |= WEFT__LIMITED;
     /* A multishot receive misses a reset that arrives together with the last bytes. */
-    if (!(slot->state & WEFT__GUARDED)) prepare_poll(ring, fd, POLLRDHUP, index | TAG_GUARD);
-    slot->state |= WEFT__GUARDED;
+    if (!(slot->state & WEFT__HANGUP_POLLED)) prepare_poll(ring, fd, POLLRDHUP, index | TAG_HANGUP);
+    slot->state |= WEFT__HANGUP_POLLED;
 }
 
 static bool has_room(struct weft__ring *ring) {
@@ -145,7 +145,7 @@ static bool prepare_queued(struct weft__hub *hub, struct weft__ring *ring) {
         uint32_t next = slot->next;
         if (slot->state & WEFT__WANTED) prepare_start(ring, slot, index);
         if (slot->state & WEFT__CANCELLING) prepare_cancel(ring, index);
-        if (slot->state & WEFT__UNGUARDING) prepare_cancel(ring, index | TAG_GUARD);
+        if (slot->state & WEFT__HANGUP_CANCELLING) prepare_cancel(ring, index | TAG_HANGUP);
         slot->state &= (uint8_t)~WEFT__QUEUED;
         free_if_unused(hub, index);
         index = next;
@@ -192,9 +192,9 @@ bool weft__ring_may_complete(struct weft__ring *ring) {
 
 bool weft__ring_has_left_more(struct weft__ring *ring) {
     unsigned completed = io_uring_cq_ready(&ring->uring->ring);
-    bool was_overtaken = ring->overtaken;
-    ring->overtaken -= WEFT__MIN(ring->overtaken, KERNEL_BATCH);
-    return was_overtaken || completed >= KERNEL_BATCH ||
+    bool had_stale = ring->stale_receives;
+    ring->stale_receives -= WEFT__MIN(ring->stale_receives, KERNEL_BATCH);
+    return had_stale || completed >= KERNEL_BATCH ||
            (completed && weft__uring_flags(ring->uring) & IORING_SQ_TASKRUN);
 }
 
@@ -208,7 +208,7 @@ static void describe_receive(struct weft__uring *uring, const struct io_uring_cq
                              bool was_limited, struct weft__event *event) {
     int result = cqe->res;
     uring->ran_out |= result == -ENOBUFS;
-    /* If it was not for the limit, the socket is better off without receives. */
+    /* EINVAL with no limit means that this socket takes no such receive, so it goes to the set. */
     event->exceptional = result == -EINVAL && !was_limited;
     uring->can_limit &= result != -EINVAL;
     /* These say nothing of the socket, and took nothing from it. */
@@ -238,9 +238,9 @@ static bool describe_input(struct weft__hub *hub, const struct io_uring_cqe *cqe
     return true;
 }
 
-static bool describe_guard(struct weft__slot *slot, const struct io_uring_cqe *cqe,
-                           struct weft__event *event) {
-    slot->state &= (uint8_t) ~(WEFT__GUARDED | WEFT__UNGUARDING);
+static bool describe_hangup(struct weft__slot *slot, const struct io_uring_cqe *cqe,
+                            struct weft__event *event) {
+    slot->state &= (uint8_t) ~(WEFT__HANGUP_POLLED | WEFT__HANGUP_CANCELLING);
     event->exceptional = true;
     return slot->subject && cqe->res != -ECANCELED;
 }
@@ -266,8 +266,8 @@ static bool describe(struct weft__hub *hub, const struct io_uring_cqe *cqe,
     bool has_event;
     if (slot->kind == WEFT__RING_REQUEST)
         has_event = describe_request(slot, event);
-    else if (cqe->user_data & TAG_GUARD)
-        has_event = describe_guard(slot, cqe, event);
+    else if (cqe->user_data & TAG_HANGUP)
+        has_event = describe_hangup(slot, cqe, event);
     else
         has_event = describe_input(hub, cqe, event);
 

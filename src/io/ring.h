@@ -16,8 +16,8 @@ enum {
     WEFT__STARTED = 4,    /* the kernel has its request, whose last completion is still to come */
     WEFT__CANCELLING = 8, /* that request is to be cancelled, or has been */
     WEFT__LIMITED = 16,   /* it is a receive with a limit, which an older kernel refuses */
-    WEFT__GUARDED = 32,   /* the kernel has a poll for the peer's hang-up too */
-    WEFT__UNGUARDING = 64 /* that poll is to be cancelled, or has been */
+    WEFT__HANGUP_POLLED = 32,    /* the kernel has a poll for the peer's hang-up too */
+    WEFT__HANGUP_CANCELLING = 64 /* that poll is to be cancelled, or has been */
 };
 
 struct weft__ring {
@@ -31,9 +31,9 @@ struct weft__ring {
     _Atomic uint32_t cancels; /* how many of its sources have `is_cancelling` */
 
     /* The reaper's. */
-    bool is_polling[2];   /* the hub's wake_fd, and its set */
-    unsigned quiet_polls; /* in a row, that did not ask the kernel for completions */
-    size_t overtaken;     /* about how many receives the kernel will run in vain after takeovers */
+    bool is_polling[2];    /* the hub's wake_fd, and its set */
+    unsigned quiet_polls;  /* in a row, that did not ask the kernel for completions */
+    size_t stale_receives; /* about how many receives the kernel will run in vain after takeovers */
     char scratch[WEFT__RECEIVE_SIZE];
 };
 

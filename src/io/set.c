@@ -85,7 +85,7 @@ static void give_slot(struct weft__hub *hub, uint32_t index, struct weft__source
     weft__spin_lock(&hub->lock);
     weft__slot_give(&hub->slots, index);
     weft__spin_unlock(&hub->lock); /* the last touch: a hub that retires may now be freed */
-    weft__source_release(source);  /* never the last: the caller has the source locked */
+    weft__source_release(source);  /* never the last: the caller has a share of its own */
 }
 
 void weft__set_leave(struct weft__source *source) {

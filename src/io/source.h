@@ -27,15 +27,15 @@ struct weft__source {
     uint32_t epoch; /* counts the times that waiters were told to try again */
     uint32_t set_slot, ring_slot;
     uint8_t set_directions; /* a bit for each that the set watches */
-    uint8_t request;        /* on the ring */
-    uint8_t strays;         /* waits in a row on other workers than the one that watches it */
+    uint8_t ring_request;   /* on the ring */
+    uint8_t remote_waits;   /* waits in a row on other workers than the one that watches it */
     /* A TCP connection that weft made or accepted, and whose descriptor it never gave out. Only
      * such a one goes on a ring, since only its close can use shutdown(2) without harm to others.
      */
     bool is_private : 1;
     bool is_internal : 1;       /* only weft's own streams can make it ready, so it can deadlock */
-    bool is_cancelling : 1;     /* its request is, and a last event is to come */
-    bool is_leaving : 1;        /* the ring, with that event */
+    bool is_cancelling : 1;     /* Its request was cancelled, and a last event is to come. */
+    bool is_leaving : 1;        /* It leaves the ring with that event. */
     bool must_retry : 1;        /* the attempt under way is to be made again, with no wait */
     struct weft__hub *set_hub;  /* whose set it is in, or NULL */
     struct weft__hub *ring_hub; /* whose ring watches its input, or NULL */
@@ -110,6 +110,26 @@ WEFT__INLINE void weft__source_lock(struct weft__source *source) {
     weft__spin_lock(&source->lock);
 }
 
+/* Marks in the lock's word; contention.c has the protocol. */
+enum { WEFT__HELD_LONG = 1 << 1, WEFT__CONTENDED = 1 << 2 };
+
+/* The holder, before a system call or a layer's: other tasks had better park than spin. */
+WEFT__INLINE void weft__source_hold_lock_long(struct weft__source *source) {
+    if (!(weft__peek(&source->lock) & WEFT__HELD_LONG))
+        weft__poke(&source->lock, WEFT__LOCKED | WEFT__HELD_LONG);
+}
+
+/* Tasks only, with a hold on the source. Neither a cancel nor the deadline ends it. */
+void weft__source_lock_or_park(struct weft__source *source, const char *call);
+void weft__source_unlock_marked(struct weft__source *source);
+
+WEFT__INLINE void weft__source_unlock(struct weft__source *source) {
+    if (weft__peek(&source->lock) & WEFT__HELD_LONG)
+        weft__source_unlock_marked(source);
+    else
+        weft__spin_unlock_as(&source->lock, 0);
+}
+
 /* The rest is for an owner with its own `try_now` and `on_event`, and needs the lock. */
 
 WEFT__INLINE const struct weft__source_op *weft__source_op_of(const struct weft__op *op) {
@@ -120,7 +140,7 @@ WEFT__INLINE const struct weft__source_op *weft__source_op_of(const struct weft_
 WEFT__INLINE uint32_t weft__source_note_epoch(struct weft__source *source) {
     if (WEFT__LIKELY(!source->must_retry)) return source->epoch;
     source->must_retry = false;
-    return source->epoch - 1;
+    return source->epoch - 1; /* a stale one makes `enlist` refuse, so the attempt is repeated */
 }
 
 /* The end of a `try_now` whose attempt gave `result`. */

@@ -34,23 +34,23 @@ bool weft__source_try(struct weft__op *op) {
     const struct weft__source_op *type = weft__source_op_of(op);
     struct weft__source *source = op->object;
     struct weft__tasks woken = {0};
-    weft__spin_lock(&source->lock);
+    weft__source_lock(source);
     bool done = weft__source_tried(op, attempt_or_watch(type, source, op->data));
     if (done && weft__op_is_retry(op)) {
         source->epoch++;
         weft__source_wake_first(source, type->direction, &woken);
     }
-    weft__spin_unlock(&source->lock);
+    weft__source_unlock(source);
     weft__wake_all(&woken);
     return done;
 }
 
 bool weft__source_enlist(struct weft__op *op) {
     struct weft__source *source = op->object;
-    weft__spin_lock(&source->lock);
+    weft__source_lock(source);
     bool unchanged = op->result == (int)source->epoch;
     if (unchanged) weft__waiters_add(&source->waiters[weft__source_op_of(op)->direction], op);
-    weft__spin_unlock(&source->lock);
+    weft__source_unlock(source);
     return unchanged;
 }
 
@@ -90,13 +90,13 @@ int weft__source_is_writable(struct weft__source *source, void *unused) {
 void weft__source_close(struct weft__source *source) {
     struct weft__latch unused = {0};
     struct weft__tasks woken = {0};
-    weft__spin_lock(&source->lock);
+    weft__source_lock(source);
     source->users.closer = &unused;
     source->epoch++;
     weft__waiters_finish_all(&source->waiters[WEFT__IN], -EBADF, &woken);
     weft__waiters_finish_all(&source->waiters[WEFT__OUT], -EBADF, &woken);
     weft__source_unwatch(source);
-    weft__spin_unlock(&source->lock);
+    weft__source_unlock(source);
     weft__wake_all(&woken);
     weft__users_await(&source->users, "weft_close");
 }

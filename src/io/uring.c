@@ -28,17 +28,17 @@ enum {
                 IORING_SETUP_TASKRUN_FLAG | IORING_SETUP_SUBMIT_ALL
 };
 
-#define OFFERS_SIZE (MOST_BUFFERS * sizeof(struct io_uring_buf))
-#define BUFFERS_SIZE (OFFERS_SIZE + (size_t)MOST_BUFFERS * WEFT__RECEIVE_SIZE)
+#define BUFFER_RING_SIZE (MOST_BUFFERS * sizeof(struct io_uring_buf))
+#define BUFFERS_SIZE (BUFFER_RING_SIZE + (size_t)MOST_BUFFERS * WEFT__RECEIVE_SIZE)
 
 static char *buffer_at(struct weft__uring *uring, size_t id) {
-    return (char *)uring->offers + OFFERS_SIZE + id * WEFT__RECEIVE_SIZE;
+    return (char *)uring->buffer_ring + BUFFER_RING_SIZE + id * WEFT__RECEIVE_SIZE;
 }
 
 static void offer(struct weft__uring *uring, size_t id) {
-    io_uring_buf_ring_add(uring->offers, buffer_at(uring, id), WEFT__RECEIVE_SIZE,
+    io_uring_buf_ring_add(uring->buffer_ring, buffer_at(uring, id), WEFT__RECEIVE_SIZE,
                           (unsigned short)id, MOST_BUFFERS - 1, 0);
-    io_uring_buf_ring_advance(uring->offers, 1);
+    io_uring_buf_ring_advance(uring->buffer_ring, 1);
 }
 
 static void offer_more(struct weft__uring *uring) {
@@ -48,11 +48,11 @@ static void offer_more(struct weft__uring *uring) {
 }
 
 static int provide_buffers(struct weft__uring *uring) {
-    uring->offers = weft__map(BUFFERS_SIZE, 0);
-    if (!uring->offers) return -ENOMEM;
-    madvise(uring->offers, BUFFERS_SIZE, MADV_NOHUGEPAGE);
-    madvise(uring->offers, BUFFERS_SIZE, MADV_DONTFORK);
-    struct io_uring_buf_reg offers = {.ring_addr = (uintptr_t)uring->offers,
+    uring->buffer_ring = weft__map(BUFFERS_SIZE, 0);
+    if (!uring->buffer_ring) return -ENOMEM;
+    madvise(uring->buffer_ring, BUFFERS_SIZE, MADV_NOHUGEPAGE);
+    madvise(uring->buffer_ring, BUFFERS_SIZE, MADV_DONTFORK);
+    struct io_uring_buf_reg offers = {.ring_addr = (uintptr_t)uring->buffer_ring,
                                       .ring_entries = MOST_BUFFERS};
     int error = io_uring_register_buf_ring(&uring->ring, &offers, 0);
     if (!error) offer_more(uring);
@@ -61,7 +61,7 @@ static int provide_buffers(struct weft__uring *uring) {
 
 void weft__uring_close(struct weft__uring *uring) {
     io_uring_queue_exit(&uring->ring);
-    if (uring->offers) munmap(uring->offers, BUFFERS_SIZE);
+    if (uring->buffer_ring) munmap(uring->buffer_ring, BUFFERS_SIZE);
     free(uring);
 }
 

@@ -11,17 +11,17 @@
 
 struct weft__uring {
     struct io_uring ring;
-    pid_t thread;                     /* of a thread's own */
-    unsigned enter_flags;             /* for every call */
-    bool is_disabled;                 /* until the thread that is to own it first enters */
-    bool can_limit;                   /* the total that one receive takes, as far as is known */
-    bool ran_out;                     /* of buffers */
-    unsigned buffer_count;            /* offered so far: only a burst makes more of them resident */
-    struct io_uring_buf_ring *offers; /* then the buffers; NULL before Linux 6.1 */
+    pid_t thread;          /* of a thread's own */
+    unsigned enter_flags;  /* for every call */
+    bool is_disabled;      /* until the thread that is to own it first enters */
+    bool can_limit;        /* the total that one receive takes, as far as is known */
+    bool ran_out;          /* of buffers */
+    unsigned buffer_count; /* offered so far: only a burst makes more of them resident */
+    struct io_uring_buf_ring *buffer_ring; /* then the buffers; NULL before Linux 6.1 */
 };
 
-/* One for the first thread that enters it, which need not be the caller. Only with `may_be_old`
- * will one do that cannot receive. 0 or a negative errno. */
+/* One for the first thread that enters it, which need not be the caller. With `may_be_old`,
+ * one that cannot receive will do. 0 or a negative errno. */
 int weft__uring_open(struct weft__uring **out, bool may_be_old);
 void weft__uring_close(struct weft__uring *uring);
 

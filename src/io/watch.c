@@ -5,15 +5,16 @@
 
 /* A move takes a few system calls, and a stolen task comes back to its hub's worker with its next
  * event. So a reader takes its watch along only after this many waits in a row elsewhere. */
-enum { MOST_STRAYS = 4 };
+enum { MOST_REMOTE_WAITS = 4 };
 
-/* Counts a wait away from `home`. Nothing stays with another runtime, since a virtual clock must
- * see all that its tasks wait for, nor with the I/O thread once a worker can have it. */
-static bool has_strayed(struct weft__source *source, struct weft__hub *home,
-                        struct weft__hub *here) {
-    if (home->runtime == here->runtime && home->owner && ++source->strays < MOST_STRAYS)
+/* Counts a wait away from `home`, and returns whether the watch is to move. Nothing stays with
+ * another runtime, since a virtual clock must see all that its tasks wait for, nor with the I/O
+ * thread once a worker can have it. */
+static bool count_remote_wait(struct weft__source *source, struct weft__hub *home,
+                              struct weft__hub *here) {
+    if (home->runtime == here->runtime && home->owner && ++source->remote_waits < MOST_REMOTE_WAITS)
         return false;
-    source->strays = 0;
+    source->remote_waits = 0;
     return true;
 }
 
@@ -23,7 +24,7 @@ static bool should_change_sets(struct weft__source *source, struct weft__hub *he
     if (home == here || source->waiters[WEFT__IN] || source->waiters[WEFT__OUT]) return false;
     if (home->runtime != here->runtime) return true;
     if (direction == WEFT__OUT || source->set_directions & WEFT__BIT(WEFT__OUT)) return false;
-    return has_strayed(source, home, here) || !weft__worker_is_awake(home->owner);
+    return count_remote_wait(source, home, here) || !weft__worker_is_awake(home->owner);
 }
 
 static int watch_in_set(struct weft__source *source, struct weft__hub *here,
@@ -34,16 +35,16 @@ static int watch_in_set(struct weft__source *source, struct weft__hub *here,
     if (should_change_sets(source, here, direction) &&
         weft__set_join(here, source, directions) == 0)
         return 0;
-    if (source->set_hub == here && direction == WEFT__IN) source->strays = 0;
+    if (source->set_hub == here && direction == WEFT__IN) source->remote_waits = 0;
     return directions == source->set_directions ? 0 : weft__set_change(source, directions);
 }
 
 static bool should_leave_ring(struct weft__source *source, struct weft__hub *here) {
     if (source->ring_hub == here) {
-        source->strays = 0;
+        source->remote_waits = 0;
         return false;
     }
-    return !source->waiters[WEFT__IN] && has_strayed(source, source->ring_hub, here);
+    return !source->waiters[WEFT__IN] && count_remote_wait(source, source->ring_hub, here);
 }
 
 static int watch_input(struct weft__source *source, struct weft__hub *here,

@@ -26,13 +26,18 @@ static int ensure_no_blocking(weft_listener *listener) {
     return ioctl(listener->source.fd, FIONBIO, &(int){1}) == 0 ? 0 : -errno;
 }
 
+/* accept(2) fails for want of a descriptor before it looks at the backlog. */
+static bool has_client(weft_listener *listener, int error) {
+    return error != -EAGAIN && weft__source_is_readable(&listener->source, NULL) == 0;
+}
+
 /* Gives the descriptor or an error. */
 static int accept_once(weft_listener *listener) {
     int error = ensure_no_blocking(listener);
     if (error) return error;
     int fd;
     do fd = weft__fd_new(accept4(listener->source.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
-    while (weft__linger_give_way(fd));
+    while (fd < 0 && has_client(listener, fd) && weft__linger_give_way(fd));
     return fd;
 }
 

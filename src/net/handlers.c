@@ -146,7 +146,7 @@ static void mark_or_dismiss(weft_stream *stream, struct weft__tasks *woken) {
             weft__op_finish(op, -ESHUTDOWN, woken);
         }
     }
-    weft__spin_unlock(&stream->source.lock);
+    weft__source_unlock(&stream->source);
 }
 
 /* Looks at the shard's first client, and moves it to the back. False once it has seen them all. */

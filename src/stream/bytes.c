@@ -9,7 +9,7 @@ void weft__bytes_clear(struct weft__bytes **bytes) {
     *bytes = NULL;
     if (!block) return;
     if (block->is_lent)
-        block->is_dropped = true;
+        block->is_orphaned = true;
     else
         weft__block_free(block, sizeof *block + block->capacity);
 }
@@ -23,7 +23,7 @@ const void *weft__bytes_lend(struct weft__bytes *bytes, struct weft__bytes **loa
 void weft__bytes_end_loan(struct weft__bytes **loan) {
     if (!*loan) return;
     (*loan)->is_lent = false;
-    if ((*loan)->is_dropped) weft__bytes_clear(loan);
+    if ((*loan)->is_orphaned) weft__bytes_clear(loan);
     *loan = NULL;
 }
 
@@ -35,7 +35,7 @@ static bool move_to_new_block(struct weft__bytes **bytes, size_t capacity) {
     *moved = (struct weft__bytes){.end = weft__bytes_size(old), .capacity = size - sizeof *moved};
     if (old) {
         moved->searched = old->searched;
-        moved->sought = old->sought;
+        moved->delimiter_hash = old->delimiter_hash;
         memcpy(moved->data, weft__bytes_front(old), moved->end);
         weft__bytes_clear(bytes);
     }
@@ -47,7 +47,8 @@ bool weft__bytes_reserve(struct weft__bytes **bytes, size_t room) {
     struct weft__bytes *old = *bytes;
     size_t size = weft__bytes_size(old);
     if (old && old->capacity - old->end >= room) return true;
-    /* Each byte that is moved was paid for by one that was taken, or by a doubling. */
+    /* Slide them only if no more bytes move than were taken; else double. So copying is amortised.
+     */
     if (!old || old->is_lent || old->capacity - size < room || size > old->start)
         return move_to_new_block(bytes, size + WEFT__MAX(room, size));
     memmove(old->data, weft__bytes_front(old), size);

@@ -9,10 +9,10 @@
 
 struct weft__bytes {
     size_t start, end, capacity;
-    size_t searched; /* how many from `start` are known to hold no `sought` */
-    uint64_t sought; /* a delimiter's fingerprint */
-    bool is_lent;    /* the user has a pointer into it, so its bytes stay where they are */
-    bool is_dropped; /* by its queue, so the end of the loan frees it */
+    size_t searched;         /* how many from `start` are known to hold no `delimiter_hash` */
+    uint64_t delimiter_hash; /* a delimiter's fingerprint */
+    bool is_lent;            /* the user has a pointer into it, so its bytes stay where they are */
+    bool is_orphaned;        /* Its queue has let go of it, so the end of the loan frees it. */
     _Alignas(size_t) char data[];
 };
 

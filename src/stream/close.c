@@ -9,27 +9,28 @@
 #include "stream/passing.h"
 #include "stream/stream.h"
 
-/* Others may hold the descriptor from now on, so no ring may take its bytes. This may
- * give up the lock for a while. */
-static void give_out(weft_stream *stream) {
-    struct weft__source *source = &stream->source;
-    source->is_internal = false;
-    if (stream->nonblocking == WEFT__ALREADY) stream->nonblocking = WEFT__PER_CALL;
-    source->is_private = false;
-    if (!source->ring_hub) return;
+/* Gives up the lock meanwhile. */
+static void poll_own_hub(weft_stream *stream, unsigned *rounds) {
     struct weft__hub *own = weft__own_hub();
-    bool is_own = source->ring_hub == own;
-    for (unsigned rounds = 0;;) {
-        bool has_left = !source->ring_hub || weft__receive_leave(source);
-        if (has_left && !is_own) break;
-        /* Only its owner can make a ring let go of the socket. Another's owner is on its way
-         * through its ring, or has an event to deliver first. */
-        weft__stream_unlock(stream);
-        if (own) own->poller.calls->poll(&own->poller, SIZE_MAX);
-        if (!has_left) weft__backoff(&rounds);
-        weft__stream_lock(stream);
-        if (has_left) break;
-    }
+    weft__stream_unlock(stream);
+    if (own) own->poller.calls->poll(&own->poller, SIZE_MAX);
+    weft__backoff(rounds);
+    weft__stream_lock(stream);
+}
+
+/* Others may hold the descriptor from now on, so no ring may take its bytes. This may give up the
+ * lock for a while. */
+static void mark_shared(weft_stream *stream) {
+    struct weft__source *source = &stream->source;
+    source->is_internal = source->is_private = false;
+    if (stream->nonblocking == WEFT__FLAG_IS_SET) stream->nonblocking = WEFT__PER_CALL;
+    if (!source->ring_hub) return;
+    bool is_own_ring = source->ring_hub == weft__own_hub();
+    unsigned rounds = 0;
+    /* It cannot leave while the ring's owner is inside the ring, or an event of its is deferred. */
+    while (source->ring_hub && !weft__receive_leave(source)) poll_own_hub(stream, &rounds);
+    /* The ring holds the socket until the cancel has completed, which only its owner can do. */
+    if (is_own_ring) poll_own_hub(stream, &rounds);
     stream->would_block = false;
     stream->wake_readers = true; /* they need a new watch */
 }
@@ -37,10 +38,12 @@ static void give_out(weft_stream *stream) {
 int weft_stream_fd(const weft_stream *given) {
     weft_stream *stream = (weft_stream *)given;
     if (stream->kind == WEFT__FILE) return stream->source.fd;
+    weft__source_hold(&stream->source);
     weft__stream_lock(stream);
-    if (!stream->is_closed) give_out(stream);
+    if (!stream->is_closed) mark_shared(stream);
     int fd = stream->source.fd;
     weft__stream_unlock(stream);
+    weft__source_release(&stream->source);
     return fd;
 }
 
@@ -66,7 +69,7 @@ static void free_parts(weft_stream *stream) {
     weft__kernel_close_reopened(stream);
 }
 
-static void free_record(weft_stream *stream) {
+static void free_unless_served(weft_stream *stream) {
     if (!stream->server) {
         free(stream);
         return;
@@ -83,7 +86,7 @@ static bool end_connection(weft_stream *stream, bool has_lost_bytes) {
     enum weft__output_state state = stream->output_state;
     bool is_private = stream->source.is_private;
     /* Once the peer's end has been read, no input is left that could cause a reset. */
-    bool is_at_risk = stream->has_sent && !stream->ending;
+    bool is_at_risk = stream->has_ever_sent && stream->ending != WEFT__ENDED;
     weft__stream_unlock(stream);
     if (state == WEFT__OUTPUT_TRUNCATED || has_lost_bytes) {
         weft__kernel_reset(stream);
@@ -95,8 +98,13 @@ static bool end_connection(weft_stream *stream, bool has_lost_bytes) {
     return is_at_risk && weft__linger_begin(fd, is_private);
 }
 
+static bool is_tcp(const weft_stream *stream) {
+    if (stream->kind != WEFT__SHARED_SOCKET) return stream->kind == WEFT__TCP;
+    return weft__kind_of_connection(stream->source.fd) == WEFT__TCP;
+}
+
 static int close_descriptor(weft_stream *stream, bool has_lost_bytes) {
-    if (stream->kind == WEFT__TCP && end_connection(stream, has_lost_bytes)) return 0;
+    if (is_tcp(stream) && end_connection(stream, has_lost_bytes)) return 0;
     /* A file system may report a failed write only now. */
     return close(stream->source.fd) != 0 && errno != EINTR ? -errno : 0;
 }
@@ -124,16 +132,19 @@ int weft_close(weft_stream *stream) {
         int error = close_descriptor(stream, result != 0);
         if (!result) result = error;
     }
-    free_record(stream);
+    free_unless_served(stream);
     return result;
 }
 
-/* With the stream locked and given out: why it cannot be detached, or 0. */
-static int copy_unread(weft_stream *stream, void **unread, size_t *size) {
+static int check_detachable(weft_stream *stream) {
     if (stream->fault) return stream->fault;
+    if (stream->output_state == WEFT__OUTPUT_TRUNCATED) return -EPIPE; /* it needs its reset */
     if (stream->has_writer || stream->has_unsent || weft__passing_has_untaken(stream))
         return -EBUSY;
-    if (stream->ending < 0) return stream->ending; /* the kernel will not report it again */
+    return WEFT__MIN(stream->ending, 0); /* the kernel will not report that error again */
+}
+
+static int take_unread(weft_stream *stream, void **unread, size_t *size) {
     if (!stream->in) return 0;
     *unread = malloc(weft__bytes_size(stream->in));
     if (!*unread) return -ENOMEM;
@@ -150,8 +161,9 @@ int weft_stream_detach(weft_stream *stream, void **unread, size_t *size) {
 
     struct weft__tasks woken = {0};
     weft__stream_lock(stream);
-    if (!stream->fault && stream->kind != WEFT__FILE) give_out(stream);
-    error = copy_unread(stream, unread, size);
+    if (!stream->fault && stream->kind != WEFT__FILE) mark_shared(stream);
+    error = check_detachable(stream);
+    if (!error) error = take_unread(stream, unread, size);
     if (!error) {
         weft__stream_fail(stream, -EBADF, &woken);
         stream->is_closed = true;
@@ -162,6 +174,6 @@ int weft_stream_detach(weft_stream *stream, void **unread, size_t *size) {
     int fd = stream->source.fd;
     weft__source_close(&stream->source);
     free_parts(stream);
-    free_record(stream);
+    free_unless_served(stream);
     return fd;
 }

@@ -1,14 +1,14 @@
-/* weft_copy. It borrows the input queue of one stream and writes it to the other, so the bytes are
+/* weft_copy. It takes the input queue of one stream and writes it to the other, so the bytes are
  * not copied on the way. Each of its waits also listens to the stream that it is not using, or a
  * close of that one would wait for the copy. */
 #include "stream/stream.h"
 
 struct copy {
-    struct weft__bytes *load;
+    struct weft__bytes *block;
     size_t left;
 };
 
-static int attempt_borrow(struct weft__source *source, void *data) {
+static int attempt_read(struct weft__source *source, void *data) {
     weft_stream *stream = weft__stream_of(source);
     struct copy *copy = data;
     if (stream->fault) return stream->fault;
@@ -19,19 +19,19 @@ static int attempt_borrow(struct weft__source *source, void *data) {
             weft__stream_fill(stream, is_large ? WEFT__BULK_SIZE : WEFT__RECEIVE_SIZE, copy->left);
         if (count <= 0) return count == -EAGAIN ? weft__stream_await_input(stream) : (int)count;
     }
-    copy->load = stream->in;
+    copy->block = stream->in;
     stream->in = NULL;
     stream->needs_more = false;
     return 0;
 }
 
-static int attempt_unload(struct weft__source *source, void *data) {
+static int attempt_write(struct weft__source *source, void *data) {
     struct copy *copy = data;
-    size_t size = WEFT__MIN(weft__bytes_size(copy->load), copy->left);
+    size_t size = WEFT__MIN(weft__bytes_size(copy->block), copy->left);
     int count =
-        weft__stream_write_or_await(weft__stream_of(source), weft__bytes_front(copy->load), size);
+        weft__stream_write_or_await(weft__stream_of(source), weft__bytes_front(copy->block), size);
     if (count < 0) return count;
-    weft__bytes_drop(&copy->load, (size_t)count);
+    weft__bytes_drop(&copy->block, (size_t)count);
     copy->left -= (size_t)count;
     return 0;
 }
@@ -45,30 +45,30 @@ static int attempt_other(struct weft__source *source, void *unused) {
     return -EAGAIN;
 }
 
-static const struct weft__source_op borrowing =
-    WEFT__STREAM_OP("weft_copy", WEFT__IN, attempt_borrow);
-static const struct weft__source_op unloading =
-    WEFT__STREAM_OP("weft_copy", WEFT__OUT, attempt_unload);
-/* In the list that is woken least. */
-static const struct weft__source_op minding =
+static const struct weft__source_op reading_block =
+    WEFT__STREAM_OP("weft_copy", WEFT__IN, attempt_read);
+static const struct weft__source_op writing_block =
+    WEFT__STREAM_OP("weft_copy", WEFT__OUT, attempt_write);
+/* It waits among the writers, since they are woken less often. */
+static const struct weft__source_op watching_other =
     WEFT__STREAM_OP("weft_copy", WEFT__OUT, attempt_other);
 
 static int wait_on(const struct weft__source_op *op, weft_stream *stream, weft_stream *other,
                    struct copy *copy) {
     weft_op ops[] = {weft__op_new(&op->type, &stream->source, copy),
-                     weft__op_new(&minding.type, &other->source, NULL)};
+                     weft__op_new(&watching_other.type, &other->source, NULL)};
     int index = weft__wait_any(ops, WEFT__COUNT_OF(ops), "weft_copy");
     return index < 0 ? index : ops[index].result;
 }
 
-static int give_back(weft_stream *stream, struct weft__bytes *load) {
+static int give_back(weft_stream *stream, struct weft__bytes *block) {
     weft__stream_lock(stream);
-    bool fits = !stream->in ||
-                weft__bytes_add(&load, weft__bytes_front(stream->in), weft__bytes_size(stream->in));
+    bool fits = !stream->in || weft__bytes_add(&block, weft__bytes_front(stream->in),
+                                               weft__bytes_size(stream->in));
     if (!fits) stream->ending = -ENOMEM;
     if (!fits && stream->top) stream->top->ending = -ENOMEM;
     weft__bytes_clear(&stream->in);
-    stream->in = load;
+    stream->in = block;
     stream->needs_more = false;
     stream->wake_readers = true;
     weft__stream_unlock(stream);
@@ -82,11 +82,11 @@ int weft_copy(weft_stream *to, weft_stream *from, size_t limit, size_t *copied) 
     weft__source_hold(&from->source);
     int error = limit ? 0 : weft__wait_begin(__func__, 1);
     while (!error && copy.left) {
-        if (!copy.load) error = wait_on(&borrowing, from, to, &copy);
-        if (!copy.load) break;
-        error = wait_on(&unloading, to, from, &copy);
+        if (!copy.block) error = wait_on(&reading_block, from, to, &copy);
+        if (!copy.block) break;
+        error = wait_on(&writing_block, to, from, &copy);
     }
-    int lost = copy.load ? give_back(from, copy.load) : 0;
+    int lost = copy.block ? give_back(from, copy.block) : 0;
     weft__source_release(&from->source);
     weft__source_release(&to->source);
     if (copied) *copied = limit - copy.left;

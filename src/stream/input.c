@@ -3,9 +3,11 @@
 
 #include "stream/stream.h"
 
+enum { MUST_ASK = 1 };
+
 /* A layer may take input for ever and give nothing, as TLS does with key updates. After this many
  * reads of a socket it is told that nothing is left, so the task parks and can be cancelled. */
-enum { MOST_VAIN_READS = 4 };
+enum { MOST_READS_WITHOUT_OUTPUT = 4 };
 
 int weft__stream_end_input(weft_stream *stream, ssize_t result) {
     stream->wake_readers = true;
@@ -26,26 +28,28 @@ static ssize_t read_kernel(weft_stream *stream, void *buffer, size_t size) {
         count < 0 || ((size_t)count < size && stream->kind == WEFT__TCP && !stream->hung_up);
     if (count > 0) stream->reads_in_bulk = count >= WEFT__RECEIVE_SIZE;
     if (WEFT__UNLIKELY(stream->top) && count > 0 && weft__stream_is_socket(stream)) {
-        if (stream->vain_reads < MOST_VAIN_READS) stream->vain_reads++;
-        stream->would_block |= stream->vain_reads == MOST_VAIN_READS;
+        if (stream->reads_without_output < MOST_READS_WITHOUT_OUTPUT)
+            stream->reads_without_output++;
+        stream->would_block |= stream->reads_without_output == MOST_READS_WITHOUT_OUTPUT;
     }
     return count;
 }
 
-/* What `from` is known to give: the end, an error or -EAGAIN. 1 if it has to be asked. */
+/* What `from` is known to give: the end, an error or -EAGAIN. Or else MUST_ASK. */
 static int known_result(const weft_stream *stream, const weft_layer *from) {
     int ending = from ? from->ending : stream->ending;
     if (ending) return ending == WEFT__ENDED ? 0 : ending;
-    return !from && (stream->would_block || weft__stream_is_receiving(stream)) ? -EAGAIN : 1;
+    return !from && (stream->would_block || weft__stream_is_receiving(stream)) ? -EAGAIN : MUST_ASK;
 }
 
 static ssize_t produce(weft_stream *stream, weft_layer *from, void *buffer, size_t size) {
+    weft__source_hold_lock_long(&stream->source);
     if (!from) return read_kernel(stream, buffer, size);
     ssize_t count = from->calls->read(from->state, from, buffer, WEFT__MIN(size, INT_MAX));
     if (count <= 0 && count != -EAGAIN) from->ending = count ? (int)count : WEFT__ENDED;
     if (count > 0 && from == stream->top) {
-        if (stream->vain_reads == MOST_VAIN_READS) stream->would_block = false;
-        stream->vain_reads = 0;
+        if (stream->reads_without_output == MOST_READS_WITHOUT_OUTPUT) stream->would_block = false;
+        stream->reads_without_output = 0;
     }
     /* Beneath the top, a layer is in the middle of a call, and a flush could enter it again. */
     if (from == stream->top && stream->out && !stream->is_flushing)
@@ -83,7 +87,8 @@ static bool goes_through_queue(const weft_stream *stream, const weft_layer *from
                                size_t size) {
     if (!from && stream->kind == WEFT__MESSAGES) return true;
     if (!weft__stream_reads_ahead(stream)) return false;
-    return is_users ? !from && size < WEFT__RECEIVE_SIZE : size < WEFT__BULK_SIZE;
+    if (!is_users) return size < WEFT__BULK_SIZE;
+    return !from && size < WEFT__RECEIVE_SIZE;
 }
 
 ssize_t weft__stream_read(weft_stream *stream, weft_layer *from, struct weft__bytes **in,
@@ -118,8 +123,8 @@ enum weft__interest weft__stream_interest(weft_stream *stream) {
 int weft__stream_await_input(weft_stream *stream) {
     if (stream->has_unsent || stream->out) weft__stream_start_flush(stream, NULL);
     if (stream->in) weft__bytes_shrink(&stream->in);
-    if (WEFT__UNLIKELY(stream->vain_reads == MOST_VAIN_READS)) {
-        stream->vain_reads = 0;
+    if (WEFT__UNLIKELY(stream->reads_without_output == MOST_READS_WITHOUT_OUTPUT)) {
+        stream->reads_without_output = 0;
         weft__source_remind(&stream->source);
     }
     int error =

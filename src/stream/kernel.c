@@ -22,7 +22,7 @@ static ssize_t outcome(ssize_t count) {
  * catch up with a writer on its worker, and the bytes between them would fall out of the cache. */
 static void note_sent(weft_stream *stream, ssize_t count) {
     if (count <= 0) return;
-    stream->has_sent = true;
+    stream->has_ever_sent = true;
     weft__io_spend((size_t)count);
 }
 
@@ -36,13 +36,13 @@ static void try_to_reopen(weft_stream *stream) {
     int fd = stream->source.fd;
     bool is_safe = stream->kind == WEFT__PIPE || (isatty(fd) && ioctl(fd, TIOCGPTN, &(int){0}) < 0);
     stream->reopened_fd = is_safe ? weft__fd_reopen(fd) : -1;
-    stream->nonblocking = stream->reopened_fd < 0 ? WEFT__BRIEFLY : WEFT__REOPENED;
+    stream->nonblocking = stream->reopened_fd < 0 ? WEFT__TOGGLE_FLAG : WEFT__REOPENED;
 }
 
 void weft__kernel_close_reopened(weft_stream *stream) {
     if (stream->nonblocking != WEFT__REOPENED) return;
     close(stream->reopened_fd);
-    stream->nonblocking = WEFT__BRIEFLY;
+    stream->nonblocking = WEFT__TOGGLE_FLAG;
 }
 
 /* The poll keeps a FIFO that has had no writer yet from reading as ended. It is not enough alone,
@@ -74,7 +74,7 @@ static bool honours_nowait(void) {
 static ssize_t transfer_without_blocking(weft_stream *stream, enum weft__direction direction,
                                          const struct iovec *parts, size_t count) {
     int fd = stream->source.fd;
-    if (stream->nonblocking == WEFT__ALREADY) return transfer(fd, direction, parts, count, 0);
+    if (stream->nonblocking == WEFT__FLAG_IS_SET) return transfer(fd, direction, parts, count, 0);
     if (stream->nonblocking == WEFT__PER_CALL && honours_nowait()) {
         ssize_t result = transfer(fd, direction, parts, count, RWF_NOWAIT);
         if (result != -EOPNOTSUPP) return result;
@@ -115,8 +115,8 @@ ssize_t weft__kernel_message_size(weft_stream *stream) {
     return -EAGAIN;
 }
 
-static WEFT__NOINLINE ssize_t write_hushed(weft_stream *stream, const struct iovec *parts,
-                                           size_t count) {
+static WEFT__NOINLINE ssize_t write_without_signal(weft_stream *stream, const struct iovec *parts,
+                                                   size_t count) {
     struct weft__hush hush;
     weft__hush_begin(&hush);
     ssize_t written = transfer_without_blocking(stream, WEFT__OUT, parts, count);
@@ -127,7 +127,7 @@ static WEFT__NOINLINE ssize_t write_hushed(weft_stream *stream, const struct iov
 static ssize_t write_once(weft_stream *stream, const struct iovec *parts, size_t count) {
     enum { FLAGS = MSG_DONTWAIT | MSG_NOSIGNAL };
     int fd = stream->source.fd;
-    if (!weft__stream_is_socket(stream)) return write_hushed(stream, parts, count);
+    if (!weft__stream_is_socket(stream)) return write_without_signal(stream, parts, count);
     if (count == 1) return outcome(send(fd, parts->iov_base, parts->iov_len, FLAGS));
     struct msghdr message = {.msg_iov = (struct iovec *)parts, .msg_iovlen = count};
     return outcome(sendmsg(fd, &message, FLAGS));
@@ -150,8 +150,8 @@ ssize_t weft__kernel_write_fds(weft_stream *stream, struct iovec bytes, const in
 }
 
 ssize_t weft__kernel_sendfile(weft_stream *stream, int fd, int64_t offset, size_t size) {
-    if (!weft__stream_is_socket(stream) ||
-        (stream->nonblocking != WEFT__ALREADY && !(fcntl(stream->source.fd, F_GETFL) & O_NONBLOCK)))
+    if (!weft__stream_is_socket(stream) || (stream->nonblocking != WEFT__FLAG_IS_SET &&
+                                            !(fcntl(stream->source.fd, F_GETFL) & O_NONBLOCK)))
         return -EOPNOTSUPP;
     struct weft__hush hush;
     weft__hush_begin(&hush);

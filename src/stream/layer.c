@@ -61,6 +61,7 @@ static int attempt_handshake(struct weft__source *source, void *data) {
     weft_stream *stream = weft__stream_of(source);
     weft_layer *layer = data;
     if (stream->fault) return stream->fault;
+    weft__source_hold_lock_long(source);
     int result = layer->calls->open ? layer->calls->open(layer->state, layer) : 0;
     if (result == -EAGAIN) return weft__stream_await_input(stream);
     weft__stream_start_flush(stream, NULL); /* after a failure too: it may say why */

@@ -10,6 +10,8 @@
 #include "stream/linger.h"
 
 #include <linux/sockios.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
@@ -22,9 +24,9 @@
 #include "wait/wait.h"
 
 #define LONGEST_LINGER WEFT_SECONDS(30)
-#define LEAST_AT_A_STOP WEFT_SECONDS(1)
-#define FIRST_LOOK WEFT_MS(1)
-#define RAREST_LOOK WEFT_MS(100)
+#define SHORTEST_STOP_WAIT WEFT_SECONDS(1)
+#define FIRST_INTERVAL WEFT_MS(1)
+#define LONGEST_INTERVAL WEFT_MS(100)
 
 enum { LISTS = 64, MOST_DISCARDED = 1 << 20 /* in one attempt */ };
 
@@ -33,7 +35,9 @@ struct lingerer {
     struct weft__link link;
     struct list *list;
     int64_t deadline;
-    int64_t next_look; /* from now; WEFT_FOREVER for a private one */
+    int64_t look_interval; /* WEFT_FOREVER for a private one */
+    bool is_private;
+    bool is_done; /* a close can no longer lose anything */
     bool is_stopping;
 };
 
@@ -42,34 +46,59 @@ static struct WEFT__OWN_LINE list {
     struct weft__link *lingerers; /* the oldest first */
 } lists[LISTS];
 
-static bool has_bytes_at_risk(int fd, bool is_private) {
+static int count_of(int fd, unsigned long request) {
     int count;
-    if (ioctl(fd, is_private ? SIOCOUTQ : SIOCOUTQNSD, &count) != 0) return false;
-    return count > (is_private ? 1 : 0); /* the FIN counts as a byte */
+    return ioctl(fd, request, &count) == 0 ? count : 0;
 }
 
-/* Whether more input may come. After the peer's end or a reset none does, and a close is safe. */
-static bool discard_input(struct weft__source *source) {
+static bool was_reset(int fd) {
+    struct tcp_info info;
+    return getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) == 0 &&
+           info.tcpi_state == TCP_CLOSE;
+}
+
+static bool has_bytes_at_risk(int fd, bool is_private) {
+    if (is_private) return count_of(fd, SIOCOUTQ) > 1; /* its FIN counts as a byte */
+    /* The peer gets no FIN until the close, so that waits for acknowledgements only if unread input
+     * is sure to make it a reset. */
+    return count_of(fd, count_of(fd, SIOCINQ) ? SIOCOUTQ : SIOCOUTQNSD) > 0 && !was_reset(fd);
+}
+
+enum input { NONE_FOR_NOW, SOME_IS_LEFT, NONE_CAN_COME };
+
+static enum input discard_input(int fd) {
     for (size_t total = 0; total < MOST_DISCARDED;) {
         static char unused[MOST_DISCARDED]; /* with MSG_TRUNC, TCP copies nothing */
-        ssize_t count = recv(source->fd, unused, sizeof unused, MSG_DONTWAIT | MSG_TRUNC);
-        if (count == 0 || (count < 0 && errno != EINTR)) return count < 0 && errno == EAGAIN;
-        if (count > 0) total += (size_t)count;
+        ssize_t count = recv(fd, unused, sizeof unused, MSG_DONTWAIT | MSG_TRUNC);
+        if (count > 0)
+            total += (size_t)count;
+        else if (count < 0 && errno == EAGAIN)
+            return NONE_FOR_NOW;
+        else if (count == 0 || errno != EINTR)
+            return NONE_CAN_COME;
     }
-    if (source->set_hub) weft__set_change(source, source->set_directions); /* for the rest */
-    return true;
+    return SOME_IS_LEFT;
+}
+
+/* With no input unread, the kernel goes on sending after the close, unless more comes. */
+static void close_early(int fd, bool discards) {
+    if (discards) discard_input(fd);
+    close(fd);
 }
 
 static int attempt(struct weft__source *source, void *unused) {
     (void)unused;
+    struct lingerer *lingerer = WEFT__CONTAINER_OF(source, struct lingerer, source);
     if (source->fd < 0) return 0;
-    bool is_private =
-        WEFT__CONTAINER_OF(source, struct lingerer, source)->next_look == WEFT_FOREVER;
-    if (is_private && !discard_input(source)) return 0;
-    if (!has_bytes_at_risk(source->fd, is_private)) return 0;
+    enum input input = lingerer->is_private ? discard_input(source->fd) : NONE_FOR_NOW;
+    lingerer->is_done =
+        input == NONE_CAN_COME || !has_bytes_at_risk(source->fd, lingerer->is_private);
+    if (lingerer->is_done) return 0;
     /* Input makes one kind of event, and the acknowledgement of the FIN the other. */
     unsigned both = WEFT__BIT(WEFT__IN) | WEFT__BIT(WEFT__OUT);
-    if (!source->set_hub && weft__set_join(weft__hub_for_watches(), source, both) != 0) return 0;
+    if (!source->set_hub)
+        return weft__set_join(weft__hub_for_watches(), source, both) ? 0 : -EAGAIN;
+    if (input == SOME_IS_LEFT) weft__set_change(source, both);
     return -EAGAIN;
 }
 
@@ -85,7 +114,8 @@ static int await_delivery(void *arg) {
     static const struct weft__source_op op = WEFT__SOURCE_OP("weft_close", WEFT__OUT, attempt);
     struct lingerer *lingerer = arg;
     weft_op wait = weft__op_new(&op.type, &lingerer->source, NULL);
-    int64_t limit = WEFT__MIN(lingerer->deadline, weft__time_add(weft_now(), lingerer->next_look));
+    int64_t limit =
+        WEFT__MIN(lingerer->deadline, weft__time_add(weft_now(), lingerer->look_interval));
     if (!lingerer->is_stopping) {
         WEFT_DEADLINE(limit);
         return weft_then(wait, after_wait, lingerer);
@@ -98,13 +128,13 @@ static int await_delivery(void *arg) {
 static int after_wait(void *arg, int result) {
     struct lingerer *lingerer = arg;
     if (result == -ECANCELED) { /* only a runtime that stops does that */
-        int64_t left = LEAST_AT_A_STOP - weft__io_stopping_for(weft_runtime_current());
+        int64_t left = SHORTEST_STOP_WAIT - weft__io_stopping_for(weft_runtime_current());
         lingerer->deadline = WEFT__MIN(lingerer->deadline, weft_now() + left);
         lingerer->is_stopping = true;
     } else if (result != -ETIMEDOUT) {
         return 0;
     }
-    if (lingerer->next_look < RAREST_LOOK) lingerer->next_look *= 2;
+    if (lingerer->look_interval < LONGEST_INTERVAL) lingerer->look_interval *= 2;
     return weft_now() < lingerer->deadline ? await_delivery(lingerer) : 0;
 }
 
@@ -119,23 +149,32 @@ static int unlist(struct lingerer *lingerer) {
 
 static void finish(void *arg, int result, bool ran) {
     (void)result;
-    (void)ran; /* If not, it has no watch, and the source's close does not wait. */
+    (void)ran; /* A task that never ran has set no watch, so the source's close does not wait. */
     struct lingerer *lingerer = arg;
     int fd = unlist(lingerer);
     weft__source_close(&lingerer->source);
-    if (fd >= 0) close(fd);
+    if (fd >= 0) close_early(fd, lingerer->is_private && !lingerer->is_done);
     free(lingerer);
 }
 
 bool weft__linger_begin(int fd, bool is_private) {
     struct weft__worker *worker = weft__this_worker();
-    if (!worker || !has_bytes_at_risk(fd, is_private)) return false;
-    struct lingerer *lingerer = malloc(sizeof *lingerer);
-    if (!lingerer) return false;
+    if (!has_bytes_at_risk(fd, is_private)) return false;
+    struct lingerer *lingerer = worker ? malloc(sizeof *lingerer) : NULL;
+    if (!lingerer) {
+        close_early(fd, is_private);
+        return true;
+    }
+    fd = weft__fd_new(fd); /* the program may put something else in a standard one's place */
+    if (fd < 0) {
+        free(lingerer);
+        return true;
+    }
     struct list *list = &lists[weft__worker_index(worker) % LISTS];
     *lingerer = (struct lingerer){.list = list,
+                                  .is_private = is_private,
                                   .deadline = weft__worker_now(worker) + LONGEST_LINGER,
-                                  .next_look = is_private ? WEFT_FOREVER : FIRST_LOOK};
+                                  .look_interval = is_private ? WEFT_FOREVER : FIRST_INTERVAL};
     weft__source_init(&lingerer->source, fd);
     lingerer->source.on_event = on_event;
     weft__spin_lock(&list->lock);
@@ -154,6 +193,7 @@ bool weft__linger_begin(int fd, bool is_private) {
 static bool close_oldest(struct list *list) {
     struct weft__tasks woken = {0};
     int fd = -1;
+    bool is_private = false;
     weft__spin_lock(&list->lock);
     if (list->lingerers) {
         struct lingerer *oldest = WEFT__CONTAINER_OF(list->lingerers, struct lingerer, link);
@@ -162,12 +202,13 @@ static bool close_oldest(struct list *list) {
         weft__source_lock(source);
         if (source->set_hub) weft__set_leave(source);
         fd = source->fd;
+        is_private = oldest->is_private;
         source->fd = -1;
         weft__source_wake_all(source, WEFT__OUT, &woken);
-        weft__spin_unlock(&source->lock);
+        weft__source_unlock(source);
     }
     weft__spin_unlock(&list->lock);
-    if (fd >= 0) close(fd);
+    if (fd >= 0) close_early(fd, is_private);
     weft__wake_all(&woken);
     return fd >= 0;
 }

@@ -6,8 +6,8 @@
 
 #include "base/fd.h"
 
-/* Any thread. True if it has taken `fd` over. False if there is nothing to wait for, or no task to
- * do the waiting. A private connection has been shut down for writing. */
+/* Any thread. True if it has taken `fd` over, and false if there is nothing to wait for. Only a
+ * task can leave it lingering. A private connection has been shut down for writing. */
 bool weft__linger_begin(int fd, bool is_private);
 
 /* Any thread, after a call failed with `error`: if that is a shortage of descriptors, closes a

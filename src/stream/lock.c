@@ -1,4 +1,4 @@
-/* Waking those who wait on a stream. A step notes whom to wake, and the unlock does it. */
+/* A stream's lock. A step notes whom to wake, and the unlock does it. */
 #include "stream/stream.h"
 
 void weft__stream_wake(weft_stream *stream, struct weft__tasks *woken) {
@@ -9,8 +9,18 @@ void weft__stream_wake(weft_stream *stream, struct weft__tasks *woken) {
 
 void weft__stream_unlock_waking(weft_stream *stream, struct weft__tasks *woken) {
     weft__stream_wake(stream, woken);
-    weft__spin_unlock(&stream->source.lock);
+    weft__source_unlock(&stream->source);
     weft__wake_all(woken);
+}
+
+int weft__stream_lock_contended(weft_stream *stream, const char *call) {
+    weft__source_hold(&stream->source);
+    weft__source_lock_or_park(&stream->source, call);
+    int fault = stream->fault;
+    /* With no fault nobody is closing it, and the lock keeps that so. */
+    if (fault) weft__stream_unlock(stream);
+    weft__source_release(&stream->source);
+    return fault;
 }
 
 bool weft__stream_try(struct weft__op *op) {
@@ -20,7 +30,7 @@ bool weft__stream_try(struct weft__op *op) {
     int result = weft__source_op_of(op)->attempt(&stream->source, op->data);
     weft__stream_wake(stream, &woken); /* first, since that raises the epoch which the op notes */
     bool done = weft__source_tried(op, result);
-    weft__spin_unlock(&stream->source.lock);
+    weft__source_unlock(&stream->source);
     weft__wake_all(&woken);
     return done;
 }

@@ -27,9 +27,10 @@ static struct iovec first_part(const struct weft__output *output, size_t most) {
 int weft__stream_fail_writes(weft_stream *stream, int error) {
     /* The kernel knows nothing of a failure such as -ENOMEM. A peer that went on waiting for the
      * bytes would leave a reader here waiting for its reply. */
-    bool peer_knows = error == -EPIPE || error == -ECONNRESET || stream->fault;
-    if (!stream->write_error && !peer_knows && weft__stream_reads_ahead(stream))
-        weft__kernel_reset(stream);
+    bool is_from_peer = error == -EPIPE || error == -ECONNRESET;
+    /* After a fault, the abort or the close sees to the peer. */
+    bool needs_reset = !stream->write_error && !is_from_peer && !stream->fault;
+    if (needs_reset && weft__stream_reads_ahead(stream)) weft__kernel_reset(stream);
     if (!stream->write_error) stream->write_error = (int16_t)error;
     stream->is_flushing = false;
     stream->wake_writers = true;
@@ -71,6 +72,11 @@ static ssize_t write_kernel(weft_stream *stream, struct weft__output *output) {
     return count;
 }
 
+static int feed_after_buffer(weft_stream *stream, struct iovec part) {
+    int error = weft__layer_flush(stream);
+    return error ? error : weft__layer_feed(stream, stream->top, part.iov_base, part.iov_len);
+}
+
 /* Gives the top layer what is buffered for it, and some of `output`. Small parts are joined first,
  * since a layer may make a record of each. */
 static int write_layers(weft_stream *stream, struct weft__output *output) {
@@ -80,8 +86,8 @@ static int write_layers(weft_stream *stream, struct weft__output *output) {
         struct iovec part = first_part(output, WEFT__BULK_SIZE - fed);
         if (part.iov_len < SMALL_PART && (top->out || output->count > 1))
             error = weft__bytes_add(&top->out, part.iov_base, part.iov_len) ? 0 : -ENOMEM;
-        else if (!(error = weft__layer_flush(stream)))
-            error = weft__layer_feed(stream, top, part.iov_base, part.iov_len);
+        else
+            error = feed_after_buffer(stream, part);
         weft__output_advance(output, part.iov_len);
         fed += part.iov_len;
     }
@@ -90,8 +96,9 @@ static int write_layers(weft_stream *stream, struct weft__output *output) {
 
 int weft__stream_send(weft_stream *stream, struct weft__output *output) {
     if (stream->write_error) return stream->write_error;
+    weft__source_hold_lock_long(&stream->source);
     for (size_t moved = 0; output->count || stream->out || (stream->top && stream->top->out);) {
-        if (moved >= WEFT__MOST_AT_ONCE) return 1;
+        if (moved >= WEFT__MOST_AT_ONCE) return WEFT__CALL_AGAIN;
         ssize_t count;
         if (!stream->top)
             count = write_kernel(stream, output);
@@ -109,7 +116,7 @@ int weft__stream_send(weft_stream *stream, struct weft__output *output) {
 
 static int watch_output(weft_stream *stream, struct weft__hub *hub) {
     if (!hub) hub = weft__hub_for_watches();
-    return hub ? weft__source_watch(&stream->source, hub, WEFT__WATCH_OUT) : -EWOULDBLOCK;
+    return hub ? weft__source_watch(&stream->source, hub, WEFT__WATCH_OUT) : -ESHUTDOWN;
 }
 
 int weft__stream_await_room(weft_stream *stream) {
@@ -122,9 +129,8 @@ void weft__stream_start_flush(weft_stream *stream, struct weft__hub *hub) {
     do result = weft__stream_send(stream, &(struct weft__output){0});
     while (result > 0);
     if (result != -EAGAIN) return;
-    /* A runtime that is stopping leaves the bytes to the next call. */
+    /* A plain thread, or a runtime that is stopping, leaves the bytes to the next call. */
     int error = watch_output(stream, hub);
     stream->is_flushing = error >= 0;
-    if (error < 0 && error != -ESHUTDOWN && error != -EWOULDBLOCK)
-        weft__stream_fail_writes(stream, error);
+    if (error < 0 && error != -ESHUTDOWN) weft__stream_fail_writes(stream, error);
 }

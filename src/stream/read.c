@@ -5,8 +5,8 @@
 #include "io/receive.h"
 #include "stream/stream.h"
 
-/* A step's way to say that it has its result, which may not fit in an int. */
-enum { DONE = 0, AGAIN_AT_ONCE = 1 };
+/* A step that is done leaves its count in the `reading`, since that may not fit in an int. */
+enum { DONE = 0 };
 
 struct reading {
     void *buffer;
@@ -15,11 +15,11 @@ struct reading {
     size_t delimiter_size;
     bool is_line;   /* the end of the stream ends it too, and a NUL follows */
     size_t count;   /* the result */
-    bool was_tried; /* in vain and at `epoch`, before there was an op to note that in */
+    bool was_tried; /* The first try gave -EAGAIN at `epoch`, before there was an op. */
     uint32_t epoch;
 };
 
-/* Returns DONE, AGAIN_AT_ONCE, -EAGAIN or an error. */
+/* Returns DONE, WEFT__CALL_AGAIN, -EAGAIN or an error. */
 typedef int read_step(weft_stream *stream, struct reading *reading);
 
 static int step_some(weft_stream *stream, struct reading *reading) {
@@ -38,18 +38,18 @@ WEFT__INLINE int take(weft_stream *stream, struct reading *reading, size_t count
 }
 
 /* For a step that needs more than is buffered: `wanted` more, or with SIZE_MAX however much there
- * is. Gives AGAIN_AT_ONCE, -EAGAIN, an error, or DONE at the end. */
-static int get_more(weft_stream *stream, size_t wanted) {
+ * is. Gives WEFT__CALL_AGAIN, -EAGAIN, an error, or DONE at the end. */
+static int fill_more(weft_stream *stream, size_t wanted) {
     size_t room = stream->reads_in_bulk ? WEFT__BULK_SIZE / 2 : WEFT__BUFFER_SIZE / 4;
     /* The room doubles, so that a large read needs memory only as its bytes come. */
     if (wanted != SIZE_MAX) room = WEFT__MAX(room, WEFT__MIN(wanted, weft__bytes_size(stream->in)));
     ssize_t count = weft__stream_fill(stream, room, wanted);
-    return count > 0 ? AGAIN_AT_ONCE : (int)count;
+    return count > 0 ? WEFT__CALL_AGAIN : (int)count;
 }
 
 /* The same, for a step to which the end is clean only if nothing is buffered. */
-static int get_rest(weft_stream *stream, struct reading *reading, size_t wanted) {
-    int result = get_more(stream, wanted);
+static int fill_or_finish(weft_stream *stream, struct reading *reading, size_t wanted) {
+    int result = fill_more(stream, wanted);
     if (result != DONE) return result;
     size_t size = weft__bytes_size(stream->in);
     return !size || reading->is_line ? take(stream, reading, size) : -ENODATA;
@@ -58,14 +58,14 @@ static int get_rest(weft_stream *stream, struct reading *reading, size_t wanted)
 static int step_exact(weft_stream *stream, struct reading *reading) {
     size_t size = weft__bytes_size(stream->in);
     if (size >= reading->size) return take(stream, reading, reading->size);
-    return get_rest(stream, reading, reading->size - size);
+    return fill_or_finish(stream, reading, reading->size - size);
 }
 
 /* `buffer` is where the pointer goes. */
 static int step_peek(weft_stream *stream, struct reading *reading) {
     weft__bytes_end_loan(&stream->lent);
     size_t size = weft__bytes_size(stream->in);
-    if (size < reading->size) return get_rest(stream, reading, SIZE_MAX);
+    if (size < reading->size) return fill_or_finish(stream, reading, SIZE_MAX);
     *(const void **)reading->buffer = weft__bytes_lend(stream->in, &stream->lent);
     reading->count = size;
     return DONE;
@@ -75,7 +75,7 @@ static int step_peek(weft_stream *stream, struct reading *reading) {
 static int step_to_end(weft_stream *stream, struct reading *reading) {
     size_t size = weft__bytes_size(stream->in);
     if (size > reading->size) return -EMSGSIZE;
-    int result = get_more(stream, SIZE_MAX);
+    int result = fill_more(stream, SIZE_MAX);
     if (result != DONE) return result;
     char *all = malloc(size + 1);
     if (!all) return -ENOMEM;
@@ -96,14 +96,14 @@ static uint64_t fingerprint(const struct reading *reading) {
 WEFT__INLINE size_t search(struct weft__bytes *in, size_t size, const struct reading *reading) {
     size_t length = reading->delimiter_size;
     size_t from = 0;
-    if (in->searched >= length && in->sought == fingerprint(reading))
+    if (in->searched >= length && in->delimiter_hash == fingerprint(reading))
         from = WEFT__MIN(in->searched - length + 1, size);
     const char *front = weft__bytes_front(in);
     const char *found = length == 1 ? memchr(front + from, *reading->delimiter, size - from)
                                     : memmem(front + from, size - from, reading->delimiter, length);
     if (found) return (size_t)(found - front) + length;
     in->searched = size;
-    in->sought = fingerprint(reading);
+    in->delimiter_hash = fingerprint(reading);
     return 0;
 }
 
@@ -115,7 +115,7 @@ static int step_until(weft_stream *stream, struct reading *reading) {
     size_t count = size ? search(stream->in, limit, reading) : 0;
     if (count) return take(stream, reading, count);
     /* A line that fills the limit is whole if the stream ends there. */
-    return size >= reading->size ? -EMSGSIZE : get_rest(stream, reading, SIZE_MAX);
+    return size >= reading->size ? -EMSGSIZE : fill_or_finish(stream, reading, SIZE_MAX);
 }
 
 /* Goes on while bytes keep coming, but not for so long that others starve. */
@@ -124,7 +124,7 @@ WEFT__INLINE int run_step(read_step *step, weft_stream *stream, struct reading *
     size_t stop_at = weft__bytes_size(stream->in) + WEFT__MOST_AT_ONCE;
     int result;
     do result = step(stream, reading);
-    while (result == AGAIN_AT_ONCE && weft__bytes_size(stream->in) < stop_at);
+    while (result == WEFT__CALL_AGAIN && weft__bytes_size(stream->in) < stop_at);
     if (result != DONE) return result;
     /* What is left, here or inside a layer, may suit another reader. */
     if (stream->needs_more || stream->top) stream->wake_readers = true;
@@ -191,9 +191,9 @@ static const struct weft__source_op reading_to_end = READ_OP("weft_read_to_end",
 static const struct weft__source_op readable =
     WEFT__STREAM_OP("weft_op_readable", WEFT__IN, attempt_readable);
 
-/* Ends the first waits without their trying again, where the bytes are all that they need. */
-static void hand_over(weft_stream *stream, const char *bytes, size_t size,
-                      struct weft__tasks *woken) {
+/* Gives received bytes to the stream. The first waiter is done at once if they are all it needs. */
+static void deliver_received(weft_stream *stream, const char *bytes, size_t size,
+                             struct weft__tasks *woken) {
     struct weft__link **waiters = &stream->source.waiters[WEFT__IN];
     struct weft__op *op = stream->top ? NULL : weft__waiters_claim(waiters);
     size_t count = 0;
@@ -224,14 +224,15 @@ void weft__stream_on_input(weft_stream *stream, const struct weft__event *event,
         weft__stream_end_input(stream, event->result);
     } else if (is_wanted) {
         stream->reads_in_bulk = event->result == WEFT__RECEIVE_SIZE;
-        hand_over(stream, event->bytes, (size_t)event->result, woken);
+        deliver_received(stream, event->bytes, (size_t)event->result, woken);
     }
     if (weft__stream_is_receiving(stream) &&
         (stream->fault || weft__stream_interest(stream) != WEFT__RECEIVE))
         weft__receive_cancel(&stream->source);
 }
 
-/* With the stream locked, which this ends: goes on from a step that gave -EAGAIN or AGAIN_AT_ONCE.
+/* With the stream locked, which this ends: goes on from a step that gave -EAGAIN or
+ * WEFT__CALL_AGAIN.
  */
 static int wait_to_read(const struct weft__source_op *op, weft_stream *stream,
                         struct reading *reading, int result) {
@@ -240,18 +241,17 @@ static int wait_to_read(const struct weft__source_op *op, weft_stream *stream,
     weft__source_hold(&stream->source);
     weft__stream_unlock(stream);
     if (result == -EAGAIN) result = weft__wait_parked(&op->type, &stream->source, reading);
-    while (result == AGAIN_AT_ONCE) result = weft__wait(&op->type, &stream->source, reading);
+    while (result == WEFT__CALL_AGAIN) result = weft__wait(&op->type, &stream->source, reading);
     weft__source_release(&stream->source);
     return result;
 }
 
 WEFT__INLINE ssize_t read_with(const struct weft__source_op *op, read_step *step,
                                weft_stream *stream, struct reading *reading) {
-    int result = weft__stream_begin(op->type.call);
+    int result = weft__stream_begin(stream, op->type.call);
     if (result) return weft__wait_end(result);
-    weft__stream_lock(stream);
     result = attempt(step, &stream->source, reading);
-    if (result == -EAGAIN || result == AGAIN_AT_ONCE)
+    if (result == -EAGAIN || result == WEFT__CALL_AGAIN)
         result = wait_to_read(op, stream, reading, result);
     else
         weft__stream_unlock(stream);
@@ -261,7 +261,7 @@ WEFT__INLINE ssize_t read_with(const struct weft__source_op *op, read_step *step
 static int run_without_limit(read_step *step, weft_stream *stream, struct reading *reading) {
     int result;
     do result = run_step(step, stream, reading);
-    while (result == AGAIN_AT_ONCE);
+    while (result == WEFT__CALL_AGAIN);
     return result;
 }
 

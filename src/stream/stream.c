@@ -36,13 +36,13 @@ static int socket_option(int fd, int name) {
     return value;
 }
 
-static enum weft__stream_kind kind_of_connection(int fd) {
+enum weft__stream_kind weft__kind_of_connection(int fd) {
     int protocol = socket_option(fd, SO_PROTOCOL);
     return protocol == IPPROTO_TCP || protocol == IPPROTO_MPTCP ? WEFT__TCP : WEFT__LOCAL;
 }
 
 weft_stream *weft__stream_of_socket(int fd) {
-    weft_stream *stream = weft__stream_new(fd, kind_of_connection(fd));
+    weft_stream *stream = weft__stream_new(fd, weft__kind_of_connection(fd));
     if (stream) stream->source.is_private = stream->kind == WEFT__TCP;
     return stream;
 }
@@ -56,7 +56,7 @@ static enum weft__stream_kind kind_of(int fd, mode_t mode) {
     if (S_ISFIFO(mode)) return WEFT__PIPE;
     if (!S_ISSOCK(mode)) return WEFT__DEVICE;
     if (socket_option(fd, SO_TYPE) != SOCK_STREAM) return WEFT__MESSAGES;
-    return fd <= STDERR_FILENO ? WEFT__SHARED_SOCKET : kind_of_connection(fd);
+    return fd <= STDERR_FILENO ? WEFT__SHARED_SOCKET : weft__kind_of_connection(fd);
 }
 
 int weft_stream_from_fd(weft_stream **out, int fd) {

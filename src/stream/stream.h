@@ -20,9 +20,11 @@ enum {
     WEFT__BUFFER_SIZE = 16 * 1024,
     WEFT__BULK_SIZE = 64 * 1024,
     WEFT__MOST_AT_ONCE = 1024 * 1024, /* in one hold of the lock */
+    WEFT__CALL_AGAIN = 1,             /* a step has made progress, and lets others have the lock */
     WEFT__ENDED = 1                   /* an ending that is no error */
 };
 
+/* The order matters: see weft__stream_is_socket and weft__stream_reads_ahead. */
 enum weft__stream_kind {
     WEFT__TCP,           /* a short read means that nothing is left */
     WEFT__LOCAL,         /* any other stream socket */
@@ -36,13 +38,14 @@ enum weft__stream_kind {
 /* How a call is kept from blocking. Whoever shares a descriptor may clear O_NONBLOCK at any time,
  * and would be harmed if it were left set. A stream moves down this list as each way fails. */
 enum weft__nonblocking {
-    WEFT__ALREADY,  /* the flag is set and nobody else has the descriptor, or it is a file's */
-    WEFT__PER_CALL, /* MSG_DONTWAIT or RWF_NOWAIT */
-    WEFT__REOPENED, /* the calls go to `reopened_fd`, which has flags of its own */
-    WEFT__BRIEFLY   /* the flag is set for the length of each call */
+    WEFT__FLAG_IS_SET, /* the flag is set and nobody else has the descriptor, or it is a file's */
+    WEFT__PER_CALL,    /* MSG_DONTWAIT or RWF_NOWAIT */
+    WEFT__REOPENED,    /* the calls go to `reopened_fd`, which has flags of its own */
+    WEFT__TOGGLE_FLAG  /* the flag is set for the length of each call */
 };
 
-/* What has become of the writing half. In the last two, `write_error` is set. */
+/* What has become of the writing half. `write_error` may be set in any state, and is in the last
+ * two. */
 enum weft__output_state {
     WEFT__OUTPUT_OPEN,
     WEFT__OUTPUT_SHUT,     /* the peer was sent a clean end */
@@ -77,7 +80,7 @@ struct weft_stream {
     int16_t ending;      /* of what the kernel gives: 0, WEFT__ENDED or an error */
     int16_t write_error; /* final */
     uint8_t kind, nonblocking, output_state;
-    uint8_t vain_reads; /* of the socket, since the top layer last gave anything */
+    uint8_t reads_without_output; /* of the socket, since the top layer last gave anything */
 
     /* What is known of the input. */
     bool would_block : 1;   /* the kernel had nothing more, and no event has come since */
@@ -86,10 +89,13 @@ struct weft_stream {
     bool needs_more : 1; /* `in` was too little for a try call, so it does not count as readable */
 
     /* What is going on with the output. */
-    bool has_writer : 1;  /* a write is under way, and keeps others out */
-    bool has_unsent : 1;  /* bytes that a call reported as written have not reached the kernel */
-    bool is_flushing : 1; /* `out` is to be sent as room comes, whether or not anybody waits */
-    bool has_sent : 1;    /* the kernel was given something, which a close must not lose */
+    bool has_writer : 1;    /* a write is under way, and keeps others out */
+    bool has_unsent : 1;    /* bytes that a call reported as written have not reached the kernel */
+    bool is_flushing : 1;   /* `out` is to be sent as room comes, whether or not anybody waits */
+    bool has_ever_sent : 1; /* the kernel was given something, which a close must not lose */
+
+    bool is_mid_message : 1;  /* the writer has sent a part of its data, and not the rest */
+    bool layers_are_shut : 1; /* they have written their clean ends */
 
     bool is_closed : 1; /* the descriptor is going, or gone; weft_serve may keep the record */
     bool wake_readers : 1, wake_writers : 1; /* at the next weft__stream_unlock */
@@ -108,13 +114,15 @@ WEFT__INLINE bool weft__stream_reads_ahead(const weft_stream *stream) {
 }
 
 WEFT__INLINE bool weft__stream_is_receiving(const weft_stream *stream) {
-    return stream->source.request == WEFT__RECEIVING;
+    return stream->source.ring_request == WEFT__RECEIVING;
 }
 
 /* stream.c */
 
 /* NULL without memory. */
 weft_stream *weft__stream_new(int fd, enum weft__stream_kind kind);
+/* Of a stream socket: WEFT__TCP or WEFT__LOCAL. */
+enum weft__stream_kind weft__kind_of_connection(int fd);
 
 /* lock.c */
 
@@ -129,15 +137,18 @@ WEFT__INLINE void weft__stream_unlock(weft_stream *stream) {
     if (WEFT__UNLIKELY(stream->wake_readers || stream->wake_writers))
         weft__stream_unlock_waking(stream, &(struct weft__tasks){0});
     else
-        weft__spin_unlock(&stream->source.lock);
+        weft__source_unlock(&stream->source);
 }
 
-/* How a call that may wait begins, with no lock: 0, -ECANCELED or -ETIMEDOUT. It keeps the worker,
- * so no later call overtakes it, and it needs no hold on the stream yet. It ends in weft__wait_end.
- */
-WEFT__INLINE int weft__stream_begin(const char *call) {
+int weft__stream_lock_contended(weft_stream *stream, const char *call);
+
+/* How a call that may wait begins: 0 with the stream locked, or an error. It does not give way
+ * first, so calls keep their order, and the stream needs no hold. It ends in weft__wait_end. */
+WEFT__INLINE int weft__stream_begin(weft_stream *stream, const char *call) {
     struct weft__worker *worker = weft__task_worker(call);
-    return weft__wait_begins_at_once(worker, 1) ? 0 : weft__wait_spend(worker, call, 1);
+    int error = weft__wait_begins_at_once(worker, 1) ? 0 : weft__wait_spend(worker, call, 1);
+    if (error) return error;
+    return weft__source_try_lock(&stream->source) ? 0 : weft__stream_lock_contended(stream, call);
 }
 
 /* An op whose attempt checks `fault` and sets its own watch. */
@@ -201,7 +212,7 @@ struct weft__output weft__output_of(const struct iovec *parts, size_t count);
 /* Notes that `count` more bytes were sent. */
 void weft__output_advance(struct weft__output *output, size_t count);
 /* Sends what is buffered and then `output`. Gives 0 when the kernel has it all, -EAGAIN, a final
- * error, or 1 after WEFT__MOST_AT_ONCE bytes. */
+ * error, or WEFT__CALL_AGAIN after WEFT__MOST_AT_ONCE bytes. */
 int weft__stream_send(weft_stream *stream, struct weft__output *output);
 /* Sends what is buffered, now or in the background. `hub` is where a watch goes, or NULL for the
  * caller's. */

@@ -8,16 +8,16 @@
 #include "stream/stream.h"
 
 #define LONGEST_STANDSTILL WEFT_SECONDS(30) /* of a close that has bytes to send */
+#define LOOK_INTERVAL WEFT_SECONDS(1)
 
 struct job;
-/* With the stream locked. Gives 0 when done, 1 to be called again, -EAGAIN or an error. */
+/* With the stream locked. Gives 0 when done, WEFT__CALL_AGAIN, -EAGAIN or an error. */
 typedef int write_step(weft_stream *stream, struct job *job);
 
 struct job {
     write_step *step;
     struct weft__output output;
-    bool is_closers; /* neither the stream's fault nor another writer holds it back */
-    bool is_ending;  /* all data has been sent, and the layers have written their ends */
+    bool is_for_close; /* the stream's fault, which the close has set, does not stop it */
     int file;
     int64_t offset;
     size_t size;
@@ -47,8 +47,8 @@ static int step_flush(weft_stream *stream, struct job *job) {
 /* Sends all that is buffered, and then the layers' ends. */
 static int step_end(weft_stream *stream, struct job *job) {
     int result = weft__stream_send(stream, &job->output);
-    if (result || job->is_ending || !stream->top) return result;
-    job->is_ending = true;
+    if (result || stream->layers_are_shut || !stream->top) return result;
+    stream->layers_are_shut = true;
     int error = weft__layers_shut_down(stream);
     return error ? weft__stream_fail_writes(stream, error)
                  : weft__stream_send(stream, &job->output);
@@ -56,10 +56,12 @@ static int step_end(weft_stream *stream, struct job *job) {
 
 static int step_shutdown(weft_stream *stream, struct job *job) {
     if (stream->output_state == WEFT__OUTPUT_SHUT) return 0;
+    if (stream->write_error) return stream->write_error;
     int result = step_end(stream, job);
     if (!result) result = weft__kernel_shutdown(stream);
     /* A peer that has closed answers a layer's end with a reset, though it lacks no data. */
-    if (result == -EPIPE && job->is_ending && stream->ending >= 0) result = 0;
+    bool input_has_failed = stream->ending < 0;
+    if (result == -EPIPE && stream->layers_are_shut && !input_has_failed) result = 0;
     if (result) return result;
     stream->output_state = WEFT__OUTPUT_SHUT;
     weft__stream_fail_writes(stream, -EPIPE);
@@ -70,14 +72,16 @@ static int copy_file(weft_stream *stream, struct job *job, int64_t offset, size_
     size_t capacity = WEFT__BULK_SIZE;
     char *block = weft__block_new(&capacity);
     if (!block) return -ENOMEM;
+    weft__source_hold_lock_long(&stream->source);
     ssize_t count = pread(job->file, block, WEFT__MIN(size, WEFT__BULK_SIZE), offset);
-    int result = count >= 0 ? 0 : errno == EINTR ? 1 : -errno;
+    int result = 0;
+    if (count < 0) result = errno == EINTR ? WEFT__CALL_AGAIN : -errno;
     if (count > 0) {
         struct iovec part = {block, (size_t)count};
         struct weft__output output = weft__output_of(&part, 1);
         result = weft__stream_send(stream, &output);
         job->output.sent += output.sent;
-        if (!result) result = job->output.sent < job->size;
+        if (!result && job->output.sent < job->size) result = WEFT__CALL_AGAIN;
     }
     weft__block_free(block, capacity);
     return result;
@@ -95,7 +99,7 @@ static int step_file(weft_stream *stream, struct job *job) {
     /* For other errors, a plain read and write tell which of the two is at fault. */
     if (count < 0) return count == -EAGAIN ? -EAGAIN : copy_file(stream, job, offset, size);
     job->output.sent += (size_t)count;
-    return count && job->output.sent < job->size;
+    return count && job->output.sent < job->size ? WEFT__CALL_AGAIN : 0;
 }
 
 static int step_with_fds(weft_stream *stream, struct job *job) {
@@ -115,11 +119,17 @@ static int step_with_fds(weft_stream *stream, struct job *job) {
     return step_all(stream, job);
 }
 
+static int run_step(weft_stream *stream, struct job *job) {
+    int result = job->step(stream, job);
+    stream->is_mid_message = result && job->output.sent;
+    return result;
+}
+
 static int attempt_job(struct weft__source *source, void *data) {
     weft_stream *stream = weft__stream_of(source);
     struct job *job = data;
-    if (stream->fault && !job->is_closers) return stream->fault;
-    int result = job->step(stream, job);
+    if (stream->fault && !job->is_for_close) return stream->fault;
+    int result = run_step(stream, job);
     return result == -EAGAIN ? weft__stream_await_room(stream) : result;
 }
 
@@ -155,7 +165,7 @@ static const struct weft__op_type becoming_writer = {"weft_write", try_to_become
 /* After a job failed. If the peer has a part of a message, nothing may follow, not even an end. */
 static void note_failure(weft_stream *stream, const struct job *job) {
     if (job->output.sent) stream->output_state = WEFT__OUTPUT_TRUNCATED;
-    if (job->output.sent || job->is_ending) weft__stream_fail_writes(stream, -EPIPE);
+    if (job->output.sent || stream->layers_are_shut) weft__stream_fail_writes(stream, -EPIPE);
 }
 
 static int run_as_writer(weft_stream *stream, struct job *job) {
@@ -177,7 +187,8 @@ static int run_as_writer(weft_stream *stream, struct job *job) {
 /* Called with the stream locked, once the wait has begun. */
 static int run_locked(weft_stream *stream, struct job *job) {
     bool is_queued = stream->has_writer;
-    int result = stream->fault ? stream->fault : is_queued ? -EAGAIN : job->step(stream, job);
+    int result = stream->fault;
+    if (!result) result = is_queued ? -EAGAIN : run_step(stream, job);
     if (WEFT__LIKELY(result <= 0 && result != -EAGAIN)) {
         if (result) note_failure(stream, job);
         weft__stream_unlock(stream);
@@ -193,11 +204,8 @@ static int run_locked(weft_stream *stream, struct job *job) {
 }
 
 static ssize_t run(weft_stream *stream, struct job *job, const char *call) {
-    int error = weft__stream_begin(call);
-    if (!error) {
-        weft__stream_lock(stream);
-        error = run_locked(stream, job);
-    }
+    int error = weft__stream_begin(stream, call);
+    if (!error) error = run_locked(stream, job);
     return weft__wait_end(error ? error : (ssize_t)job->output.sent);
 }
 
@@ -250,9 +258,8 @@ static bool add_to_buffer(weft_stream *stream, const void *data, size_t size) {
 
 ssize_t weft_write_buffered(weft_stream *stream, const void *data, size_t size) {
     if (size > SSIZE_MAX) return -EINVAL;
-    int error = weft__stream_begin(__func__);
+    int error = weft__stream_begin(stream, __func__);
     if (error) return weft__wait_end(error);
-    weft__stream_lock(stream);
     if (add_to_buffer(stream, data, size)) {
         weft__stream_unlock(stream);
     } else {
@@ -290,27 +297,28 @@ static int end_now(weft_stream *stream, struct job *job, size_t *left) {
     return result;
 }
 
+/* The kernel tells of room only when there is much of it, so this also looks now and then. */
 static int end_while_peer_reads(weft_stream *stream, struct job *job, size_t left) {
-    for (;;) {
+    for (int64_t progress_at = weft_now(); weft_now() - progress_at < LONGEST_STANDSTILL;) {
         int result;
         {
-            WEFT_TIMEOUT(LONGEST_STANDSTILL);
+            WEFT_TIMEOUT(LOOK_INTERVAL);
             result = weft__wait(&writing.type, &stream->source, job);
         }
-        if (result > 0) continue;
-        if (result != -ETIMEDOUT || weft_check()) return result;
-        /* The kernel tells of room only when there is much of it. */
+        if (result != WEFT__CALL_AGAIN && (result != -ETIMEDOUT || weft_check())) return result;
         size_t before = left;
         result = end_now(stream, job, &left);
         if (result != -EAGAIN) return result;
-        if (left == before) return -ETIMEDOUT;
+        if (left != before) progress_at = weft_now();
     }
+    return -ETIMEDOUT;
 }
 
 int weft__stream_send_last(weft_stream *stream) {
+    struct job job = {step_end, .is_for_close = true};
     weft__stream_lock(stream);
     /* A write that the close has cut short must not be given a clean end. */
-    struct job job = {step_end, .is_closers = true, .is_ending = stream->has_writer};
+    if (stream->is_mid_message) weft__stream_fail_writes(stream, -EPIPE);
     weft__stream_unlock(stream);
     size_t left;
     int result = end_now(stream, &job, &left);
@@ -342,13 +350,13 @@ ssize_t weft_try_write(weft_stream *stream, const void *data, size_t size) {
 }
 
 /* A writer wakes the others when it is done. */
-static int await_chance(weft_stream *stream) {
+static int await_writer_or_room(weft_stream *stream) {
     return stream->has_writer ? -EAGAIN : weft__stream_await_room(stream);
 }
 
 int weft__stream_write_or_await(weft_stream *stream, const void *data, size_t size) {
     int result = write_now(stream, data, size);
-    return result == -EAGAIN ? await_chance(stream) : result;
+    return result == -EAGAIN ? await_writer_or_room(stream) : result;
 }
 
 static int attempt_writable(struct weft__source *source, void *unused) {
@@ -356,7 +364,7 @@ static int attempt_writable(struct weft__source *source, void *unused) {
     weft_stream *stream = weft__stream_of(source);
     int result = write_now(stream, NULL, 0);
     if (!result) result = weft__source_is_writable(source, NULL);
-    return result == -EAGAIN ? await_chance(stream) : stream->fault;
+    return result == -EAGAIN ? await_writer_or_room(stream) : stream->fault;
 }
 
 weft_op weft_op_writable(weft_stream *stream) {

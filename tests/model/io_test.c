@@ -135,7 +135,8 @@ static int stall_under_a_receive(void *arg) {
     scene->reader = spawn_parked(read_to_the_end, scene);
     EXPECT_EQ(weft_sleep(WEFT_US(50)), 0);
     if (scene->variant & 1) model_cramp_rings();
-    if (scene->variant & 2) scene->stream->source.strays = UINT8_MAX - 1; /* it moves at once */
+    if (scene->variant & 2)
+        scene->stream->source.remote_waits = UINT8_MAX - 1; /* it moves at once */
     model_begin();
     start_thread(write_around_the_return, scene);
     if (scene->variant & 8)
@@ -262,6 +263,32 @@ static int write_def(void *arg) {
 
 MODEL_TEST(io, writes_that_wait_for_room_do_not_mix, 1, 1) {
     run_pair(backend_of(variant), write_abc, write_def, scene_new(variant));
+}
+
+static int write_letter(void *arg) {
+    EXPECT_EQ(weft_write(((struct scene *)arg)->stream, "x", 1), 1);
+    return 0;
+}
+
+static int hold_the_lock_long(void *arg) {
+    struct scene *scene = arg;
+    weft__stream_lock(scene->stream);
+    weft__source_hold_lock_long(&scene->stream->source);
+    meet(false);
+    if (scene->variant & 2) model_compute(WEFT_US(100)); /* so that both have parked */
+    weft__stream_unlock(scene->stream);
+    return 0;
+}
+
+static int contend_twice(void *arg) {
+    meet(true);
+    weft_task *second = weft_spawn(write_letter, arg);
+    write_letter(arg);
+    return weft_join(second);
+}
+
+MODEL_TEST(io, each_task_that_parks_on_a_streams_lock_gets_it, 2, 0, 2) {
+    run_pair(WEFT_BACKEND_EPOLL, hold_the_lock_long, contend_twice, scene_new(variant));
 }
 
 static int take_byte(struct weft__source *source, void *unused) {

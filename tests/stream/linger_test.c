@@ -1,6 +1,7 @@
 /* What a close does for bytes that were accepted, and for a message that was not. */
 #include <sys/resource.h>
 
+#include "stream/linger.h"
 #include "stream/stream.h"
 #include "support/census.h"
 #include "support/streams.h"
@@ -85,6 +86,27 @@ TASK_TEST(linger, a_connection_that_others_may_hold_still_delivers_all) {
     CHECK_OK(weft_close(link.near));
     hear_zeros(link.far, size);
     CHECK_OK(weft_close(link.far));
+}
+
+VIRTUAL_TEST(linger, a_connection_that_was_reset_does_not) {
+    int before = count_with_hub();
+    struct link link = link_open(LINK_TCP);
+    fill_up(link.near);
+    CHECK_GE(weft_stream_fd(link.near), 0);
+    weft_abort(link.near);
+    link_close(link);
+    CHECK_EQ(count_descriptors(), before);
+}
+
+TASK_TEST(linger, one_that_gives_way_leaves_the_kernel_to_deliver) {
+    struct link link = link_open(LINK_TCP);
+    size_t size = fill_and_leave_input(link);
+    CHECK_OK(weft_close(link.near));
+    CHECK(weft__linger_give_way(-EMFILE));
+    hear_zeros(link.far, size);
+    hear_end(link.far);
+    CHECK_OK(weft_close(link.far));
+    while (weft__linger_give_way(-EMFILE)) continue;
 }
 
 VIRTUAL_TEST(linger, it_gives_way_when_descriptors_run_short) {
@@ -205,6 +227,46 @@ TASK_TEST(cut, a_write_that_timed_out_leaves_reading_alone_and_ends_in_a_reset) 
     free(zeros);
 }
 
+VIRTUAL_TEST(cut, standard_output_is_reset_too_if_it_is_tcp) {
+    enum { PLENTY = 4 << 20 };
+    char *zeros = calloc(1, PLENTY);
+    struct link link = link_open(LINK_TCP);
+    int kept = dup(STDOUT_FILENO);
+    int fd = weft_stream_detach(link.near, &(void *){NULL}, &(size_t){0});
+    CHECK_EQ(dup2(fd, STDOUT_FILENO), STDOUT_FILENO);
+    close(fd);
+    weft_stream *output = stream_of(STDOUT_FILENO);
+    {
+        WEFT_TIMEOUT(WEFT_MS(1));
+        CHECK_EQ(weft_write(output, zeros, PLENTY), -ETIMEDOUT);
+    }
+    CHECK_EQ(weft_stream_detach(output, &(void *){NULL}, &(size_t){0}), -EPIPE);
+    weft_close(output);
+    CHECK_EQ(dup2(kept, STDOUT_FILENO), STDOUT_FILENO);
+    close(kept);
+    CHECK_EQ(read_past_all_bytes(link.far), -ECONNRESET);
+    weft_close(link.far);
+    free(zeros);
+}
+
+static int close_stream(void *stream) {
+    return weft_close(stream);
+}
+
+VIRTUAL_TEST(cut, a_write_that_had_sent_nothing_leaves_the_end_clean) {
+    struct link link = link_open(LINK_UNIX);
+    add_framers(link);
+    size_t size = fill_up(link.near);
+    weft_task *writer = weft_spawn(deliver, &(struct delivery){link.near, "x", 1});
+    settle();
+    weft_task *closer = weft_spawn(close_stream, link.near);
+    CHECK_EQ(weft_join(writer), -EBADF);
+    hear_zeros(link.far, size);
+    hear_end(link.far);
+    CHECK_OK(weft_join(closer));
+    weft_close(link.far);
+}
+
 VIRTUAL_TEST(cut, a_close_gives_up_after_30_seconds_without_progress) {
     for (enum link_kind kind = LINK_TCP; kind < LINK_KINDS; kind++) {
         struct link link = link_open(link_announce(kind));
@@ -214,8 +276,8 @@ VIRTUAL_TEST(cut, a_close_gives_up_after_30_seconds_without_progress) {
         if (kind != LINK_LAYERED) CHECK_EQ(weft_write_buffered(link.near, "x", 1), 1);
         int64_t start = weft_now();
         CHECK_EQ(weft_close(link.near), -ETIMEDOUT);
-        CHECK_EQ((weft_now() - start) % WEFT_SECONDS(30), 0);
         CHECK_GE(weft_now() - start, WEFT_SECONDS(30));
+        CHECK_LE(weft_now() - start, WEFT_SECONDS(32));
         if (kind == LINK_TCP) CHECK_EQ(weft_write(link.far, "x", 1), -ECONNRESET);
         link_close((struct link){link.far});
     }

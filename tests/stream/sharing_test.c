@@ -2,6 +2,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
+#include "stream/stream.h"
 #include "support/streams.h"
 
 enum { TASKS = 3, RECORDS = 4000, RECORD_SIZE = 8 };
@@ -90,4 +91,53 @@ VIRTUAL_TEST(sharing, a_copy_from_a_silent_source_sends_what_is_buffered) {
         link_close(to);
         link_close(from);
     }
+}
+
+enum { CONTENDERS = 50 /* more than there can be threads to stand in for tasks that spin */ };
+
+struct contest {
+    weft_stream *stream;
+    atomic_bool is_held;
+    atomic_int begun;
+};
+
+/* Keeps the stream locked until every contender has begun, which takes the one other worker. */
+static ssize_t hold_the_lock(void *state, weft_layer *layer, const void *data, size_t size) {
+    struct contest *contest = state;
+    contest->is_held = true;
+    while (contest->begun < CONTENDERS) continue;
+    return weft_layer_write(layer, data, size);
+}
+
+static ssize_t read_nothing(void *state, weft_layer *layer, void *buffer, size_t size) {
+    (void)state;
+    return weft_layer_read(layer, buffer, size);
+}
+
+static int contend(void *arg) {
+    struct contest *contest = arg;
+    while (!contest->is_held) CHECK_OK(weft_yield());
+    contest->begun++;
+    say(contest->stream, "x");
+    return 0;
+}
+
+static int write_beside_contenders(void *unused) {
+    (void)unused;
+    static const weft_layer_calls calls = {.read = read_nothing, .write = hold_the_lock};
+    struct link link = link_open(LINK_UNIX);
+    struct contest contest = {link.near};
+    CHECK_OK(weft_stream_push(link.near, &calls, &contest));
+    WEFT_GROUP(contenders, 0);
+    for (int i = 0; i < CONTENDERS; i++) CHECK_OK(weft_group_spawn(&contenders, contend, &contest));
+    say(link.near, "first");
+    CHECK_OK(weft_group_join(&contenders));
+    hear(link.far, "first");
+    for (int i = 0; i < CONTENDERS; i++) hear(link.far, "x");
+    link_close(link);
+    return 0;
+}
+
+Test(sharing, tasks_park_while_another_is_inside_a_layer) {
+    run_on(2, write_beside_contenders, NULL);
 }
