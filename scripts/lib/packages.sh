@@ -165,7 +165,7 @@ check_host() {
 # Usage: need_packages GROUP...
 # Installs what is missing on Debian and Ubuntu. Elsewhere it names that and stops.
 need_packages() {
-    local group package proof libraries install=()
+    local group package proof libraries library install=()
     check_host
     local -A missing=()
     while read -r group package proof; do
@@ -187,7 +187,7 @@ need_packages() {
         package=$(name_here "$package")
         if [[ $proof == server:* ]]; then
             libraries=$(unpack_command "$package" "${proof#server:}")
-            for package in $libraries; do is_present "$package" - || install+=("$package"); done
+            for library in $libraries; do is_present "$library" - || install+=("$library"); done
         else
             install+=("$package")
         fi

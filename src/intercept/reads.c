@@ -54,7 +54,7 @@ WEFT__HOOK(ssize_t, recvfrom, int fd, void *buffer, size_t size, int flags, __SO
                              .msg_iovlen = 1};
     if (message.msg_name) message.msg_namelen = *from_size;
     ssize_t result = receive(self, fd, &message, flags, false);
-    if (result >= 0 && message.msg_name) *from_size = message.msg_namelen;
+    if (result >= 0 && from_size && message.msg_name) *from_size = message.msg_namelen;
     return result;
 }
 

@@ -23,9 +23,9 @@ struct client {
     void (*set_up)(bool tls), (*tear_down)(void);
 };
 
-void check_calls_overlap(const struct client *client, bool tls);
-void check_timeout_and_cancel(const struct client *client, bool tls);
-void check_restart(const struct client *client, bool tls);
+void check_calls_overlap(const struct client *subject, bool with_tls);
+void check_timeout_and_cancel(const struct client *subject, bool with_tls);
+void check_restart(const struct client *subject, bool with_tls);
 
 const char *setting(const char *name);
 

@@ -15,6 +15,7 @@ static void note_turn(void) {
     neighbour_ran = true;
 }
 
+/* Under virtual time, where a sleep is never over before it has parked. */
 static bool sleep_parks(void) {
     neighbour_ran = false;
     weft_task *neighbour = spawn_intercepted(note_turn);
@@ -36,7 +37,7 @@ static void check_blocks(void) {
         CHECK(sleep_parks());                                                                      \
     } while (0)
 
-INTERCEPTED_TEST(locks, a_wait_blocks_the_thread_while_any_kind_is_held) {
+VIRTUAL_INTERCEPTED_TEST(locks, a_wait_blocks_the_thread_while_any_kind_is_held) {
     CHECK_BLOCKS_BETWEEN(pthread_mutex_lock(&mutex), pthread_mutex_unlock(&mutex));
     CHECK_BLOCKS_BETWEEN(pthread_mutex_trylock(&mutex), pthread_mutex_unlock(&mutex));
     CHECK_BLOCKS_BETWEEN(pthread_mutex_timedlock(&mutex, &far), pthread_mutex_unlock(&mutex));
@@ -64,7 +65,7 @@ INTERCEPTED_TEST(locks, a_wait_blocks_the_thread_while_any_kind_is_held) {
 
 /* ThreadSanitizer knows none of these, and would report their unlocks. */
 #if !WEFT__TSAN
-INTERCEPTED_TEST(locks, so_it_does_for_the_newer_calls) {
+VIRTUAL_INTERCEPTED_TEST(locks, so_it_does_for_the_newer_calls) {
     CHECK_BLOCKS_BETWEEN(pthread_mutex_clocklock(&mutex, CLOCK_MONOTONIC, &far),
                          pthread_mutex_unlock(&mutex));
     pthread_rwlock_t rwlock = PTHREAD_RWLOCK_INITIALIZER;
@@ -122,7 +123,7 @@ SIDE_BY_SIDE(threads, c11s_waits_work_too) {
 }
 #endif
 
-INTERCEPTED_TEST(locks, a_failed_try_holds_nothing_and_many_locks_all_count) {
+VIRTUAL_INTERCEPTED_TEST(locks, a_failed_try_holds_nothing_and_many_locks_all_count) {
     enum { COUNT = 40 };
     pthread_mutex_t many[COUNT];
     for (int i = 0; i < COUNT; i++) {
@@ -147,7 +148,7 @@ static int lock_and_intercept(void *unused) {
 }
 
 Test(locks, one_that_was_taken_outside_does_not_stand_for_another) {
-    run_on(1, lock_and_intercept, NULL);
+    run_virtual(lock_and_intercept, NULL);
 }
 
 static void read_under_a_lock(void) {
@@ -315,16 +316,23 @@ SIDE_BY_SIDE(threads, timed_waits_for_a_semaphore_or_a_thread_end_either_way) {
     CHECK(value == &value);
 }
 
+/* A wait that begins with no deadline in the past lets the next one be cut short again. */
+static void start_afresh(void) {
+    CHECK_FAILS(sem_timedwait(&permits, &(struct timespec){0}), ETIMEDOUT);
+}
+
 INTERCEPTED_TEST(threads, the_deadline_cuts_a_timed_wait_short_once_and_an_endless_one_never) {
     CHECK_OK(sem_init(&permits, 0, 0));
     for (int locked = 0; locked < 2; locked++) {
         if (locked) CHECK_OK(pthread_mutex_lock(&other));
+        start_afresh();
         {
-            WEFT_TIMEOUT(WEFT_MS(50));
+            WEFT_TIMEOUT(WEFT_MS(2));
             CHECK_FAILS(sem_timedwait(&permits, &far), ETIMEDOUT);
         }
+        start_afresh();
         CHECK_OK(pthread_mutex_lock(&mutex));
-        WEFT_TIMEOUT(WEFT_MS(50));
+        WEFT_TIMEOUT(WEFT_MS(2));
         CHECK_EQ(pthread_cond_timedwait(&changed, &mutex, &far), ETIMEDOUT);
         struct timespec until = in_a_millisecond(CLOCK_REALTIME);
         CHECK_EQ(pthread_cond_timedwait(&changed, &mutex, &until), ETIMEDOUT);

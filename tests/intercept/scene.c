@@ -91,6 +91,10 @@ void run_intercepted(void (*body)(void)) {
     run_on(1, play, (void *)body);
 }
 
+void run_intercepted_virtually(void (*body)(void)) {
+    run_virtual(play, (void *)body);
+}
+
 void run_side_by_side(void (*body)(void)) {
     check_context("with the real calls");
     signal(SIGPIPE, SIG_IGN);

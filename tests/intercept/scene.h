@@ -15,6 +15,10 @@ WEFT_BEGIN_
 /* The second of those alone. */
 #define INTERCEPTED_TEST(suite, name) SCENE_(suite, name, run_intercepted)
 
+/* The same, under virtual time. */
+#define VIRTUAL_INTERCEPTED_TEST(suite, name) SCENE_(suite, name, run_intercepted_virtually)
+
+void run_intercepted_virtually(void (*body)(void));
 void run_side_by_side(void (*body)(void));
 void run_intercepted(void (*body)(void));
 

@@ -172,28 +172,41 @@ TASK_TEST(intercept, it_covers_the_calling_task_alone_and_only_until_it_returns)
     CHECK(!is_intercepted());
 }
 
-static pid_t threads[64];
-static _Atomic int started;
+static weft_semaphore started;
+static pid_t last_thread;
 
-static void keep_the_thread(void) {
-    pid_t thread = gettid();
-    threads[started++] = thread;
+static int keep_the_thread(void *unused) {
+    (void)unused;
+    pid_t thread = last_thread = gettid();
+    weft_semaphore_release(&started);
     for (int i = 0; i < 10; i++) {
+        WEFT_SHIELD();
         CHECK_OK(usleep(100));
         CHECK_OK(weft_yield());
         CHECK_EQ(gettid(), thread);
     }
-    while (started < 64) CHECK_OK(usleep(1000));
+    CHECK_FAILS(poll(NULL, 0, -1), ECANCELED);
+    return 0;
 }
 
+static int intercept_and_keep(void *unused) {
+    return weft_intercept(keep_the_thread, unused);
+}
+
+/* One at a time, so that no worker has a backlog to steal from. A worker that the host has held up
+ * is passed over, so how many it takes is not fixed. */
 static int spread(void *unused) {
-    (void)unused;
-    weft_task *tasks[64];
-    for (size_t i = 0; i < 64; i++) tasks[i] = spawn_intercepted(keep_the_thread);
-    for (size_t i = 0; i < 64; i++) CHECK_OK(weft_join(tasks[i]));
-    int with_the_first = 0;
-    for (size_t i = 0; i < 64; i++) with_the_first += threads[i] == threads[0];
-    CHECK_LE(with_the_first, 32);
+    CHECK_OK(weft_pin());
+    WEFT_GROUP(group, 0);
+    pid_t threads[4];
+    for (int found = 0; found < 4;) {
+        CHECK_GE(weft_group_spawn(&group, intercept_and_keep, unused), 0);
+        CHECK_OK(weft_semaphore_acquire(&started));
+        CHECK_OK(weft_sleep(WEFT_MS(1)));
+        int index = 0;
+        while (index < found && threads[index] != last_thread) index++;
+        if (index == found) threads[found++] = last_thread;
+    }
     return 0;
 }
 
