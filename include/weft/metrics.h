@@ -52,7 +52,7 @@ typedef struct weft_metrics {
     /** The workers, then the most other threads that have run tasks: see weft_metrics_get_worker().
      */
     unsigned slots;
-    weft_backend socket_backend; /**< The one that watches sockets and pipes. */
+    weft_backend socket_backend; /**< The one that serves sockets: the same as `backend`. */
 
     uint64_t tasks_alive;      /**< Spawned and not ended. */
     uint64_t tasks_spawned;    /**< Since the start, by tasks and by other threads. */

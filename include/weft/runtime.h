@@ -9,10 +9,11 @@ WEFT_BEGIN_
 
 /** The kernel interface that serves I/O. */
 typedef enum {
-    /** The quicker for each job: epoll for the workers' sockets, and io_uring for the I/O thread,
-     * or epoll there too where that is refused. */
+    /** io_uring from Linux 6.1; epoll before that, or where io_uring is refused. */
     WEFT_BACKEND_AUTO,
-    WEFT_BACKEND_URING, /**< io_uring for sockets and files alike, or an error at start. */
+    /** io_uring, for all file calls too, or an error at start. Before Linux 6.1 it implies
+     * ::WEFT_IO_THREAD. */
+    WEFT_BACKEND_URING,
     WEFT_BACKEND_EPOLL  /**< epoll alone. */
 } weft_backend;
 
