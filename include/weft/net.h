@@ -202,7 +202,8 @@ WEFT_API int weft_stream_get_option(const weft_stream *stream, int level, int na
 /** Probes a TCP peer that has been silent for `idle`, and fails the stream with `-ETIMEDOUT` after
  * about as long again with no answer. That holds while bytes are on their way too, once TCP has
  * tried three times; a peer that lives and reads nothing is kept. `idle` is rounded up to seconds,
- * and 0 turns it off. One thread of the library's watches all such streams. **Any thread.**
+ * and 0 turns it off. One thread of the library's watches all such streams; after a `fork`, set it
+ * again in the child. **Any thread.**
  * @return 0; `-EINVAL` if `idle` is negative or over 9 hours; `-ENOMEM`; `-EAGAIN` if the host
  * allows no thread; or the kernel's error. */
 WEFT_API int weft_stream_set_keepalive(weft_stream *stream, int64_t idle);

@@ -13,6 +13,7 @@
 #include "net/address.h"
 #include "net/socket.h"
 #include "os/launches.h"
+#include "stream/passing.h"
 #include "wait/wait.h"
 
 enum { LARGEST_BATCH = 64 };
@@ -94,7 +95,8 @@ static void close_passed(const struct cmsghdr *note) {
 static struct arrival read_notes(struct msghdr *header) {
     struct arrival arrival = {0};
     for (struct cmsghdr *note = CMSG_FIRSTHDR(header); note; note = CMSG_NXTHDR(header, note)) {
-        if (note->cmsg_level == SOL_SOCKET && note->cmsg_type == SCM_RIGHTS) {
+        if (note->cmsg_level == SOL_SOCKET &&
+            (note->cmsg_type == SCM_RIGHTS || note->cmsg_type == WEFT__SCM_PIDFD)) {
             close_passed(note);
         } else if (note->cmsg_level == IPPROTO_IP && note->cmsg_type == IP_PKTINFO &&
                    note->cmsg_len == CMSG_LEN(sizeof arrival.v4)) {

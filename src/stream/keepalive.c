@@ -3,8 +3,8 @@
  * live peer that only reads nothing. So a watchdog looks at each such stream a few times in its
  * idle time.
  *
- * Streams belong to no runtime, so the watchdog is a thread. It ends when it finds none to watch.
- * A list's lock comes before a stream's, and keeps the streams in it alive. */
+ * Streams belong to no runtime, so the watchdog is a thread. It ends within LONGEST_PAUSE of the
+ * last one's close. A list's lock comes before a stream's, and keeps the streams in it alive. */
 #include "stream/keepalive.h"
 
 #include <limits.h>
@@ -15,7 +15,10 @@
 
 #include "base/clock.h"
 #include "base/system.h"
+#include "sched/class.h"
 #include "stream/stream.h"
+
+#define LONGEST_PAUSE WEFT_SECONDS(5)
 
 enum { LISTS = 64, LOOKS_PER_IDLE = 3 };
 
@@ -54,10 +57,20 @@ static bool is_peer_dead(const struct weft__keepalive *entry) {
            silence >= 2 * entry->idle;
 }
 
-/* Bytes that the stream has received can still be read. */
+/* The reset drops what the socket holds, though the peer was told that it had arrived. */
+static void save_input(weft_stream *stream) {
+    struct weft__bytes **queue = weft__stream_kernel_queue(stream);
+    if (stream->ending || stream->fault || weft__stream_is_receiving(stream)) return;
+    for (ssize_t count = 1; count > 0 && weft__bytes_reserve(queue, WEFT__BULK_SIZE);) {
+        count = weft__kernel_read(stream, (*queue)->data + (*queue)->end, WEFT__BULK_SIZE);
+        weft__bytes_commit(queue, count > 0 ? (size_t)count : 0);
+    }
+}
+
 static void time_out(weft_stream *stream, struct weft__tasks *woken) {
     weft__stream_lock(stream);
     if (!stream->is_closed) {
+        save_input(stream);
         if (!stream->ending) weft__stream_end_input(stream, -ETIMEDOUT);
         weft__stream_fail_writes(stream, -ETIMEDOUT);
         weft__stream_wake(stream, woken);
@@ -110,7 +123,7 @@ static bool run_round(unsigned round) {
     uint32_t seen = weft__peek(&watchdog.shortened);
     pthread_mutex_unlock(&watchdog.lock);
     if (pause == WEFT_FOREVER) return false;
-    weft__futex_wait(&watchdog.shortened, seen, began + pause);
+    weft__futex_wait(&watchdog.shortened, seen, began + WEFT__MIN(pause, LONGEST_PAUSE));
     return true;
 }
 
@@ -150,16 +163,23 @@ static int ask_for_look(int64_t pause) {
     return error;
 }
 
-/* Puts `entry`, which may be NULL, in the place of the stream's, and frees that. */
-static void replace(weft_stream *stream, struct weft__keepalive *entry) {
+/* Puts `entry`, which may be NULL, in the place of the stream's, and frees the one that is left
+ * over. Gives -EBADF if a close has come first, since nobody would take a new entry out again. */
+static int replace(weft_stream *stream, struct weft__keepalive *entry) {
     struct list *list = list_of(stream);
     weft__spin_lock(&list->lock);
-    struct weft__keepalive *old = stream->keepalive;
-    if (old && old->forks == watchdog.forks) weft__list_remove(&list->entries, &old->link);
-    if (entry) weft__list_append(&list->entries, &entry->link);
-    stream->keepalive = entry;
+    weft__stream_lock(stream);
+    bool is_late = entry && stream->is_closed;
+    struct weft__keepalive *old = is_late ? entry : stream->keepalive;
+    if (!is_late) {
+        if (old && old->forks == watchdog.forks) weft__list_remove(&list->entries, &old->link);
+        if (entry) weft__list_append(&list->entries, &entry->link);
+        stream->keepalive = entry;
+    }
+    weft__stream_unlock(stream);
     weft__spin_unlock(&list->lock);
     free(old);
+    return is_late ? -EBADF : 0;
 }
 
 int weft__keepalive_set(weft_stream *stream, int64_t idle) {
@@ -172,8 +192,12 @@ int weft__keepalive_set(weft_stream *stream, int64_t idle) {
         if (!entry) return -ENOMEM;
         *entry = (struct weft__keepalive){.stream = stream, .idle = idle, .forks = watchdog.forks};
     }
-    replace(stream, entry);
-    return idle ? ask_for_look(idle / LOOKS_PER_IDLE) : 0;
+    int error = replace(stream, entry);
+    if (error || !idle) return error;
+    weft__foreground_begin(); /* the thread would inherit a background task's nice value */
+    error = ask_for_look(idle / LOOKS_PER_IDLE);
+    weft__foreground_end();
+    return error;
 }
 
 void weft__keepalive_stop(weft_stream *stream) {

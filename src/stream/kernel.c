@@ -108,8 +108,12 @@ ssize_t weft__kernel_message_size(weft_stream *stream) {
         /* An empty message reads like the end. It is the end if nothing can follow. */
         struct pollfd end = {fd, POLLRDHUP};
         int queued = 0;
-        if (poll(&end, 1, 0) > 0 && (ioctl(fd, FIONREAD, &queued) != 0 || !queued)) return 0;
-        recv(fd, &unused, 0, MSG_DONTWAIT);
+        bool is_end = poll(&end, 1, 0) > 0 && (ioctl(fd, FIONREAD, &queued) != 0 || !queued);
+        /* This drops the message, and keeps any descriptors that came with it. Before the end there
+         * may be more such, which nothing tells from the end itself. */
+        unsigned drops = is_end && weft__passing_is_on(stream) ? MOST_EMPTY : !is_end;
+        while (drops--) read_once(stream, &unused, 0);
+        if (is_end) return 0;
     }
     weft__source_remind(&stream->source);
     return -EAGAIN;

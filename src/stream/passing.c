@@ -52,11 +52,16 @@ ssize_t weft__passing_receive(weft_stream *stream, void *buffer, size_t size) {
     ssize_t count = recvmsg(stream->source.fd, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
     if (count < 0) return count;
     for (struct cmsghdr *note = CMSG_FIRSTHDR(&message); note; note = CMSG_NXTHDR(&message, note)) {
-        if (note->cmsg_level != SOL_SOCKET || note->cmsg_type != SCM_RIGHTS) continue;
+        bool is_passed = note->cmsg_type == SCM_RIGHTS;
+        if (note->cmsg_level != SOL_SOCKET || !(is_passed || note->cmsg_type == WEFT__SCM_PIDFD))
+            continue;
         for (size_t at = 0; CMSG_LEN(at + sizeof(int)) <= note->cmsg_len; at += sizeof(int)) {
             int fd;
             memcpy(&fd, CMSG_DATA(note) + at, sizeof fd);
-            keep(stream->passed, fd);
+            if (is_passed)
+                keep(stream->passed, fd);
+            else if (fd >= 0)
+                close(fd);
         }
     }
     /* There is room for the most that a message can have, so the kernel could not make them all. */
@@ -94,7 +99,7 @@ void weft__passing_free(weft_stream *stream) {
 
 static int turn_on(weft_stream *stream) {
     if (stream->fault || stream->passed) return stream->fault;
-    if (stream->in) return -EBUSY;
+    if (stream->in || *weft__stream_kernel_queue(stream)) return -EBUSY;
     stream->passed = calloc(1, sizeof *stream->passed);
     return stream->passed ? 0 : -ENOMEM;
 }

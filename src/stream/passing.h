@@ -4,6 +4,10 @@
 
 #include <weft/stream.h>
 
+/* With SO_PASSPIDFD, each receive brings a descriptor in a note of this type, which older headers
+ * lack. */
+enum { WEFT__SCM_PIDFD = 4 };
+
 /* Any thread. */
 bool weft__stream_can_pass_fds(const weft_stream *stream);
 

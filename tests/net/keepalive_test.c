@@ -20,10 +20,24 @@ static struct link open_with_keepalive(enum link_kind kind) {
 
 static int ask_the_dead(void *kind) {
     struct link link = open_with_keepalive(*(enum link_kind *)kind);
+    say(link.far, "last words");
+    kill_peer(link.far);
+    say(link.near, "anybody there?");
+    ssize_t result;
+    while ((result = weft_write(link.near, "?", 1)) == 1) CHECK_OK(weft_sleep(WEFT_MS(50)));
+    CHECK_EQ(result, -ETIMEDOUT);
+    hear(link.near, "last words");
+    CHECK_EQ(weft_read(link.near, (char[1]){0}, 1), -ETIMEDOUT);
+    link_close(link);
+    return 0;
+}
+
+static int await_the_dead(void *unused) {
+    (void)unused;
+    struct link link = open_with_keepalive(LINK_TCP);
     kill_peer(link.far);
     say(link.near, "anybody there?");
     CHECK_EQ(weft_read(link.near, (char[1]){0}, 1), -ETIMEDOUT);
-    CHECK_EQ(weft_write(link.near, "x", 1), -ETIMEDOUT);
     link_close(link);
     return 0;
 }
@@ -38,7 +52,7 @@ static int pour_into_the_dead(void *unused) {
     return 0;
 }
 
-static int wait_on_the_dead(void *unused) {
+static int probe_the_dead(void *unused) {
     (void)unused;
     struct link link = open_with_keepalive(LINK_TCP);
     CHECK_OK(weft_stream_set_option(link.near, IPPROTO_TCP, TCP_KEEPCNT, 1));
@@ -54,9 +68,10 @@ static int lose_peers(void *unused) {
     size_t sent = fill_up(deaf.near);
     weft_task *tasks[] = {weft_spawn(ask_the_dead, &(enum link_kind){LINK_TCP}),
                           weft_spawn(ask_the_dead, &(enum link_kind){LINK_LAYERED}),
+                          weft_spawn(await_the_dead, unused),
                           weft_spawn(pour_into_the_dead, unused),
-                          weft_spawn(wait_on_the_dead, unused)};
-    CHECK_OK(weft_gather(tasks, 4, NULL, 0));
+                          weft_spawn(probe_the_dead, unused)};
+    CHECK_OK(weft_gather(tasks, 5, NULL, 0));
     hear_zeros(deaf.far, sent);
     say(deaf.near, "still here");
     hear(deaf.far, "still here");

@@ -141,3 +141,27 @@ Test(passing, a_loss_is_reported_and_nothing_leaks) {
     }
     CHECK_EQ(count_descriptors(), before);
 }
+
+static void send_empty_with(int socket, int fd) {
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fd)] = {0};
+    struct cmsghdr note = {
+        .cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    memcpy(control, &note, sizeof note);
+    memcpy(control + CMSG_LEN(0), &fd, sizeof fd);
+    struct msghdr message = {.msg_control = control, .msg_controllen = sizeof control};
+    CHECK_OK(sendmsg(socket, &message, 0));
+    close(fd);
+}
+
+TASK_TEST(passing, an_empty_message_loses_no_descriptor) {
+    struct link link = open_passing(SOCK_SEQPACKET);
+    send_empty_with(weft_stream_fd(link.near), marked('a'));
+    say(link.near, "x");
+    send_empty_with(weft_stream_fd(link.near), marked('b'));
+    send_empty_with(weft_stream_fd(link.near), marked('c'));
+    weft_close(link.near);
+    hear(link.far, "x");
+    hear_end(link.far);
+    for (const char *mark = "abc"; *mark; mark++) check_mark(weft_take_fd(link.far), *mark);
+    weft_close(link.far);
+}
