@@ -119,8 +119,9 @@ WEFT_API weft_op weft_op_done(weft_task *task);
 /** A key to one value in each task, known by its address: declare it static. */
 typedef struct weft_local {
     /** If set, gets each value that is not NULL when its task ends. It runs in that task. For an
-     * `inherited` key, it gets each value once the last task that has it has ended or replaced it,
-     * and must not wait. */
+     * `inherited` key it must not wait, and gets each value once the task that set it has ended or
+     * replaced it, and all that inherited it have ended. So a task may put back what it inherited,
+     * but to replace a value of its own is to give that up. */
     void (*destroy)(void *);
     /** Each task that a task spawns, in any way, starts with the spawner's present value, and so do
      * its jobs of weft_blocking(). A later weft_local_set() affects only the caller and what it

@@ -78,7 +78,7 @@ static bool run_until_tick(struct weft__worker *worker) {
 static int64_t next_deadline(struct weft__worker *worker) {
     int64_t timer =
         weft__peek(&worker->wheel.count) ? weft__wheel_next(&worker->wheel) : WEFT_FOREVER;
-    int64_t starved = weft__starved_deadline(worker->runtime);
+    int64_t starved = weft__starved_deadline(worker);
     return WEFT__MIN(timer, starved);
 }
 

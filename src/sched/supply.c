@@ -60,7 +60,7 @@ struct weft__stack *weft__find_stack(struct weft__worker *worker, weft_task *tas
     weft__tasks_push(&class->tasks, task);
     unlock_starved(runtime);
     /* A worker may be asleep beside a few stacks in its cache. */
-    for (unsigned i = 0; is_first && i < runtime->worker_count; i++)
+    for (unsigned i = 0; is_first && i < weft__slot_count(runtime); i++)
         if (runtime->workers[i] != worker) weft__idle_notify(runtime->workers[i]);
     return NULL;
 }
@@ -104,8 +104,17 @@ static bool may_run_on(struct weft__worker *worker, const weft_task *task) {
     return !(weft__traits_of(task) & weft__peek(&worker->refused));
 }
 
+/* A background thread may lose its core for long, so it must not hold the lock while it maps. */
+static bool feeds_the_starved(const struct weft__worker *worker) {
+    return worker->role != WEFT__BACKGROUND_THREAD;
+}
+
 /* Each class waits by itself, so a size that cannot be had holds up no other. */
 weft_task *weft__feed_starved(struct weft__worker *worker, struct weft__stack **stack) {
+    if (!feeds_the_starved(worker)) {
+        weft__cache_flush(&worker->stacks);
+        return NULL;
+    }
     struct weft__starved *starved = &worker->runtime->starved;
     weft_task *task = NULL;
     struct weft__tasks unrun = {0};
@@ -133,8 +142,9 @@ weft_task *weft__feed_starved(struct weft__worker *worker, struct weft__stack **
     return NULL;
 }
 
-int64_t weft__starved_deadline(weft_runtime *runtime) {
-    if (!weft__peek(&runtime->has_starved)) return WEFT_FOREVER;
+int64_t weft__starved_deadline(struct weft__worker *worker) {
+    weft_runtime *runtime = worker->runtime;
+    if (!weft__peek(&runtime->has_starved) || !feeds_the_starved(worker)) return WEFT_FOREVER;
     weft__spin_lock(&runtime->starved.lock);
     int64_t deadline = runtime->starved.retry_at;
     unlock_starved(runtime);

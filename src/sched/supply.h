@@ -14,7 +14,7 @@ struct weft__stack *weft__find_stack(struct weft__worker *worker, weft_task *tas
 /* A starved task and a stack for it, if one can be had now. Ends those that have waited in vain. */
 weft_task *weft__feed_starved(struct weft__worker *worker, struct weft__stack **stack);
 /* When to call that again at the latest, by the runtime's clock. */
-int64_t weft__starved_deadline(weft_runtime *runtime);
+int64_t weft__starved_deadline(struct weft__worker *worker);
 
 /* On each tick: returns what other workers own, plans a trim if there is a surplus,
  * and does a slice of one that is due. Sets the time of the next. */

@@ -182,7 +182,8 @@ bool weft__linger_begin(int fd, bool is_private) {
     weft__spin_unlock(&list->lock);
 
     weft_task *task;
-    struct weft__spawn spawn = {await_delivery, lingerer, .at_end = finish, .at_end_arg = lingerer};
+    struct weft__spawn spawn = {await_delivery, lingerer, .at_end = finish, .at_end_arg = lingerer,
+                                .is_chore = true};
     if (weft__spawn(weft__worker_runtime(worker), &spawn, &task) == 0)
         weft_detach(task);
     else

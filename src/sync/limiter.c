@@ -78,7 +78,7 @@ static bool start_dispenser(weft_limiter *limiter) {
     static const weft_task_options options = {.name = "weft_limiter",
                                               .priority = WEFT_PRIORITY_NORMAL};
     struct weft__spawn spawn = {
-        .fn = dispense, .arg = limiter, .options = &options, .must_run = true};
+        .fn = dispense, .arg = limiter, .options = &options, .must_run = true, .is_chore = true};
     weft_task *task;
     if (weft__spawn(runtime_of_first(limiter), &spawn, &task)) return false;
     weft_detach(task);

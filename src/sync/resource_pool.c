@@ -13,6 +13,7 @@
 #include <weft/time.h>
 
 #include "base/clock.h"
+#include "task/spawn.h"
 #include "wait/latch.h"
 #include "wait/wait.h"
 
@@ -139,9 +140,10 @@ weft_pool *weft_pool_new(const weft_pool_options *options) {
     if (!pool) return NULL;
     *pool = (weft_pool){.options = *options};
     if (!options->idle_time) return pool;
-    pool->reaper = weft_spawn_with(
-        &(weft_task_options){.name = "weft_pool", .priority = WEFT_PRIORITY_NORMAL}, reap, pool);
-    if (pool->reaper) return pool;
+    static const weft_task_options task = {.name = "weft_pool", .priority = WEFT_PRIORITY_NORMAL};
+    struct weft__spawn spawn = {.fn = reap, .arg = pool, .options = &task, .is_chore = true};
+    weft_runtime *runtime = weft__worker_runtime(weft__task_worker(__func__));
+    if (weft__spawn(runtime, &spawn, &pool->reaper) == 0) return pool;
     free(pool);
     return NULL;
 }

@@ -23,10 +23,13 @@ static WEFT__NOINLINE void clean_up(weft_task *task, int result, bool ran) {
     struct weft__extras *extras = task->extras;
     if (ran) destroy_locals(task);
     if (extras->at_end) extras->at_end(extras->at_end_arg, result, ran);
-    if (ran) destroy_locals(task);
-    struct weft__inherited *inherited = extras->inherited;
-    extras->inherited = NULL;
-    weft__inherited_release(inherited);
+    /* A destructor of either kind may set values of the other. */
+    while (extras->locals || extras->inherited) {
+        if (ran) destroy_locals(task);
+        struct weft__inherited *inherited = extras->inherited;
+        extras->inherited = NULL;
+        weft__inherited_release(inherited);
+    }
     if (extras->pinned_to) weft__fetch_sub(&extras->pinned_to->remote.pinned_count, 1);
 }
 

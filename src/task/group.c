@@ -214,7 +214,9 @@ void weft_group_cancel(weft_group *public) {
 static bool seal(struct weft__group *group, uint32_t *state) {
     *state = weft__spin_lock(&group->word);
     bool empty = is_empty(group);
+    struct weft__shards *shards = empty ? weft__shards_detach(group) : NULL;
     weft__spin_unlock_as(&group->word, empty ? (*state & ~(uint32_t)OPEN) | JOINED : *state);
+    weft__shards_free(shards, group->runtime);
     return empty;
 }
 
@@ -244,7 +246,6 @@ static int join(weft_group *public, const char *call) {
             weft_group_cancel(public);
         }
     }
-    weft__shards_free(group);
     leave_owner(group);
     if (group->failure) return group->failure;
     return state & CUT_SHORT ? reason : 0;

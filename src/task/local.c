@@ -83,41 +83,72 @@ void weft__inherited_release(struct weft__inherited *values) {
     free(values);
 }
 
-static void *inherited_value(const weft_task *task, const weft_local *key) {
-    const struct weft__inherited *values = weft__inherited_of(task);
+static struct binding *find_binding(const struct weft__inherited *values, const weft_local *key) {
     for (size_t i = 0; values && i < values->count; i++)
-        if (values->bindings[i]->entry.key == key) return values->bindings[i]->entry.value;
+        if (values->bindings[i]->entry.key == key) return values->bindings[i];
     return NULL;
+}
+
+static void *inherited_value(const weft_task *task, const weft_local *key) {
+    struct binding *binding = find_binding(weft__inherited_of(task), key);
+    return binding ? binding->entry.value : NULL;
+}
+
+static void release_original(void *values) {
+    weft__inherited_release(values);
+}
+
+/* A task keeps the values that it started with, under this key, so that it can put one back. */
+static const weft_local original_key = {.destroy = release_original};
+
+/* NULL without memory. */
+static struct entry *keep_original(weft_task *task) {
+    struct entry *entry = find(task, &original_key);
+    if (entry) return entry;
+    entry = add(task);
+    if (!entry) return NULL;
+    *entry = (struct entry){&original_key, weft__inherited_retain(task->extras->inherited)};
+    return entry;
+}
+
+static struct binding *retain_binding(struct binding *binding) {
+    weft__fetch_add(&binding->references, 1);
+    return binding;
+}
+
+/* NULL without memory. */
+static struct binding *bind_value(const struct weft__inherited *original, struct entry entry) {
+    struct binding *binding = find_binding(original, entry.key);
+    if (binding && binding->entry.value == entry.value) return retain_binding(binding);
+    binding = malloc(sizeof *binding);
+    if (binding) *binding = (struct binding){.references = 1, .entry = entry};
+    return binding;
 }
 
 static int set_inherited(weft_task *task, const weft_local *key, void *value) {
     if (inherited_value(task, key) == value) return 0; /* or it would be destroyed twice */
-    struct weft__extras *extras = weft__task_need_extras(task);
-    if (!extras) return -ENOMEM;
-    struct weft__inherited *old = extras->inherited;
+    struct entry *original = keep_original(task);
+    if (!original) return -ENOMEM;
+    struct weft__inherited *old = task->extras->inherited;
     size_t old_count = old ? old->count : 0;
     struct weft__inherited *values = malloc(sizeof *values + (old_count + 1) * sizeof(void *));
-    struct binding *binding = value ? malloc(sizeof *binding) : NULL;
-    if (!values || (value && !binding)) {
-        free(values);
-        free(binding);
-        return -ENOMEM;
-    }
+    if (!values) return -ENOMEM;
     *values = (struct weft__inherited){.references = 1};
-    for (size_t i = 0; i < old_count; i++) {
-        if (old->bindings[i]->entry.key == key) continue;
-        weft__fetch_add(&old->bindings[i]->references, 1);
-        values->bindings[values->count++] = old->bindings[i];
+    if (value) {
+        values->bindings[values->count++] = bind_value(original->value, (struct entry){key, value});
+        if (!values->bindings[0]) {
+            free(values);
+            return -ENOMEM;
+        }
     }
-    if (binding) {
-        *binding = (struct binding){.references = 1, .entry = {key, value}};
-        values->bindings[values->count++] = binding;
-    }
+    for (size_t i = 0; i < old_count; i++)
+        if (old->bindings[i]->entry.key != key)
+            values->bindings[values->count++] = retain_binding(old->bindings[i]);
     if (!values->count) { /* so that its children take the quick way again */
         free(values);
         values = NULL;
     }
-    extras->inherited = values;
+    task->extras->inherited = values;
     weft__inherited_release(old);
     return 0;
 }

@@ -6,7 +6,7 @@
 #include "task/spawn.h"
 
 enum {
-    OPEN = 1 << 1,
+    SHARD_OPEN = 1 << 1,
     WATCHED = 1 << 2,
     RUN_LENGTH = 32 /* siblings in a row that share a shard, as they tend to share a thief */
 };
@@ -70,12 +70,12 @@ static void close_and_unlock(struct weft__shards *shards, struct shard *shard) {
 static bool add_if_open(struct weft__shards *shards, struct shard *shard, weft_task *child,
                         uint32_t life) {
     uint32_t state = weft__spin_lock(&shard->word);
-    if (state & OPEN) {
+    if (state & SHARD_OPEN) {
         weft__task_give_life(child, life);
         put_in(shards, shard, child);
     }
     weft__spin_unlock_as(&shard->word, state);
-    return state & OPEN;
+    return state & SHARD_OPEN;
 }
 
 bool weft__shards_try_add(struct weft__group *group, weft_task *child, uint32_t life) {
@@ -93,7 +93,7 @@ bool weft__shards_try_remove(struct weft__group *group, weft_task *child) {
     struct shard *shard = shard_of(group, child);
     uint32_t state = weft__spin_lock(&shard->word);
     bool is_awaited = state & WATCHED && shard->count == 1;
-    bool leaves = state & OPEN && !is_awaited;
+    bool leaves = state & SHARD_OPEN && !is_awaited;
     if (leaves) take_out(shard, child);
     weft__spin_unlock_as(&shard->word, state);
     return leaves;
@@ -116,9 +116,9 @@ bool weft__shards_add(struct weft__group *group, weft_task *child) {
     if (!worker) return false;
     struct shard *shard = choose(shards, worker);
     uint32_t state = weft__spin_lock(&shard->word);
-    shards->open_count += !(state & OPEN);
+    shards->open_count += !(state & SHARD_OPEN);
     put_in(shards, shard, child);
-    weft__spin_unlock_as(&shard->word, state | OPEN | (group->waiters ? WATCHED : 0));
+    weft__spin_unlock_as(&shard->word, state | SHARD_OPEN | (group->waiters ? WATCHED : 0));
     return true;
 }
 
@@ -145,10 +145,10 @@ void weft__shards_watch(struct weft__group *group) {
     for (unsigned i = 0; shards && shards->open_count && i < shards->count; i++) {
         struct shard *shard = &shards->at[i];
         /* These bits change only under the group's lock. */
-        if (weft__spin_state(&shard->word) != OPEN) continue;
+        if (weft__spin_state(&shard->word) != SHARD_OPEN) continue;
         weft__spin_lock(&shard->word);
         if (shard->children)
-            weft__spin_unlock_as(&shard->word, OPEN | WATCHED);
+            weft__spin_unlock_as(&shard->word, SHARD_OPEN | WATCHED);
         else
             close_and_unlock(shards, shard);
     }
@@ -159,7 +159,7 @@ void weft__shards_merge(struct weft__group *group) {
     if (!shards) return;
     shards->are_merged = true;
     for (struct shard *shard = shards->at; shards->open_count; shard++) {
-        if (!(weft__spin_state(&shard->word) & OPEN)) continue;
+        if (!(weft__spin_state(&shard->word) & SHARD_OPEN)) continue;
         weft__spin_lock(&shard->word);
         weft__list_splice(&group->children, &shard->children);
         group->launched += shard->count;
@@ -168,13 +168,16 @@ void weft__shards_merge(struct weft__group *group) {
     }
 }
 
+struct weft__shards *weft__shards_detach(struct weft__group *group) {
+    return weft__peek(&group->shards) ? weft__swap(&group->shards, NULL) : NULL;
+}
+
 /* Either a late spawn finds the pointer gone, or this finds that spawn's worker locked. */
-void weft__shards_free(struct weft__group *group) {
-    if (!weft__peek(&group->shards)) return;
-    struct weft__shards *shards = weft__swap(&group->shards, NULL);
+void weft__shards_free(struct weft__shards *shards, weft_runtime *runtime) {
+    if (!shards) return;
     assert(!shards->open_count);
-    for (unsigned i = 0; i < group->runtime->worker_count; i++) {
-        weft__spin *in_spawn = &group->runtime->workers[i]->in_group_spawn;
+    for (unsigned i = 0; i < runtime->worker_count; i++) {
+        weft__spin *in_spawn = &runtime->workers[i]->in_group_spawn;
         for (unsigned rounds = 0; weft__load(in_spawn, seq_cst);) weft__backoff(&rounds);
     }
     free(shards);

@@ -9,8 +9,9 @@
  * closes every shard for good.
  * - The group's lock is taken before a shard's.
  *
- * The join frees the shards, which no child can reach by then. A spawn that comes too late still
- * can, so it holds its worker's `in_group_spawn` while it looks, and the join waits for that. */
+ * The join detaches the shards under the group's lock, and frees them. No child can reach them by
+ * then, and no later holder of that lock. Only a spawn that comes too late still can, so it holds
+ * its worker's `in_group_spawn` while it looks, and the join waits for that. */
 #ifndef WEFT_TASK_SHARDS_H
 #define WEFT_TASK_SHARDS_H
 
@@ -30,14 +31,16 @@ void weft__shards_make(struct weft__group *group);
 /* For a group that has them. Both return false if the child belongs in the group's own list. */
 bool weft__shards_add(struct weft__group *group, weft_task *child);
 bool weft__shards_remove(struct weft__group *group, weft_task *child);
-/* Whether any shard holds a child. */
+/* Whether any shard is open. One that is not watched may be open and empty. */
 bool weft__shards_are_open(struct weft__group *group);
 /* Closes those that are empty, and watches the rest. */
 void weft__shards_watch(struct weft__group *group);
 /* Moves their children to the group's own list, and counts them as launched. */
 void weft__shards_merge(struct weft__group *group);
+/* Takes them from a group that is empty for good. NULL if it has none. */
+struct weft__shards *weft__shards_detach(struct weft__group *group);
 
-/* The owner, once the group is joined. It needs no lock. */
-void weft__shards_free(struct weft__group *group);
+/* Once they are detached, with no lock held. NULL is ignored. */
+void weft__shards_free(struct weft__shards *shards, weft_runtime *runtime);
 
 #endif

@@ -71,7 +71,8 @@ int weft__task_new(weft_runtime *runtime, const struct weft__spawn *spawn,
     if (!task) return -ENOMEM;
     init_record(task, spawn->fn, spawn->arg, traits_for(runtime, spawn));
     task->result = 0;
-    struct weft__inherited *inherited = weft__inherited_of(weft__acting_task());
+    struct weft__inherited *inherited =
+        spawn->is_chore ? NULL : weft__inherited_of(weft__acting_task());
     if (parent || spawn->at_end || spawn->must_run || options->name || options->pinned ||
         stack_class || inherited) {
         struct weft__extras *extras = weft__extras_new(task);

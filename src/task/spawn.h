@@ -15,6 +15,7 @@ struct weft__spawn {
     void *at_end_arg;
     bool must_run; /* it waits for a stack as long as a task that has begun, and never ends unrun */
     bool spread;   /* it starts on the next worker in turn, not on the spawner's own */
+    bool is_chore; /* it serves the library and may outlast its spawner, so it inherits no locals */
 };
 
 /* Any thread. Gives a handle to join or detach. Returns 0, -ENOMEM, -EINVAL for bad options, or

@@ -4,7 +4,7 @@
 #include "model/stage.h"
 #include "task/shards.h"
 
-enum { JOIN, CANCEL, LIMIT };
+enum { JOIN, CANCEL, LIMIT, LATE_CANCEL };
 
 struct scene {
     int variant;
@@ -49,12 +49,13 @@ static int spawn_as_a_stranger(void *arg) {
     EXPECT_EQ(weft_group_spawn(&scene->group, set_flag, malloc(1)), 0);
     weft_yield();
     meet(true);
+    if (scene->variant == LATE_CANCEL) weft_group_cancel(&scene->group);
     scene->spawn_result =
         weft_group_spawn(&scene->group, child_for(scene), &scene->other_child_ran);
     return 0;
 }
 
-MODEL_TEST(group, a_spawn_into_a_shard_is_refused_or_awaited, 2, 2, 2) {
+MODEL_TEST(group, a_spawn_into_a_shard_is_refused_or_awaited, 2, 2, 2, 2) {
     struct scene *scene = calloc(1, sizeof *scene);
     scene->variant = variant;
     run_pair(WEFT_BACKEND_EPOLL, own_and_join, spawn_as_a_stranger, scene);

@@ -6,6 +6,7 @@
 #include "base/compiler.h"
 #include "support/logs.h"
 #include "support/run.h"
+#include "task/spawn.h"
 
 static void count_destroyed(void *count) {
     ++*(atomic_int *)count;
@@ -100,6 +101,59 @@ VIRTUAL_TEST(inherited, a_child_keeps_the_value_that_it_was_spawned_with) {
     CHECK(second == 1 && other == 0);
     CHECK_OK(weft_join(early));
     CHECK(first == 1 && second == 1 && other == 1);
+}
+
+static int override_for_a_while(void *value) {
+    void *inherited = weft_local_get(&request);
+    CHECK_OK(weft_local_set(&request, value));
+    CHECK_OK(weft_sleep(WEFT_SECONDS(1)));
+    CHECK_OK(weft_local_set(&request, inherited));
+    return weft_join(weft_spawn(expect_request, inherited));
+}
+
+VIRTUAL_TEST(inherited, a_child_may_put_back_what_it_inherited) {
+    atomic_int parents = 0;
+    atomic_int childs = 0;
+    CHECK_OK(weft_local_set(&request, &parents));
+    weft_task *child = weft_spawn(override_for_a_while, &childs);
+    CHECK_OK(weft_local_set(&request, NULL));
+    CHECK_OK(weft_join(child));
+    CHECK(parents == 1 && childs == 1);
+}
+
+static const weft_local buffer_key = {.destroy = count_destroyed};
+
+static void set_another_local(void *count) {
+    CHECK_OK(weft_local_set(&buffer_key, count));
+}
+
+static int set_chained_value(void *count) {
+    static const weft_local key = {.destroy = set_another_local, .inherited = true};
+    return weft_local_set(&key, count);
+}
+
+VIRTUAL_TEST(inherited, what_a_destructor_sets_is_destroyed_too) {
+    atomic_int destroyed = 0;
+    CHECK_OK(weft_join(weft_spawn(set_chained_value, &destroyed)));
+    CHECK_EQ(destroyed, 1);
+}
+
+static int note_request(void *seen) {
+    *(void **)seen = weft_local_get(&request);
+    return 0;
+}
+
+VIRTUAL_TEST(inherited, the_librarys_chores_hold_no_value) {
+    atomic_int destroyed = 0;
+    CHECK_OK(weft_local_set(&request, &destroyed));
+    void *seen = &seen;
+    weft_task *chore;
+    struct weft__spawn spawn = {.fn = note_request, .arg = &seen, .is_chore = true};
+    CHECK_OK(weft__spawn(weft_runtime_current(), &spawn, &chore));
+    CHECK_OK(weft_local_set(&request, NULL));
+    CHECK_EQ(destroyed, 1);
+    CHECK_OK(weft_join(chore));
+    CHECK(!seen);
 }
 
 static int leave_children_behind(void *value) {
