@@ -146,7 +146,7 @@ def beside_overload(server: Command, overload: Command, checks: Command, next_po
 
 def echo_load(connections: int, size: int, pid: int) -> Command:
     """Long enough for a few turns of each connection, in the warm-up too."""
-    seconds, warm_up = (0.35, 0.15) if connections > 1000 else (0.1, 0.03)
+    seconds, warm_up = (0.3, 0.1) if connections > 1000 else (0.1, 0.02)
     return Command("echo-load", ["{port}", connections, size, seconds, pid, warm_up])
 
 

@@ -71,12 +71,14 @@ int main(int argc, char **argv) {
         *c = (conn){.fd = connect_to(argv[1]), .out = malloc(bytes), .in = malloc(bytes)};
 
     double *samples = malloc(MAX_SAMPLES * sizeof *samples);
-    double now = clock_ns(CLOCK_MONOTONIC), start = now + (argc == 7 ? atof(argv[6]) : 0.5) * 1e9;
-    double end = start + atof(argv[4]) * 1e9;
+    double now = clock_ns(CLOCK_MONOTONIC), warm_up = (argc == 7 ? atof(argv[6]) : 0.5) * 1e9;
+    /* The warm-up counts from when all have had a reply, or else from a second on. */
+    double start = now + 1e9 + warm_up, span = atof(argv[4]) * 1e9;
+    int starved = count;
     double cpu_at_start = -1;
     long replies = 0;
     for (int i = 0; i < count; i++) ask(&conns[i], now);
-    while (now < end) {
+    while (now < start + span) {
         struct io_uring_cqe *cqe;
         io_uring_submit_and_wait_timeout(&ring, &cqe, 1, &(struct __kernel_timespec){0, 100000000},
                                          NULL);
@@ -92,17 +94,14 @@ int main(int argc, char **argv) {
                 continue;
             }
             if (memcmp(c->in, c->out, bytes)) errx(1, "a reply differs from its request");
+            if (c->rounds == 1 && --starved == 0 && now + warm_up < start) start = now + warm_up;
             if (now >= start) samples[replies++ % MAX_SAMPLES] = now - c->sent_at;
             ask(c, now);
         }
     }
     double cpu = clock_ns(server_clock) - cpu_at_start;
-    int starved = 0;
     long requests = 0; /* with those of the warm-up */
-    for (int i = 0; i < count; i++) {
-        starved += conns[i].rounds < 2;
-        requests += conns[i].rounds;
-    }
+    for (int i = 0; i < count; i++) requests += conns[i].rounds;
     if (!replies) errx(1, "the server never replied");
     long kept = replies < MAX_SAMPLES ? replies : MAX_SAMPLES;
     sort(samples, kept);
