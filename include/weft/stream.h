@@ -158,7 +158,7 @@ WEFT_API WEFT_MUST_USE ssize_t weft_write_fds(weft_stream *stream, const void *d
 /** Has a Unix socket keep the descriptors that its peer passes, for weft_take_fd(). Until then it
  * drops them, so that no peer can fill this process's table unasked. **Any thread.**
  * @return 0; `-EBUSY` if it has read ahead, and may have dropped some; `-EAFNOSUPPORT` for another
- * kind of stream; or `-ENOMEM`. */
+ * kind of stream; `-EINVAL` if it has a layer; or `-ENOMEM`. */
 WEFT_API WEFT_MUST_USE int weft_stream_accept_fds(weft_stream *stream);
 
 /** Takes the next descriptor that the peer has passed, which is close-on-exec. Each is there once

@@ -99,7 +99,8 @@ void weft__passing_free(weft_stream *stream) {
 
 static int turn_on(weft_stream *stream) {
     if (stream->fault || stream->passed) return stream->fault;
-    if (stream->in || *weft__stream_kernel_queue(stream)) return -EBUSY;
+    if (stream->top) return -EINVAL;
+    if (stream->in) return -EBUSY;
     stream->passed = calloc(1, sizeof *stream->passed);
     return stream->passed ? 0 : -ENOMEM;
 }

@@ -126,10 +126,8 @@ TASK_TEST(listener, an_inherited_socket_goes_on_listening_for_its_other_holders)
 }
 
 TASK_TEST(listener, a_socket_file_is_replaced_only_if_it_is_stale) {
-    char directory[] = "/tmp/weft-test-XXXXXX";
-    char address[64];
-    CHECK(mkdtemp(directory));
-    snprintf(address, sizeof address, "unix:%s/socket", directory);
+    struct socket_home home = make_socket_home();
+    const char *address = home.address;
     const char *path = address + strlen("unix:");
     weft_listener *listener;
     weft_listener *rival;
@@ -154,7 +152,7 @@ TASK_TEST(listener, a_socket_file_is_replaced_only_if_it_is_stale) {
     weft_close(connect_to(rival));
     CHECK_OK(accept_one(rival));
     CHECK_OK(weft_listener_close(rival));
-    CHECK_OK(rmdir(directory));
+    CHECK_OK(rmdir(home.directory));
 }
 
 enum { ATTEMPTS = 5000, CLIENTS = 250 };
@@ -240,10 +238,8 @@ TASK_TEST(listener, clients_of_a_multipath_listener_are_treated_as_tcp) {
 }
 
 TASK_TEST(listener, a_unix_socket_has_its_mode_and_knows_its_peer_and_can_be_left) {
-    char directory[] = "/tmp/weft-test-XXXXXX";
-    char address[64];
-    CHECK(mkdtemp(directory));
-    snprintf(address, sizeof address, "unix:%s/socket", directory);
+    struct socket_home home = make_socket_home();
+    const char *address = home.address;
     const char *path = address + strlen("unix:");
     weft_listener *listener;
     CHECK_EQ(weft_listen_with(&listener, address, &(weft_listen_options){.file_mode = 660}),
@@ -264,7 +260,7 @@ TASK_TEST(listener, a_unix_socket_has_its_mode_and_knows_its_peer_and_can_be_lef
     CHECK(peer.pid == getpid() && peer.uid == geteuid() && peer.gid == getegid());
     link_close(link);
     CHECK_OK(weft_listener_close(successor));
-    CHECK_OK(unlink(path) || rmdir(directory));
+    CHECK_OK(unlink(path) || rmdir(home.directory));
 
     link = link_open(LINK_TCP);
     CHECK_EQ(weft_stream_peer_credentials(link.far, &peer), -EAFNOSUPPORT);

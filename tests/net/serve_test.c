@@ -326,21 +326,21 @@ static int name_worker(weft_stream *stream, void *unused) {
 }
 
 /* One client at a time leaves no backlog, so nothing but the server moves a handler. A worker that
- * the host keeps waiting may have its share taken by another, so this goes on until each has one.
- */
+ * the host keeps waiting is passed over meanwhile, so this goes on until each has had one. */
 static int meet_every_worker(void *unused) {
     (void)unused;
     struct service service = {listen_locally(0), name_worker, WEFT_FOREVER};
     weft_task *server = weft_spawn(serve, &service);
-    unsigned met = 0;
-    for (int i = 0; i < 50 * WORKERS && met != (1U << WORKERS) - 1; i++) {
+    unsigned served[WORKERS] = {0};
+    unsigned clients = 0;
+    for (unsigned met = 0; met < WORKERS || clients < 25 * WORKERS; clients++) {
         weft_stream *client = connect_to(service.listener);
         unsigned index;
         CHECK_EQ(weft_read_exact(client, &index, sizeof index), sizeof index);
-        if (index < WORKERS) met |= 1U << index;
+        if (index < WORKERS) met += served[index]++ == 0;
         weft_close(client);
     }
-    CHECK_EQ(met, (1U << WORKERS) - 1);
+    for (int i = 0; i < WORKERS; i++) CHECK_LE(served[i], clients * 3 / 4);
     stop(server, &service);
     return 0;
 }

@@ -36,4 +36,16 @@ static inline weft_listener *listen_locally(unsigned max_connections) {
     return listener;
 }
 
+/* A new directory, and the address of a socket file in it. */
+struct socket_home {
+    char directory[32], address[64];
+};
+
+static inline struct socket_home make_socket_home(void) {
+    struct socket_home home = {"/tmp/weft-test-XXXXXX"};
+    CHECK(mkdtemp(home.directory));
+    snprintf(home.address, sizeof home.address, "unix:%s/socket", home.directory);
+    return home;
+}
+
 #endif
