@@ -9,7 +9,7 @@ WEFT_BEGIN_
 
 /** A bucket of tokens that refills at a steady rate. No stretch of time sees more taken than the
  * burst and the refill of that stretch. Waiters get tokens strictly in order, and one that gives up
- * delays nobody. While any wait, a task of the limiter's own serves them. */
+ * has reserved none. While any wait, a task of the limiter's own serves them. */
 typedef struct weft_limiter weft_limiter;
 
 /** A limiter that gains `count` tokens in each `period`, evenly, and holds at most `burst`. It

@@ -49,7 +49,7 @@ WEFT_API void weft_pool_discard(weft_pool *pool, void *resource);
 WEFT_API void weft_pool_free(weft_pool *pool);
 
 /** weft_pool_get() as an op, but for the opening. If it succeeds with a `*resource` of NULL, the
- * caller has a place in the pool: it opens a resource itself, and later gives back that, or NULL.
+ * caller has a slot in the pool: it opens a resource itself, and later gives back that, or NULL.
  * **Any thread.** */
 WEFT_API weft_op weft_op_borrow(weft_pool *pool, void **resource);
 

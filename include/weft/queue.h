@@ -70,8 +70,8 @@ WEFT_API size_t weft_queue_size(const weft_queue *queue);
 /** Fails waiting and later puts with `-EPIPE`. Gets drain what is left first. **Any thread.** */
 WEFT_API void weft_queue_close(weft_queue *queue);
 
-/** Frees the queue and the items in it. Nobody may be using it, but a call that has been woken, as
- * by weft_queue_close(), does not count. NULL is ignored. **Any thread.** */
+/** Frees the queue and the items in it. Nobody may be using it, but a wait that has parked does not
+ * count: it goes on as after weft_queue_close(). NULL is ignored. **Any thread.** */
 WEFT_API void weft_queue_free(weft_queue *queue);
 
 /** weft_queue_get() as an op. **Any thread.** */

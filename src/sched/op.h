@@ -33,6 +33,12 @@ struct weft__op_type {
      * first may choose the `object`. */
     void (*hold)(struct weft__op *op, bool held);
 
+    /* Only for a primitive that may be freed once it has woken its waiters, though a wait may come
+     * back to it: one that has other ops, or one that is retried in vain. Such a wait calls this
+     * with true while the primitive is surely alive, and with false at its end. Unlike `hold`, it
+     * costs nothing if the wait never parks. */
+    void (*retain)(struct weft__op *op, bool retained);
+
     /* It takes a lock, so a background task waits for it as a normal one: see class.h. */
     bool locks;
 };

@@ -43,12 +43,13 @@ struct weft_subscriber {
     struct message *borrowed;
 };
 
-static size_t room_for(size_t size) {
+static size_t charge_for(size_t size) {
     return WEFT__MAX(size, 1);
 }
 
 static void release(struct message *message) {
-    /* Acquire: pairs with the other holders' subtractions. A sole holder can gain no company. */
+    /* Acquire: pairs with the other holders' subtractions. Only a message in the list gains
+     * references, so a count of 1 cannot rise. */
     if (weft__load(&message->references, acquire) == 1 ||
         weft__fetch_sub(&message->references, 1) == 1)
         free(message);
@@ -76,7 +77,7 @@ static void unlock_and_trim(weft_broadcast *broadcast) {
     struct message *kept = dropped;
     while (kept && (!kept->next_readers || broadcast->used > broadcast->capacity)) {
         *next_readers_of(broadcast, kept->newer) += kept->next_readers;
-        broadcast->used -= room_for(kept->size);
+        broadcast->used -= charge_for(kept->size);
         broadcast->first++;
         kept = kept->newer;
     }
@@ -112,10 +113,13 @@ int weft_broadcast_send(weft_broadcast *broadcast, const void *message, size_t s
         free(stored);
         return -EPIPE;
     }
-    *(broadcast->oldest ? &broadcast->newest->newer : &broadcast->oldest) = stored;
+    if (broadcast->oldest)
+        broadcast->newest->newer = stored;
+    else
+        broadcast->oldest = stored;
     broadcast->newest = stored;
     broadcast->end++;
-    broadcast->used += room_for(size);
+    broadcast->used += charge_for(size);
     stored->next_readers = broadcast->up_to_date;
     broadcast->up_to_date = 0;
     struct weft__tasks woken = {0};

@@ -29,15 +29,16 @@ WEFT__INLINE void weft__count_unlock(struct weft__worker *worker) {
     if (WEFT__LIKELY(worker)) --*weft__locks_held(worker);
 }
 
-/* The last step of a call that began with weft__raise, and has `result`. */
-WEFT__INLINE int weft__lower_on_failure(int result) {
+/* A background task has normal priority while it waits for a lock or holds one: see sched/class.h.
+ * This undoes that if `result` says that it got none, and returns `result`. */
+WEFT__INLINE int weft__lower_priority_on_failure(int result) {
     if (WEFT__UNLIKELY(result)) weft__lower(weft__this_worker());
     return result;
 }
 
-/* Begins a wait for a lock, unless weft__wait_begins_at_once did. A task whose budget is gone gives
- * way before it takes a free lock, so that others do not pile up behind it. For one that is held it
- * joins the waiters at once, and so keeps its place among them. */
+/* Begins a wait for a lock, unless weft__wait_begins_at_once did. It may change `*worker`. A task
+ * whose budget is gone gives way before it takes a free lock, so that others do not pile up behind
+ * it. For one that is held it joins the waiters at once, and so keeps its place among them. */
 WEFT__INLINE int weft__lock_begin(struct weft__worker **worker, const char *call, bool is_held) {
     return is_held ? weft__wait_spend(*worker, call, 1) : weft__wait_begin_on(worker, call, 1);
 }
@@ -50,10 +51,10 @@ WEFT__INLINE uint16_t weft__holder_hint_of(struct weft__worker *worker) {
 }
 
 /* One round of spinning for a holder that is probably running, and about to unlock. False if the
- * caller should park. Whoever spins in vain spares the others that, until the lock is taken anew.
+ * caller should park. A spin that fails clears the hint, so that others park at once.
  */
-WEFT__INLINE bool weft__holder_spin(weft__holder_hint *hint, struct weft__worker *worker,
-                                    unsigned *rounds) {
+WEFT__INLINE bool weft__spin_once_for_holder(weft__holder_hint *hint, struct weft__worker *worker,
+                                             unsigned *rounds) {
     uint16_t taken_on = weft__peek(hint);
     if (!taken_on || taken_on == weft__holder_hint_of(worker)) return false;
     if (worker && !weft__worker_has_budget(worker)) return false;

@@ -12,7 +12,7 @@
 #include "task/spawn.h"
 #include "wait/latch.h"
 
-/* Tokens times the period, so that no rate needs rounding: a nanosecond adds `count`. */
+/* A token is `period` credits, and each nanosecond adds `count`, so no rate needs rounding. */
 typedef __int128 credit;
 
 struct weft_limiter {
@@ -53,14 +53,13 @@ static bool can_take(weft_limiter *limiter, int64_t tokens) {
 /* Hands out what is there. Returns when there will be enough for the first waiter that is left. */
 static int64_t serve_waiters(weft_limiter *limiter, struct weft__tasks *woken) {
     refill(limiter);
-    while (limiter->waiters) {
-        credit cost = cost_of(limiter, weft__op_of(limiter->waiters)->number);
+    for (struct weft__op *op; (op = weft__waiters_first(&limiter->waiters));) {
+        credit cost = cost_of(limiter, op->number);
         if (cost > limiter->level) {
             credit delay = (cost - limiter->level + limiter->count - 1) / limiter->count;
             return (int64_t)WEFT__MIN(limiter->refilled_at + delay, WEFT_FOREVER);
         }
-        struct weft__op *op = weft__waiters_claim_first(&limiter->waiters);
-        if (!op) continue;
+        if (!weft__waiters_claim_first(&limiter->waiters)) continue;
         limiter->level -= cost;
         weft__op_finish(op, 0, woken);
     }
@@ -94,10 +93,11 @@ static int dispense(void *arg) {
         weft__spin_lock(&limiter->lock);
         int64_t due = serve_waiters(limiter, &woken);
         limiter->dispensing = limiter->waiters != NULL;
+        bool ends = !limiter->dispensing;
         /* It follows its waiters, so that those of one runtime cannot keep another from stopping.
          */
-        bool ends = !limiter->dispensing || (runtime_of_first(limiter) != weft_runtime_current() &&
-                                             start_dispenser(limiter));
+        if (!ends && runtime_of_first(limiter) != weft_runtime_current())
+            ends = start_dispenser(limiter);
         bool frees = limiter->freed && !limiter->dispensing;
         weft__spin_unlock_as(&limiter->lock, 0);
         weft__wake_all(&woken);

@@ -1,18 +1,16 @@
-/* An unlock frees the mutex and wakes an heir, as sync/handoff.h describes. For a waiter that is
+/* An unlock frees the mutex and wakes an heir, as sync/wait_line.h describes. For a waiter that is
  * overdue it leaves the mutex reserved instead, and then only the heir can take it. */
 #include "sync/mutex.h"
 
-#include <weft/time.h>
-
-#include "sync/handoff.h"
 #include "sync/holder.h"
+#include "sync/wait_line.h"
 
 /* In the place of a holder; no task or thread has this value. */
 enum { RESERVED = 2 };
 
 struct WEFT__OVERLAY mutex {
     struct weft__lease lease;
-    struct weft__handoff handoff;
+    struct weft__wait_line line;
     _Atomic weft__holder holder; /* changes under the lease; spinners peek at it */
     weft__holder_hint hint;
 };
@@ -39,7 +37,7 @@ WEFT__INLINE int take(struct mutex *mutex, struct weft__worker *worker) {
 
 /* Whether the mutex came free within a short spin. */
 static bool spin_until_free(struct mutex *mutex, struct weft__worker *worker, unsigned *rounds) {
-    while (weft__holder_spin(&mutex->hint, worker, rounds))
+    while (weft__spin_once_for_holder(&mutex->hint, worker, rounds))
         if (!weft__peek(&mutex->holder)) return true;
     return false;
 }
@@ -51,7 +49,7 @@ static int take_as_heir(struct mutex *mutex, struct weft__worker *worker) {
     weft__holder holder = weft__peek(&mutex->holder);
     bool takes = !holder || holder == RESERVED;
     if (takes) become_holder(mutex, worker, heir);
-    weft__handoff_heir_came(&mutex->handoff, takes, weft__recent_time(worker));
+    weft__line_heir_has_tried(&mutex->line, takes, weft__recent_time(worker));
     weft__lease_unlock(&mutex->lease);
     return takes ? 0 : -EAGAIN;
 }
@@ -73,14 +71,14 @@ static bool lock_enlist(struct weft__op *op) {
     struct weft__worker *worker = weft__this_worker();
     weft__lease_lock(&mutex->lease, weft__tenant_of(worker));
     bool waits = weft__peek(&mutex->holder) != 0;
-    if (waits) weft__handoff_add(&mutex->handoff, op, weft__recent_time(worker));
+    if (waits) weft__line_add(&mutex->line, op, weft__recent_time(worker));
     weft__lease_unlock_and_fence(&mutex->lease);
     return waits;
 }
 
 static void lock_withdraw(struct weft__op *op) {
     struct mutex *mutex = op->object;
-    weft__waiters_withdraw_leased(&mutex->lease, &mutex->handoff.waiters, op);
+    weft__waiters_withdraw_leased(&mutex->lease, &mutex->line.waiters, op);
 }
 
 static const struct weft__op_type lock_op = {.call = "weft_mutex_lock",
@@ -92,7 +90,7 @@ static const struct weft__op_type lock_op = {.call = "weft_mutex_lock",
 static WEFT__NOINLINE int lock_contended(struct mutex *mutex, struct weft__worker *worker) {
     for (unsigned rounds = 0; spin_until_free(mutex, worker, &rounds);)
         if (!take(mutex, worker)) return 0;
-    return weft__lower_on_failure(weft__wait_parked(&lock_op, mutex, NULL));
+    return weft__lower_priority_on_failure(weft__wait_parked(&lock_op, mutex, NULL));
 }
 
 int weft_mutex_lock(weft_mutex *public) {
@@ -100,7 +98,7 @@ int weft_mutex_lock(weft_mutex *public) {
     struct weft__worker *worker = weft__raise(weft__this_worker());
     if (!weft__wait_begins_at_once(worker, 1)) {
         int error = weft__lock_begin(&worker, __func__, weft__peek(&mutex->holder) != 0);
-        if (error) return weft__lower_on_failure(error);
+        if (error) return weft__lower_priority_on_failure(error);
     }
     int result = take(mutex, worker);
     if (WEFT__LIKELY(!result)) return 0;
@@ -109,17 +107,14 @@ int weft_mutex_lock(weft_mutex *public) {
 
 int weft_mutex_try_lock(weft_mutex *mutex) {
     struct weft__worker *worker = weft__raise(weft__this_worker());
-    return weft__lower_on_failure(take((struct mutex *)mutex, worker) ? -EAGAIN : 0);
+    return weft__lower_priority_on_failure(take((struct mutex *)mutex, worker) ? -EAGAIN : 0);
 }
 
-/* With the lease held, which it gives up. It reads the clock, because the holder may have computed
- * for long since its worker last did. */
-static WEFT__NOINLINE void pass_on(struct mutex *mutex) {
+static WEFT__NOINLINE void pass_on_and_unlock(struct mutex *mutex) {
     struct weft__tasks woken = {0};
-    int64_t now = weft_now();
-    while (weft__handoff_needs_heir(&mutex->handoff)) {
-        bool overdue = weft__handoff_is_overdue(&mutex->handoff, now);
-        if (weft__handoff_wake_heir(&mutex->handoff, &woken) && overdue) {
+    while (weft__line_needs_heir(&mutex->line)) {
+        bool overdue = weft__line_is_overdue_now(&mutex->line);
+        if (weft__line_wake_heir(&mutex->line, &woken) && overdue) {
             weft__poke(&mutex->holder, RESERVED);
             weft__poke(&mutex->hint, 0);
         }
@@ -139,8 +134,8 @@ WEFT__INLINE int release(struct mutex *mutex, struct weft__worker *worker) {
     }
     weft__poke(&mutex->holder, 0);
     weft__count_unlock(worker);
-    if (weft__handoff_needs_heir(&mutex->handoff))
-        pass_on(mutex);
+    if (weft__line_needs_heir(&mutex->line))
+        pass_on_and_unlock(mutex);
     else
         weft__lease_unlock(&mutex->lease);
     return 0;

@@ -70,7 +70,8 @@ int weft_once_run(weft_once *public, weft_fn *fn, void *arg) {
     if (weft__peek(&once->runner) == caller)
         return weft__mistake(-EDEADLK, __func__, "it is inside this run, and would wait for ever");
     /* Others wait for a run as for a lock, so it counts as one. */
-    weft__count_lock(weft__raise(weft__this_worker()));
+    struct weft__worker *worker = weft__raise(weft__this_worker());
+    weft__count_lock(worker);
     int result = weft__wait(&turn_op, once, NULL);
     if (result == YOUR_TURN) {
         weft__poke(&once->runner, caller);
@@ -78,7 +79,7 @@ int weft_once_run(weft_once *public, weft_fn *fn, void *arg) {
         weft__poke(&once->runner, 0);
         end_turn(once, result >= 0);
     }
-    struct weft__worker *worker = weft__this_worker();
+    worker = weft__this_worker();
     weft__count_unlock(worker);
     weft__lower(worker);
     return WEFT__MIN(result, 0);

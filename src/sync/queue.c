@@ -1,6 +1,6 @@
-/* Getters and putters each wait as sync/handoff.h describes. A waiter that is overdue is not woken
- * to try again: whoever has the lock moves its item for it. So it is with a pinned or a background
- * task, which as the heir would hold up all behind it until its own thread is free.
+/* Getters and putters each wait as sync/wait_line.h describes. A waiter that is overdue is not
+ * woken to try again: whoever has the lock moves its item for it. So it is with a pinned or a
+ * background task, which as the heir would hold up all behind it until its own thread is free.
  *
  * A put into an empty queue hands its item straight to a waiting getter, unless it has been working
  * through many of them that way. A rendezvous has no room, so both sides always hand over. */
@@ -9,10 +9,11 @@
 #include <limits.h>
 #include <stdlib.h>
 
-#include "sync/handoff.h"
 #include "sync/store.h"
+#include "sync/wait_line.h"
 
-/* Each costs a switch for one item, where an heir takes all that have gathered. A guess. */
+/* Items handed to getters in a row. Each costs a switch for one item, where an heir takes all that
+ * have gathered. A guess. */
 enum { MOST_HANDOVERS = 8 };
 
 struct weft_queue {
@@ -20,11 +21,12 @@ struct weft_queue {
     struct weft__lease lease;
     size_t unfinished;
     struct weft__store store;
-    struct weft__handoff getters, putters;
+    struct weft__wait_line getters, putters;
     size_t capacity;    /* 0 for a rendezvous */
     unsigned handovers; /* since an item last came out of the store */
     _Atomic bool closed;
-    bool freed; /* by its user, and left for the last heir to free */
+    bool freed;       /* by its user, and left for the last heir or retainer to free */
+    size_t retainers; /* waits that may come back to it, though they are in no list */
     struct weft__link *joiners;
 };
 
@@ -125,9 +127,9 @@ WEFT__INLINE int add_stored(weft_queue *queue, const void *item) {
 }
 
 /* The side whose first waiter could go on and has not been woken, or NULL. */
-WEFT__INLINE struct weft__handoff *side_to_serve(weft_queue *queue) {
-    if (weft__handoff_needs_heir(&queue->getters) && has_items(queue)) return &queue->getters;
-    if (weft__handoff_needs_heir(&queue->putters) && has_room(queue)) return &queue->putters;
+WEFT__INLINE struct weft__wait_line *side_to_serve(weft_queue *queue) {
+    if (weft__line_needs_heir(&queue->getters) && has_items(queue)) return &queue->getters;
+    if (weft__line_needs_heir(&queue->putters) && has_room(queue)) return &queue->putters;
     return NULL;
 }
 
@@ -136,10 +138,11 @@ static bool wakes_promptly(struct weft__op *op) {
     return !(weft__peek(&task->life) & WEFT__PINNED) && !(weft__traits_of(task) & WEFT__BACKGROUND);
 }
 
-static void serve_first(weft_queue *queue, struct weft__handoff *side, struct weft__tasks *woken) {
+static void serve_first(weft_queue *queue, struct weft__wait_line *side,
+                        struct weft__tasks *woken) {
     int64_t now = recent_time();
-    if (!weft__handoff_is_overdue(side, now) && wakes_promptly(weft__handoff_first(side))) {
-        weft__handoff_wake_heir(side, woken);
+    if (!weft__line_is_overdue(side, now) && wakes_promptly(weft__line_first(side))) {
+        weft__line_wake_heir(side, woken);
         return;
     }
     struct weft__op *op = weft__waiters_claim_first(&side->waiters);
@@ -147,20 +150,21 @@ static void serve_first(weft_queue *queue, struct weft__handoff *side, struct we
     int result = side == &queue->putters ? add_stored(queue, op->data)
                                          : result_for(op, take_stored(queue, batch_of(op)));
     weft__op_finish(op, result, woken);
-    weft__handoff_served(side, now);
+    weft__line_served(side, now);
 }
 
 /* Room or items must never be left to sleeping waiters alone. */
 WEFT__INLINE void serve_waiters(weft_queue *queue, struct weft__tasks *woken) {
-    for (struct weft__handoff *side; (side = side_to_serve(queue));)
+    for (struct weft__wait_line *side; (side = side_to_serve(queue));)
         serve_first(queue, side, woken);
 }
 
-/* Whether a put skips the store, which is empty if getters need an heir. */
+/* Whether a put skips the store. */
 WEFT__INLINE bool should_hand_over(const weft_queue *queue) {
-    if (!weft__handoff_needs_heir(&queue->getters)) return false;
+    if (!weft__line_needs_heir(&queue->getters)) return false;
+    assert(!has_items(queue)); /* or else serve_waiters would have woken one */
     if (!queue->capacity) return true;
-    struct weft__op *first = weft__handoff_first(&queue->getters);
+    struct weft__op *first = weft__line_first(&queue->getters);
     bool is_alone = first->link.next == &first->link;
     return !is_batch(first) && (is_alone || queue->handovers < MOST_HANDOVERS);
 }
@@ -173,7 +177,7 @@ WEFT__INLINE int put_item(weft_queue *queue, const void *item, struct weft__task
     weft__copy_item(batch_of(getter).items, item, queue->store.item_size);
     weft__op_finish(getter, result_for(getter, 1), woken);
     if (queue->getters.waiters) {
-        weft__handoff_served(&queue->getters, recent_time());
+        weft__line_served(&queue->getters, recent_time());
         queue->handovers++;
     }
     queue->unfinished++;
@@ -200,8 +204,9 @@ WEFT__INLINE int get_items(weft_queue *queue, weft_batch batch, struct weft__tas
     return is_closed(queue) ? -EPIPE : -EAGAIN;
 }
 
-static bool has_heir(const weft_queue *queue) {
-    return queue->getters.has_heir || queue->putters.has_heir;
+static bool is_unused(const weft_queue *queue) {
+    return queue->freed && !queue->retainers && !queue->getters.has_heir &&
+           !queue->putters.has_heir;
 }
 
 /* Whether a try of `op` could meet one of `waiters`. A select may wait on both ends of one queue,
@@ -246,16 +251,15 @@ int weft_queue_try_get_many(weft_queue *queue, void *items, size_t most) {
     return most ? try_get(queue, (weft_batch){items, most}) : -EINVAL;
 }
 
-static int try_as_heir(weft_queue *queue, struct weft__handoff *side, struct weft__op *op) {
+static int try_as_heir(weft_queue *queue, struct weft__wait_line *side, struct weft__op *op) {
     struct weft__tasks woken = {0};
     lock(queue);
     int result = side == &queue->putters ? put_item(queue, op->data, &woken)
                                          : result_for(op, get_items(queue, batch_of(op), &woken));
-    weft__handoff_heir_came(side, result >= 0, recent_time());
+    weft__line_heir_has_tried(side, result >= 0, recent_time());
     serve_waiters(queue, &woken);
-    bool is_last = queue->freed && !has_heir(queue);
+    assert(queue->retainers);
     unlock_and_wake(queue, &woken);
-    if (is_last) destroy(queue);
     return result;
 }
 
@@ -296,11 +300,10 @@ static bool join_try(struct weft__op *op) {
     return finished;
 }
 
-/* With the lock held, which it gives up. */
-WEFT__INLINE bool enlist_unless(bool ready, weft_queue *queue, struct weft__handoff *side,
-                                struct weft__op *op) {
+WEFT__INLINE bool enlist_and_unlock(bool ready, weft_queue *queue, struct weft__wait_line *side,
+                                    struct weft__op *op) {
     bool waits = !ready && !is_closed(queue);
-    if (waits) weft__handoff_add(side, op, recent_time());
+    if (waits) weft__line_add(side, op, recent_time());
     weft__lease_unlock_and_fence(&queue->lease);
     return waits;
 }
@@ -309,14 +312,14 @@ static bool put_enlist(struct weft__op *op) {
     weft_queue *queue = op->object;
     lock(queue);
     bool ready = queue->capacity ? has_room(queue) : has_partner(&queue->getters.waiters, op);
-    return enlist_unless(ready, queue, &queue->putters, op);
+    return enlist_and_unlock(ready, queue, &queue->putters, op);
 }
 
 static bool get_enlist(struct weft__op *op) {
     weft_queue *queue = op->object;
     lock(queue);
     bool ready = queue->capacity ? has_items(queue) : has_partner(&queue->putters.waiters, op);
-    return enlist_unless(ready, queue, &queue->getters, op);
+    return enlist_and_unlock(ready, queue, &queue->getters, op);
 }
 
 static bool join_enlist(struct weft__op *op) {
@@ -326,6 +329,15 @@ static bool join_enlist(struct weft__op *op) {
     if (waits) weft__waiters_add(&queue->joiners, op);
     weft__lease_unlock_and_fence(&queue->lease);
     return waits;
+}
+
+static void retain(struct weft__op *op, bool retained) {
+    weft_queue *queue = op->object;
+    lock(queue);
+    queue->retainers = retained ? queue->retainers + 1 : queue->retainers - 1;
+    bool is_last = is_unused(queue);
+    weft__lease_unlock(&queue->lease);
+    if (is_last) destroy(queue);
 }
 
 static void put_withdraw(struct weft__op *op) {
@@ -343,14 +355,21 @@ static void join_withdraw(struct weft__op *op) {
     weft__waiters_withdraw_leased(&queue->lease, &queue->joiners, op);
 }
 
-static const struct weft__op_type put_op = {
-    .call = "weft_queue_put", .try_now = put_try, .enlist = put_enlist, .withdraw = put_withdraw};
-static const struct weft__op_type get_op = {
-    .call = "weft_queue_get", .try_now = get_try, .enlist = get_enlist, .withdraw = get_withdraw};
+static const struct weft__op_type put_op = {.call = "weft_queue_put",
+                                            .try_now = put_try,
+                                            .enlist = put_enlist,
+                                            .withdraw = put_withdraw,
+                                            .retain = retain};
+static const struct weft__op_type get_op = {.call = "weft_queue_get",
+                                            .try_now = get_try,
+                                            .enlist = get_enlist,
+                                            .withdraw = get_withdraw,
+                                            .retain = retain};
 static const struct weft__op_type get_many_op = {.call = "weft_queue_get_many",
                                                  .try_now = get_many_try,
                                                  .enlist = get_enlist,
-                                                 .withdraw = get_withdraw};
+                                                 .withdraw = get_withdraw,
+                                                 .retain = retain};
 static const struct weft__op_type join_op = {.call = "weft_queue_join",
                                              .try_now = join_try,
                                              .enlist = join_enlist,
@@ -370,8 +389,8 @@ static WEFT__NOINLINE int get_or_park(weft_queue *queue, void *item) {
 
 /* Whether a call can move a word with nobody to wake on the `other` side. That is the usual call on
  * a busy queue that is leased to its worker, and on its own it needs no stack frame. */
-WEFT__INLINE bool is_routine(const weft_queue *queue, const struct weft__handoff *other) {
-    return WEFT__LIKELY(weft__peek(&queue->store.is_word_ring) && !weft__handoff_needs_heir(other));
+WEFT__INLINE bool can_use_fast_path(const weft_queue *queue, const struct weft__wait_line *other) {
+    return WEFT__LIKELY(weft__peek(&queue->store.is_word_ring) && !weft__line_needs_heir(other));
 }
 
 int weft_queue_put(weft_queue *queue, const void *item) {
@@ -380,14 +399,14 @@ int weft_queue_put(weft_queue *queue, const void *item) {
     struct weft__tenant *tenant = weft__tenant_of(worker);
     if (!weft__peek(&queue->store.is_word_ring) || !weft__lease_step_in(&queue->lease, tenant))
         return put_or_park(queue, item);
-    bool routine = is_routine(queue, &queue->getters) && !is_closed(queue) && has_room(queue) &&
-                   weft__store_count(&queue->store) < queue->store.room;
-    if (routine) {
+    bool is_fast = can_use_fast_path(queue, &queue->getters) && !is_closed(queue) &&
+                   has_room(queue) && weft__store_count(&queue->store) < queue->store.allocated;
+    if (is_fast) {
         queue->unfinished++;
         weft__ring_add(&queue->store, item, sizeof(uint64_t));
     }
     weft__lease_step_out(tenant);
-    return routine ? 0 : put_or_park(queue, item);
+    return is_fast ? 0 : put_or_park(queue, item);
 }
 
 int weft_queue_get(weft_queue *queue, void *item) {
@@ -397,13 +416,13 @@ int weft_queue_get(weft_queue *queue, void *item) {
     if (!has_items(queue)) return weft__wait_parked(&get_op, queue, item);
     struct weft__tenant *tenant = weft__tenant_of(worker);
     if (!weft__lease_step_in(&queue->lease, tenant)) return get_or_park(queue, item);
-    bool routine = is_routine(queue, &queue->putters) && has_items(queue);
-    if (routine) {
+    bool is_fast = can_use_fast_path(queue, &queue->putters) && has_items(queue);
+    if (is_fast) {
         queue->handovers = 0;
         weft__ring_take(&queue->store, item, sizeof(uint64_t));
     }
     weft__lease_step_out(tenant);
-    return routine ? 0 : get_or_park(queue, item);
+    return is_fast ? 0 : get_or_park(queue, item);
 }
 
 int weft_queue_get_many(weft_queue *queue, void *items, size_t most) {
@@ -425,10 +444,11 @@ weft_op weft_op_get(weft_queue *queue, void *item) {
 int weft_queue_task_done(weft_queue *queue) {
     struct weft__tasks woken = {0};
     lock(queue);
-    bool owed = queue->unfinished != 0;
-    if (owed && !--queue->unfinished) weft__waiters_finish_all(&queue->joiners, 0, &woken);
+    bool has_unfinished = queue->unfinished != 0;
+    if (has_unfinished && !--queue->unfinished)
+        weft__waiters_finish_all(&queue->joiners, 0, &woken);
     unlock_and_wake(queue, &woken);
-    if (owed) return 0;
+    if (has_unfinished) return 0;
     return weft__mistake(-EINVAL, __func__, "it was called more often than items were put");
 }
 
@@ -440,15 +460,14 @@ size_t weft_queue_size(const weft_queue *queue) {
     return weft__store_count(&queue->store);
 }
 
-/* Returns whether an heir is still to come. */
-static bool close_queue(weft_queue *queue, bool freeing) {
+static void close_queue(weft_queue *queue, bool freeing) {
     struct weft__tasks woken = {0};
     lock(queue);
-    bool heir_to_come = has_heir(queue);
     weft__poke(&queue->closed, true);
-    queue->freed = freeing;
+    queue->freed |= freeing;
     /* Those behind an heir get one item each of what it will leave. */
-    while (weft__store_count(&queue->store) > queue->getters.has_heir) {
+    size_t kept_for_heir = queue->getters.has_heir ? 1 : 0;
+    while (weft__store_count(&queue->store) > kept_for_heir) {
         struct weft__op *getter = weft__waiters_claim(&queue->getters.waiters);
         if (!getter) break;
         weft__store_take(&queue->store, batch_of(getter).items);
@@ -457,8 +476,9 @@ static bool close_queue(weft_queue *queue, bool freeing) {
     weft__waiters_finish_all(&queue->getters.waiters, -EPIPE, &woken);
     weft__waiters_finish_all(&queue->putters.waiters, -EPIPE, &woken);
     if (freeing) weft__waiters_finish_all(&queue->joiners, -EPIPE, &woken);
+    bool is_last = is_unused(queue);
     unlock_and_wake(queue, &woken);
-    return heir_to_come;
+    if (is_last) destroy(queue);
 }
 
 void weft_queue_close(weft_queue *queue) {
@@ -466,5 +486,5 @@ void weft_queue_close(weft_queue *queue) {
 }
 
 void weft_queue_free(weft_queue *queue) {
-    if (queue && !close_queue(queue, true)) destroy(queue);
+    if (queue) close_queue(queue, true);
 }

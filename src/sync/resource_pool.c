@@ -1,9 +1,9 @@
-/* A pool has `limit` places. Each is empty, holds an idle resource, or is lent: to a borrower, or
- * to whoever is opening or closing its resource. A place that comes back goes straight to the first
+/* A pool has `limit` slots. Each is empty, holds an idle resource, or is lent: to a borrower, or
+ * to whoever is opening or closing its resource. A slot that comes back goes straight to the first
  * waiter, with its resource if it still has one. So there are waiters only while all are lent.
  *
- * Idle resources lie in a ring with a slot for each place, so giving one back needs no memory.
- * Borrowers take from its new end, and the reaper, a task, from its old end. */
+ * Idle resources lie in a ring with an entry for each slot, so giving one back needs no memory.
+ * Borrowers take from its new end, and the closer, a task, from its old end. */
 #include <weft/pool.h>
 
 #include <assert.h>
@@ -24,11 +24,12 @@ struct idle {
 
 struct weft_pool {
     weft_pool_options options;
-    weft_task *reaper;
-    struct weft__latch has_idle; /* wakes a reaper that found nothing idle */
+    weft_task *closer;
+    struct weft__latch has_idle; /* wakes a closer that found nothing idle */
     weft__spin lock;
-    bool freed, reaper_waits;
+    bool freed, closer_waits;
     size_t lent, idle_count, oldest;
+    size_t retainers;           /* waits that may come back to it, though they are in no list */
     struct weft__link *waiters; /* each op's `data` is where its resource goes */
     struct idle ring[];
 };
@@ -41,11 +42,15 @@ static struct idle *idle_at(weft_pool *pool, size_t age_rank) {
     return &pool->ring[(pool->oldest + age_rank) % pool->options.limit];
 }
 
+static bool is_unused(const weft_pool *pool) {
+    return pool->freed && !pool->lent && !pool->retainers;
+}
+
 static bool can_lend(const weft_pool *pool) {
     return pool->lent < pool->options.limit;
 }
 
-/* Lends a place, and returns its resource if it has one. */
+/* Lends a slot, and returns its resource if it has one. */
 static void *lend_newest(weft_pool *pool) {
     pool->lent++;
     return pool->idle_count ? idle_at(pool, --pool->idle_count)->resource : NULL;
@@ -64,29 +69,30 @@ static void add_idle(weft_pool *pool, void *resource, struct weft__tasks *woken)
     int64_t idle_time = pool->options.idle_time;
     *idle_at(pool, pool->idle_count++) =
         (struct idle){resource, idle_time ? weft__time_add(weft_now(), idle_time) : WEFT_FOREVER};
-    if (pool->reaper_waits) weft__latch_set_into(&pool->has_idle, woken);
-    pool->reaper_waits = false;
+    if (pool->closer_waits) weft__latch_set_into(&pool->has_idle, woken);
+    pool->closer_waits = false;
 }
 
-/* Takes a place back. False, with nothing changed, if the pool no longer keeps resources. */
+/* Takes a slot back, which may free the pool. False, with nothing changed, if the pool no longer
+ * keeps resources. */
 static bool give_back(weft_pool *pool, void *resource) {
     struct weft__tasks woken = {0};
     weft__spin_lock(&pool->lock);
     if (!pool->lent) weft__misuse("weft_pool_put", "more was given back than was borrowed");
-    bool refuses = pool->freed && resource;
+    bool must_close = pool->freed && resource;
     struct weft__op *waiter = weft__waiters_claim(&pool->waiters);
     if (waiter) {
         *(void **)waiter->data = resource;
         weft__op_finish(waiter, 0, &woken);
-    } else if (!refuses) {
+    } else if (!must_close) {
         pool->lent--;
         if (resource) add_idle(pool, resource, &woken);
     }
-    bool is_unused = pool->freed && !pool->lent;
+    bool is_last = is_unused(pool);
     weft__spin_unlock_as(&pool->lock, 0);
     weft__wake_all(&woken);
-    if (is_unused) free(pool);
-    return !refuses;
+    if (is_last) free(pool);
+    return !must_close;
 }
 
 static void close_resource(const weft_pool *pool, void *resource) {
@@ -104,10 +110,10 @@ void weft_pool_put(weft_pool *pool, void *resource) {
 }
 
 /* Closes the oldest idle resource if it has expired, and else waits until it might have. */
-static int reap_or_wait(weft_pool *pool) {
+static int close_or_wait(weft_pool *pool) {
     weft__latch_clear(&pool->has_idle);
     weft__spin_lock(&pool->lock);
-    pool->reaper_waits = !pool->idle_count;
+    pool->closer_waits = !pool->idle_count;
     int64_t expires = pool->idle_count ? idle_at(pool, 0)->expires : WEFT_FOREVER;
     void *resource = expires <= weft_now() ? lend_oldest(pool) : NULL;
     weft__spin_unlock_as(&pool->lock, 0);
@@ -119,8 +125,8 @@ static int reap_or_wait(weft_pool *pool) {
     return weft__wait(&has_idle_op, &pool->has_idle, NULL);
 }
 
-static int reap(void *pool) {
-    while (reap_or_wait(pool) != -ECANCELED) continue;
+static int close_expired(void *pool) {
+    while (close_or_wait(pool) != -ECANCELED) continue;
     return 0;
 }
 
@@ -141,17 +147,18 @@ weft_pool *weft_pool_new(const weft_pool_options *options) {
     *pool = (weft_pool){.options = *options};
     if (!options->idle_time) return pool;
     static const weft_task_options task = {.name = "weft_pool", .priority = WEFT_PRIORITY_NORMAL};
-    struct weft__spawn spawn = {.fn = reap, .arg = pool, .options = &task, .is_chore = true};
+    struct weft__spawn spawn = {
+        .fn = close_expired, .arg = pool, .options = &task, .is_chore = true};
     weft_runtime *runtime = weft__worker_runtime(weft__task_worker(__func__));
-    if (weft__spawn(runtime, &spawn, &pool->reaper) == 0) return pool;
+    if (weft__spawn(runtime, &spawn, &pool->closer) == 0) return pool;
     free(pool);
     return NULL;
 }
 
 void weft_pool_free(weft_pool *pool) {
     if (!pool) return;
-    weft_cancel(pool->reaper);
-    if (pool->reaper) weft_join(pool->reaper);
+    weft_cancel(pool->closer);
+    if (pool->closer) weft_join(pool->closer);
 
     struct weft__tasks woken = {0};
     weft__spin_lock(&pool->lock);
@@ -190,10 +197,20 @@ static void borrow_withdraw(struct weft__op *op) {
     weft__waiters_withdraw(&pool->lock, &pool->waiters, op);
 }
 
+static void borrow_retain(struct weft__op *op, bool retained) {
+    weft_pool *pool = op->object;
+    weft__spin_lock(&pool->lock);
+    pool->retainers = retained ? pool->retainers + 1 : pool->retainers - 1;
+    bool is_last = is_unused(pool);
+    weft__spin_unlock_as(&pool->lock, 0);
+    if (is_last) free(pool);
+}
+
 static const struct weft__op_type borrow_op = {.call = "weft_pool_get",
                                                .try_now = borrow_try,
                                                .enlist = borrow_enlist,
-                                               .withdraw = borrow_withdraw};
+                                               .withdraw = borrow_withdraw,
+                                               .retain = borrow_retain};
 
 int weft_pool_get(weft_pool *pool, void **resource) {
     int result = weft__wait(&borrow_op, pool, (void *)resource);

@@ -1,35 +1,37 @@
 /* The holders are counted in the bits of a spin lock, so taking and giving up the lock is one
  * atomic step each while nobody has to be woken. Readers and writers wait in one list, which
- * follows sync/handoff.h. An heir is woken as soon as the first waiter could take the lock, so a
+ * follows sync/wait_line.h. An heir is woken as soon as the first waiter could take the lock, so a
  * row of readers wake each other in turn.
  *
  * While waiters sleep with no heir, newcomers join them, even readers that would fit. The holders
  * then dwindle, and the last one wakes the heir. */
 #include <weft/rwlock.h>
 
-#include <weft/time.h>
-
-#include "sync/handoff.h"
 #include "sync/holder.h"
+#include "sync/wait_line.h"
 
 enum {
-    QUEUED = 1 << 1, /* there are waiters and no heir; the first does not fit beside the holders */
+    NEEDS_WAKE =
+        1 << 1, /* there are waiters and no heir; the first does not fit beside the holders */
     RESERVED = 1 << 2, /* the heir is overdue, and nobody may overtake it */
     WRITER = 1 << 3,
     READER = 1 << 4 /* the rest counts them, up to 268 million */
 };
 
+/* The round of weft__backoff that lasts a few cache misses. */
+enum { FIRST_BACKOFF = 3 };
+
 struct WEFT__OVERLAY rwlock {
-    weft__spin word; /* its lock guards `handoff` */
+    weft__spin word; /* its lock guards `line` */
     weft__holder_hint hint;
-    _Atomic weft__holder writer;  /* only to find mistakes: each writer compares it with itself */
-    struct weft__handoff handoff; /* each op's `number` is the hold it wants: READER or WRITER */
+    _Atomic weft__holder writer; /* only to find mistakes: each writer compares it with itself */
+    struct weft__wait_line line; /* each op's `number` is the hold it wants: READER or WRITER */
 };
 
 _Static_assert(sizeof(struct rwlock) <= sizeof(weft_rwlock), "it fits its public type");
 
 WEFT__INLINE bool is_held(uint32_t state) {
-    return state >= WRITER;
+    return state >= WRITER; /* the writer, or any reader */
 }
 
 WEFT__INLINE bool fits(uint32_t state, uint32_t hold) {
@@ -37,7 +39,7 @@ WEFT__INLINE bool fits(uint32_t state, uint32_t hold) {
 }
 
 WEFT__INLINE bool admits_newcomer(uint32_t state, uint32_t hold) {
-    return fits(state, hold) && !(state & (QUEUED | RESERVED));
+    return fits(state, hold) && !(state & (NEEDS_WAKE | RESERVED));
 }
 
 WEFT__INLINE void note_holder(struct rwlock *lock, struct weft__worker *worker, uint32_t hold) {
@@ -46,43 +48,40 @@ WEFT__INLINE void note_holder(struct rwlock *lock, struct weft__worker *worker, 
     weft__count_lock(worker);
 }
 
-WEFT__INLINE bool take(struct rwlock *lock, struct weft__worker *worker, uint32_t hold) {
-    uint32_t state = weft__peek(&lock->word);
-    for (unsigned rounds = 0; admits_newcomer(state, hold);) {
-        if (state & WEFT__LOCKED) {
-            weft__backoff(&rounds);
-            state = weft__peek(&lock->word);
-        } else if (weft__cas(&lock->word, &state, state + hold)) {
-            note_holder(lock, worker, hold);
-            return true;
-        }
+/* After a collision it stands back for a moment. The other core then takes several steps with the
+ * word in its cache, where the two would otherwise take it from each other at every step. */
+WEFT__INLINE bool enter(struct rwlock *lock, struct weft__worker *worker, uint32_t hold) {
+    for (unsigned rounds = FIRST_BACKOFF;; weft__backoff(&rounds)) {
+        uint32_t state = weft__peek(&lock->word);
+        if (!admits_newcomer(state, hold)) return false;
+        if (!(state & WEFT__LOCKED) && weft__cas(&lock->word, &state, state + hold)) break;
     }
-    return false;
+    note_holder(lock, worker, hold);
+    return true;
 }
 
 /* Ends every locked section: wakes an heir if the first waiter fits, and unlocks as `state`. */
-static void pass_on_and_unlock(struct rwlock *lock, uint32_t state, int64_t now) {
-    struct weft__handoff *handoff = &lock->handoff;
+static void pass_on_and_unlock(struct rwlock *lock, uint32_t state) {
+    struct weft__wait_line *line = &lock->line;
     struct weft__tasks woken = {0};
-    while (weft__handoff_needs_heir(handoff) &&
-           fits(state, (uint32_t)weft__handoff_first(handoff)->number)) {
-        bool overdue = weft__handoff_is_overdue(handoff, now);
-        if (weft__handoff_wake_heir(handoff, &woken) && overdue) state |= RESERVED;
+    while (weft__line_needs_heir(line) && fits(state, (uint32_t)weft__line_first(line)->number)) {
+        bool overdue = weft__line_is_overdue_now(line);
+        if (weft__line_wake_heir(line, &woken) && overdue) state |= RESERVED;
     }
-    state &= ~(uint32_t)QUEUED;
-    weft__spin_unlock_as(&lock->word, weft__handoff_needs_heir(handoff) ? state | QUEUED : state);
+    state &= ~(uint32_t)NEEDS_WAKE;
+    weft__spin_unlock_as(&lock->word, weft__line_needs_heir(line) ? state | NEEDS_WAKE : state);
     weft__wake_all(&woken);
 }
 
-static bool take_as_heir(struct rwlock *lock, struct weft__worker *worker, uint32_t hold) {
+static bool enter_as_heir(struct rwlock *lock, struct weft__worker *worker, uint32_t hold) {
     for (unsigned rounds = 0; !fits(weft__peek(&lock->word), hold);)
-        if (!weft__holder_spin(&lock->hint, worker, &rounds)) break;
+        if (!weft__spin_once_for_holder(&lock->hint, worker, &rounds)) break;
     int64_t now = weft__recent_time(worker);
     uint32_t state = weft__spin_lock(&lock->word) & ~(uint32_t)RESERVED;
     bool takes = fits(state, hold);
-    weft__handoff_heir_came(&lock->handoff, takes, now);
+    weft__line_heir_has_tried(&lock->line, takes, now);
     if (takes) note_holder(lock, worker, hold);
-    pass_on_and_unlock(lock, takes ? state + hold : state, now);
+    pass_on_and_unlock(lock, takes ? state + hold : state);
     return takes;
 }
 
@@ -98,8 +97,8 @@ static bool lock_try(struct weft__op *op) {
     struct weft__worker *worker = weft__this_worker();
     uint32_t hold = (uint32_t)op->number;
     op->result = 0;
-    if (weft__op_is_retry(op)) return take_as_heir(op->object, worker, hold);
-    if (take(op->object, worker, hold)) return true;
+    if (weft__op_is_retry(op)) return enter_as_heir(op->object, worker, hold);
+    if (enter(op->object, worker, hold)) return true;
     if (is_writer(op->object, worker)) op->result = refuse_second_lock(op->type->call);
     return op->result != 0;
 }
@@ -109,17 +108,16 @@ static bool lock_enlist(struct weft__op *op) {
     int64_t now = weft__recent_time(weft__this_worker());
     uint32_t state = weft__spin_lock(&lock->word);
     bool waits = !admits_newcomer(state, (uint32_t)op->number);
-    if (waits) weft__handoff_add(&lock->handoff, op, now);
-    pass_on_and_unlock(lock, state, now);
+    if (waits) weft__line_add(&lock->line, op, now);
+    pass_on_and_unlock(lock, state);
     return waits;
 }
 
 /* A writer that gives up may have kept out the readers behind it. */
 static void lock_withdraw(struct weft__op *op) {
     struct rwlock *lock = op->object;
-    int64_t now = weft__recent_time(weft__this_worker());
-    if (weft__waiters_leave(&lock->word, &lock->handoff.waiters, op))
-        pass_on_and_unlock(lock, weft__spin_state(&lock->word), now);
+    if (weft__waiters_leave(&lock->word, &lock->line.waiters, op))
+        pass_on_and_unlock(lock, weft__spin_state(&lock->word));
 }
 
 static const struct weft__op_type read_op = {.call = "weft_rwlock_read",
@@ -136,20 +134,21 @@ static const struct weft__op_type write_op = {.call = "weft_rwlock_write",
 static WEFT__NOINLINE int lock_contended(struct rwlock *lock, struct weft__worker *worker,
                                          const struct weft__op_type *type, uint32_t hold) {
     if (is_writer(lock, worker)) return refuse_second_lock(type->call);
-    for (unsigned rounds = 0; weft__holder_spin(&lock->hint, worker, &rounds);)
-        if (take(lock, worker, hold)) return 0;
-    return weft__lower_on_failure(weft__wait_parked(type, lock, weft__number_as_data(hold)));
+    for (unsigned rounds = 0; weft__spin_once_for_holder(&lock->hint, worker, &rounds);)
+        if (enter(lock, worker, hold)) return 0;
+    return weft__lower_priority_on_failure(
+        weft__wait_parked(type, lock, weft__number_as_data(hold)));
 }
 
 WEFT__INLINE int lock_as(weft_rwlock *public, const struct weft__op_type *type, uint32_t hold) {
     struct rwlock *lock = (struct rwlock *)public;
     struct weft__worker *worker = weft__raise(weft__this_worker());
     if (!weft__wait_begins_at_once(worker, 1)) {
-        bool is_closed = !admits_newcomer(weft__peek(&lock->word), hold);
-        int error = weft__lock_begin(&worker, type->call, is_closed);
-        if (error) return weft__lower_on_failure(error);
+        bool must_wait = !admits_newcomer(weft__peek(&lock->word), hold);
+        int error = weft__lock_begin(&worker, type->call, must_wait);
+        if (error) return weft__lower_priority_on_failure(error);
     }
-    return WEFT__LIKELY(take(lock, worker, hold)) ? 0 : lock_contended(lock, worker, type, hold);
+    return WEFT__LIKELY(enter(lock, worker, hold)) ? 0 : lock_contended(lock, worker, type, hold);
 }
 
 int weft_rwlock_read(weft_rwlock *lock) {
@@ -162,7 +161,8 @@ int weft_rwlock_write(weft_rwlock *lock) {
 
 static int try_lock_as(weft_rwlock *lock, uint32_t hold) {
     struct weft__worker *worker = weft__raise(weft__this_worker());
-    return weft__lower_on_failure(take((struct rwlock *)lock, worker, hold) ? 0 : -EAGAIN);
+    return weft__lower_priority_on_failure(enter((struct rwlock *)lock, worker, hold) ? 0
+                                                                                      : -EAGAIN);
 }
 
 int weft_rwlock_try_read(weft_rwlock *lock) {
@@ -173,16 +173,15 @@ int weft_rwlock_try_write(weft_rwlock *lock) {
     return try_lock_as(lock, WRITER);
 }
 
-static WEFT__NOINLINE void release_slowly(struct rwlock *lock, uint32_t hold) {
-    int64_t now = weft_now(); /* the holder may have computed for long since its worker looked */
-    pass_on_and_unlock(lock, weft__spin_lock(&lock->word) - hold, now);
+/* Whether another thread has the spin lock, or this is the last holder and must wake an heir. */
+WEFT__INLINE bool needs_slow_release(uint32_t state, uint32_t hold) {
+    return state & WEFT__LOCKED || (state & NEEDS_WAKE && !is_held(state - hold));
 }
 
-/* Only the last holder of a lock with sleeping waiters has more to do than to leave. */
 WEFT__INLINE void release(struct rwlock *lock, uint32_t state, uint32_t hold) {
-    while (!(state & WEFT__LOCKED) && (!(state & QUEUED) || is_held(state - hold)))
+    while (!needs_slow_release(state, hold))
         if (weft__cas(&lock->word, &state, state - hold)) return;
-    release_slowly(lock, hold);
+    pass_on_and_unlock(lock, weft__spin_lock(&lock->word) - hold);
 }
 
 /* Readers are not known by name, but a task that holds no lock at all is none. */

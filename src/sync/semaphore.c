@@ -37,9 +37,9 @@ WEFT__INLINE int take(struct semaphore *semaphore, unsigned count) {
 
 WEFT__INLINE void serve_and_unlock(struct semaphore *semaphore) {
     struct weft__tasks woken = {0};
-    while (semaphore->waiters && weft__op_of(semaphore->waiters)->number <= semaphore->permits) {
-        struct weft__op *op = weft__waiters_claim_first(&semaphore->waiters);
-        if (!op) continue;
+    for (struct weft__op *op; (op = weft__waiters_first(&semaphore->waiters));) {
+        if (op->number > semaphore->permits) break;
+        if (!weft__waiters_claim_first(&semaphore->waiters)) continue;
         semaphore->permits -= (unsigned)op->number;
         weft__op_finish(op, 0, &woken);
     }

@@ -24,7 +24,8 @@ struct edition {
     void *value;
     uint64_t version;
     void (*drop)(void *value);
-    _Atomic unsigned holders; /* each balance that is not yet final at zero, and the snapshot */
+    _Atomic unsigned
+        references; /* the snapshot's, and each balance's until it is closed and zero */
     struct balance balances[];
 };
 
@@ -48,14 +49,14 @@ static struct edition *edition_new(const weft_snapshot *snapshot, void *value) {
         aligned_alloc(WEFT__CACHE_LINE, sizeof *edition + count * sizeof(struct balance));
     if (!edition) return NULL;
     *edition = (struct edition){
-        .value = value, .version = 1, .drop = snapshot->drop, .holders = count + 1};
+        .value = value, .version = 1, .drop = snapshot->drop, .references = count + 1};
     for (unsigned i = 0; i < count; i++)
         edition->balances[i] = (struct balance){.edition = edition};
     return edition;
 }
 
-static void remove_holders(struct edition *edition, unsigned count) {
-    if (weft__fetch_sub(&edition->holders, count) != count) return;
+static void release_edition(struct edition *edition, unsigned count) {
+    if (weft__fetch_sub(&edition->references, count) != count) return;
     WEFT_SHIELD();
     if (edition->drop && edition->value) edition->drop(edition->value);
     free(edition);
@@ -65,7 +66,7 @@ static void remove_holders(struct edition *edition, unsigned count) {
 static bool close_balance(struct balance *balance, struct shard *shard) {
     int64_t opened = shard->opened;
     shard->opened = 0;
-    return weft__fetch_add(&balance->views, opened) == -opened;
+    return weft__fetch_add(&balance->views, opened) + opened == 0;
 }
 
 weft_snapshot *weft_snapshot_new(void *value, void (*drop)(void *value)) {
@@ -96,7 +97,7 @@ weft_view weft_snapshot_read(weft_snapshot *snapshot) {
 void weft_view_release(weft_view *view) {
     struct balance *balance = view->private_;
     *view = (weft_view){0};
-    if (balance && weft__fetch_sub(&balance->views, 1) == 1) remove_holders(balance->edition, 1);
+    if (balance && weft__fetch_sub(&balance->views, 1) == 1) release_edition(balance->edition, 1);
 }
 
 int weft_snapshot_set(weft_snapshot *snapshot, void *value) {
@@ -116,7 +117,7 @@ int weft_snapshot_set(weft_snapshot *snapshot, void *value) {
     weft__waiters_finish_all(&snapshot->waiters, 0, &woken);
     weft__spin_unlock_as(&snapshot->lock, 0);
     weft__wake_all(&woken);
-    remove_holders(old, closed + 1);
+    release_edition(old, closed + 1);
     return 0;
 }
 
@@ -129,7 +130,7 @@ void weft_snapshot_free(weft_snapshot *snapshot) {
     for (unsigned i = 0; i < snapshot->shard_count; i++)
         closed += close_balance(&last->balances[i], &snapshot->shards[i]);
     free(snapshot);
-    remove_holders(last, closed + 1);
+    release_edition(last, closed + 1);
 }
 
 /* With the lock held. */

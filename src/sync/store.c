@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+/* An array smaller than this is not shrunk: the copying would cost more than the memory. */
 enum { KEPT_BYTES = 256 * 1024 };
 
 bool weft__store_init(struct weft__store *store, size_t item_size, enum weft__order order,
@@ -17,7 +18,7 @@ bool weft__store_init(struct weft__store *store, size_t item_size, enum weft__or
     *store = (struct weft__store){.item_size = item_size,
                                   .slot_size = slot_size,
                                   .order = order,
-                                  .least_room = KEPT_BYTES / (slot_size + 1) + 1,
+                                  .least_allocated = KEPT_BYTES / (slot_size + 1) + 1,
                                   .compare = compare};
     return true;
 }
@@ -26,14 +27,15 @@ void weft__store_destroy(struct weft__store *store) {
     free(store->slots);
 }
 
-bool weft__store_resize(struct weft__store *store, size_t room) {
+bool weft__store_resize(struct weft__store *store, size_t allocated) {
     size_t bytes;
-    if (__builtin_mul_overflow(room, store->slot_size, &bytes)) return false;
+    if (__builtin_mul_overflow(allocated, store->slot_size, &bytes)) return false;
     char *slots = malloc(bytes ? bytes : 1);
     if (!slots) return false;
     size_t count = weft__store_count(store);
     if (count) {
-        size_t unwrapped = WEFT__MIN(count, store->room - (store->head & (store->room - 1)));
+        size_t unwrapped =
+            WEFT__MIN(count, store->allocated - (store->head & (store->allocated - 1)));
         memcpy(slots, weft__store_slot(store, 0, store->slot_size), unwrapped * store->slot_size);
         memcpy(slots + unwrapped * store->slot_size, store->slots,
                (count - unwrapped) * store->slot_size);
@@ -41,10 +43,10 @@ bool weft__store_resize(struct weft__store *store, size_t room) {
     free(store->slots);
     store->slots = slots;
     store->head = 0;
-    store->room = room;
+    store->allocated = allocated;
     weft__poke(&store->is_word_ring, store->order == WEFT__FIFO &&
                                          store->item_size == sizeof(uint64_t) &&
-                                         room <= store->least_room);
+                                         allocated <= store->least_allocated);
     return true;
 }
 

@@ -11,12 +11,12 @@ enum weft__order { WEFT__FIFO, WEFT__LIFO, WEFT__BY_PRIORITY };
 
 struct weft__store {
     _Atomic size_t count;
-    size_t head; /* where the first item is, modulo `room` */
+    size_t head; /* where the first item is, modulo `allocated` */
     char *slots;
-    size_t room; /* a power of two, or 0 */
+    size_t allocated; /* slots: a power of two, or 0 */
     size_t item_size, slot_size;
     enum weft__order order;
-    size_t least_room; /* below which shrinking is not worth it */
+    size_t least_allocated; /* below which shrinking is not worth it */
     int (*compare)(const void *, const void *);
     _Atomic bool is_word_ring; /* first in, first out, of words, and too small to shrink */
     uint64_t serial;           /* orders items of equal priority */
@@ -27,7 +27,7 @@ bool weft__store_init(struct weft__store *store, size_t item_size, enum weft__or
                       int (*compare)(const void *, const void *));
 void weft__store_destroy(struct weft__store *store);
 
-bool weft__store_resize(struct weft__store *store, size_t room);
+bool weft__store_resize(struct weft__store *store, size_t allocated);
 void weft__heap_add(struct weft__store *store, const void *item);
 void weft__heap_take(struct weft__store *store, void *item);
 
@@ -46,7 +46,7 @@ WEFT__INLINE size_t weft__store_count(const struct weft__store *store) {
 }
 
 WEFT__INLINE char *weft__store_slot(const struct weft__store *store, size_t index, size_t size) {
-    return store->slots + ((store->head + index) & (store->room - 1)) * size;
+    return store->slots + ((store->head + index) & (store->allocated - 1)) * size;
 }
 
 WEFT__INLINE void weft__ring_add(struct weft__store *store, const void *item, size_t size) {
@@ -65,7 +65,8 @@ WEFT__INLINE void weft__ring_take(struct weft__store *store, void *item, size_t 
 /* False without memory. */
 WEFT__INLINE bool weft__store_add(struct weft__store *store, const void *item) {
     size_t count = weft__store_count(store);
-    if (WEFT__UNLIKELY(count == store->room) && !weft__store_resize(store, count ? 2 * count : 1))
+    if (WEFT__UNLIKELY(count == store->allocated) &&
+        !weft__store_resize(store, count ? 2 * count : 1))
         return false;
     if (WEFT__UNLIKELY(store->order == WEFT__BY_PRIORITY))
         weft__heap_add(store, item);
@@ -87,8 +88,8 @@ WEFT__INLINE void weft__store_take(struct weft__store *store, void *item) {
         else
             weft__heap_take(store, item);
     }
-    if (WEFT__UNLIKELY(store->room > store->least_room) && count < store->room / 8)
-        weft__store_resize(store, store->room / 2);
+    if (WEFT__UNLIKELY(store->allocated > store->least_allocated) && count < store->allocated / 8)
+        weft__store_resize(store, store->allocated / 2);
 }
 
 #endif

@@ -15,6 +15,17 @@ WEFT__INLINE void *weft__number_as_data(int64_t number) {
     return (struct weft__op){.number = number}.data;
 }
 
+/* With the lock held: the first op whose task still waits, dropping those before it, or NULL. Only
+ * a claim makes certain that it waits. */
+WEFT__INLINE struct weft__op *weft__waiters_first(struct weft__link **waiters) {
+    while (*waiters) {
+        struct weft__op *op = weft__op_of(*waiters);
+        if (WEFT__LIKELY(weft__task_is_waiting(weft__op_task(op)))) return op;
+        weft__waiters_drop(waiters, op);
+    }
+    return NULL;
+}
+
 /* With the lock held, and a waiter in the list: removes the first op and claims it. NULL if its
  * wait had ended. Unlike weft__waiters_claim, it lets the caller look at each op before the claim.
  */

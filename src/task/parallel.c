@@ -93,7 +93,7 @@ static int run_team(void *arg) {
     if (!has_work(loop)) return 0;
     WEFT_DEADLINE(loop->deadline);
     struct team halves[sizeof team->size * CHAR_BIT];
-    WEFT_GROUP(children, 0);
+    WEFT_GROUP(children, WEFT_KEEP_GOING);
     struct team *half = halves;
     for (unsigned left = team->size; left > 1; left -= left / 2, half++) {
         *half = (struct team){loop, left / 2};
@@ -101,7 +101,8 @@ static int run_team(void *arg) {
     }
     int error = run_ranges(loop);
     if (error) weft__cas(&loop->error, &(int){0}, error);
-    return weft_group_join(&children);
+    weft_group_join(&children);
+    return 0;
 }
 
 int weft_parallel_for(size_t count, weft_range_fn *body, void *arg) {

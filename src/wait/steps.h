@@ -32,6 +32,7 @@ struct weft__wait {
     int count;
     bool clockless;  /* known to have no op that waits for the clock, which saves looking */
     bool opens_late; /* and so readies each op only as its first attempt comes to it */
+    bool retains;    /* it has retained its ops, as `retain` in sched/op.h describes */
     int sleeper;     /* the op that waits for the earliest time, or -1 */
     int64_t deadline;
     uint16_t shield;
@@ -115,12 +116,22 @@ WEFT__INLINE int weft__wait_attempt(struct weft__wait *wait, struct weft__worker
     return WEFT__PENDING;
 }
 
+WEFT__INLINE void weft__wait_retain(struct weft__wait *wait, bool retained) {
+    if (wait->retains == retained) return;
+    wait->retains = retained;
+    for (int i = 0; i < wait->count; i++) {
+        struct weft__op *op = weft__wait_op(wait, i);
+        if (op->type->retain) op->type->retain(op, retained);
+    }
+}
+
 /* Whether the task must park. Either way it settles next. */
 WEFT__INLINE bool weft__wait_suspend(struct weft__wait *wait, struct weft__worker *worker) {
     weft_task *task = wait->task;
     int64_t limit = weft__wait_limit(wait);
     bool timed = wait->timer && limit != WEFT_FOREVER;
     bool ready = false;
+    if (wait->count > 1) weft__wait_retain(wait, true);
     /* Release: pairs with the claim, after which the winner writes `next`. */
     weft__store(&task->claim, (uint16_t)(WEFT__WAITING + wait->shield), release);
     for (int i = 0; i < wait->count && !ready; i++) {
@@ -141,7 +152,7 @@ WEFT__INLINE bool weft__wait_suspend(struct weft__wait *wait, struct weft__worke
     return true;
 }
 
-WEFT__INLINE int weft__wait_settle(struct weft__wait *wait, struct weft__worker *worker) {
+WEFT__INLINE int weft__wait_find_outcome(struct weft__wait *wait, struct weft__worker *worker) {
     /* The timer may have fired on a worker whose cached time is later than this one's. */
     if (worker && weft__wait_limit(wait) != WEFT_FOREVER && wait->timer &&
         !weft__wheel_disarm(wait->timer))
@@ -158,7 +169,9 @@ WEFT__INLINE int weft__wait_settle(struct weft__wait *wait, struct weft__worker 
     }
     if (WEFT__LIKELY(winner >= 0)) {
         struct weft__op *op = weft__wait_op(wait, winner);
-        if (!weft__op_is_retry(op) || op->type->try_now(op)) return winner;
+        if (!weft__op_is_retry(op)) return winner;
+        weft__wait_retain(wait, true);
+        if (op->type->try_now(op)) return winner;
         weft__poke(&op->state, WEFT__OP_IDLE);
         op->retried = true;
     } else if (weft__wait_sleeper_is_due(wait, weft__cached_now(worker)) &&
@@ -168,6 +181,14 @@ WEFT__INLINE int weft__wait_settle(struct weft__wait *wait, struct weft__worker 
         if (op->type->try_now(op)) return wait->sleeper;
     }
     return weft__wait_attempt(wait, worker);
+}
+
+WEFT__INLINE int weft__wait_settle(struct weft__wait *wait, struct weft__worker *worker) {
+    /* A wait without a stack has forgotten this while it was parked. */
+    wait->retains = wait->count > 1 || wait->ops->retried;
+    int outcome = weft__wait_find_outcome(wait, worker);
+    if (outcome != WEFT__PENDING) weft__wait_retain(wait, false);
+    return outcome;
 }
 
 /* Around a wait on ops that the user made. It is misuse of `call` if no weft_op_ call made one.

@@ -365,3 +365,37 @@ TASK_TEST(queue, batches_deliver_each_item_once) {
         weft_queue_free(traffic.queue);
     }
 }
+
+struct arms {
+    weft_mutex mutex;
+    weft_op ops[2];
+    bool stackless;
+};
+
+static int report_get(void *arg, int winner) {
+    CHECK_EQ(winner, 1);
+    return ((struct arms *)arg)->ops[1].result;
+}
+
+static int lock_or_get(void *arg) {
+    struct arms *arms = arg;
+    if (arms->stackless) return weft_then_select(arms->ops, 2, report_get, arms);
+    return report_get(arms, weft_select(arms->ops, 2));
+}
+
+VIRTUAL_TEST(queue, it_may_be_freed_under_a_select_that_another_arm_woke_in_vain) {
+    for (int stackless = 0; stackless < 2; stackless++) {
+        struct arms arms = {.stackless = stackless};
+        weft_queue *queue = weft_queue_new(0, 1);
+        arms.ops[0] = weft_op_lock(&arms.mutex);
+        arms.ops[1] = weft_op_get(queue, NULL);
+        CHECK_OK(weft_mutex_lock(&arms.mutex));
+        weft_task *selector = weft_spawn(lock_or_get, &arms);
+        settle();
+        CHECK_OK(weft_mutex_unlock(&arms.mutex));
+        CHECK_OK(weft_mutex_try_lock(&arms.mutex));
+        weft_queue_free(queue);
+        CHECK_EQ(weft_join(selector), -EPIPE);
+        CHECK_OK(weft_mutex_unlock(&arms.mutex));
+    }
+}
