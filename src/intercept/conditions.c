@@ -3,15 +3,42 @@
  * A task joins the lot before it unlocks the mutex, so whoever changes the condition under that
  * mutex finds it there. A signal wakes the first such task, and goes on to the C library for the
  * threads. Waking one of each is allowed, since any wait may end for no reason. */
+#include <string.h>
+
 #include "locks.h"
 #include "lot.h"
 #include "waits.h"
 
-/* pthread_cond_init keeps its attributes in these bits, in every glibc since 2.25. */
-enum { IS_SHARED = 1, IS_MONOTONIC = 2 };
+/* No call tells a condition's attributes, and where glibc keeps them has changed even within one
+ * release of Debian. So each is found as the bits that it sets in a new condition. */
+enum { WORDS = sizeof(pthread_cond_t) / sizeof(unsigned) };
+static unsigned shared_bits[WORDS], monotonic_bits[WORDS];
 
-static unsigned attributes_of(pthread_cond_t *condition) {
-    return __atomic_load_n(&condition->__data.__wrefs, __ATOMIC_RELAXED);
+static void find_bits(unsigned bits[WORDS], int sharing, clockid_t clock) {
+    pthread_condattr_t attributes;
+    pthread_cond_t condition;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setpshared(&attributes, sharing);
+    pthread_condattr_setclock(&attributes, clock);
+    pthread_cond_init(&condition, &attributes);
+    memcpy(bits, &condition, sizeof condition);
+    pthread_cond_destroy(&condition);
+    pthread_condattr_destroy(&attributes);
+}
+
+static void find_all_bits(void) {
+    find_bits(shared_bits, PTHREAD_PROCESS_SHARED, CLOCK_REALTIME);
+    find_bits(monotonic_bits, PTHREAD_PROCESS_PRIVATE, CLOCK_MONOTONIC);
+}
+
+static bool has_attribute(pthread_cond_t *condition, const unsigned bits[WORDS]) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    WEFT__NEXT(pthread_once)(&once, find_all_bits);
+    /* Relaxed: other threads change the rest of the word, but never these bits. */
+    const atomic_uint *words = (const void *)condition;
+    for (size_t i = 0; i < WORDS; i++)
+        if (bits[i] && atomic_load_explicit(&words[i], memory_order_relaxed) & bits[i]) return true;
+    return false;
 }
 
 /* Even inside a call of weft's own: the log hook may be feeding an intercepted task. */
@@ -61,7 +88,7 @@ static int wait_until(struct weft__interception *self, pthread_cond_t *condition
                       pthread_mutex_t *mutex, int64_t due) {
     unsigned given_up = weft__find_lock(self, mutex) >= 0;
     /* Another process's signal would not reach the lot. */
-    bool may_park = weft__locks_held(self) == given_up && !(attributes_of(condition) & IS_SHARED);
+    bool may_park = weft__locks_held(self) == given_up && !has_attribute(condition, shared_bits);
     weft_scope outer = weft__limit_thread_wait(self, due);
     int error = may_park ? park(self, condition, mutex) : block(condition, mutex);
     weft__end_thread_wait(self, &outer, error == ETIMEDOUT);
@@ -79,7 +106,7 @@ WEFT__HOOK(int, pthread_cond_timedwait, pthread_cond_t *condition, pthread_mutex
     struct weft__interception *self = weft__intercepting();
     if (!self || !weft__is_valid_time(until))
         return WEFT__NEXT(pthread_cond_timedwait)(condition, mutex, until);
-    clockid_t clock = attributes_of(condition) & IS_MONOTONIC ? CLOCK_MONOTONIC : CLOCK_REALTIME;
+    clockid_t clock = has_attribute(condition, monotonic_bits) ? CLOCK_MONOTONIC : CLOCK_REALTIME;
     return wait_until(self, condition, mutex, weft__due_at(clock, until));
 }
 

@@ -1,5 +1,6 @@
 #include "transfer.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
 #include <sys/ioctl.h>
@@ -216,6 +217,9 @@ static ssize_t run_on_pipe(struct transfer *transfer, ino_t inode,
                            ssize_t (*attempt)(struct weft__fd_call *, int)) {
     ssize_t result = run(transfer, attempt);
     if (result != -EOPNOTSUPP) return result;
+    /* The wrong end of a pipe would never poll ready. */
+    int wrong_mode = transfer->call.events == POLLIN ? O_WRONLY : O_RDONLY;
+    if ((fcntl(transfer->call.fd, F_GETFL) & O_ACCMODE) == wrong_mode) return -EBADF;
     weft__fd_call_gate(&transfer->call, inode);
     return run(transfer, attempt);
 }
