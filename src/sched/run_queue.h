@@ -58,6 +58,7 @@ struct weft__run_queue {
     uint8_t only_class;        /* WEFT__NORMAL until it has seen another, and then 0 */
     bool out_of_turn;          /* a higher class had tasks as the stretch began */
     bool has_seen_urgent;
+    uint32_t room_given_at; /* the woken tasks' head when weft__run_queue_room last gave any */
     weft_task *joiners; /* the latest first; they count as woken, and are so after the stretch */
     int64_t clock;      /* the sum of all charges */
     int64_t last_charge;
