@@ -64,6 +64,7 @@ static int check_nothing_taken(struct run *run, struct waits *waits) {
     TRY(run, expect(run, "the count of cancelled waits", waits->cancelled, run->tasks));
     TRY(run, weft_mutex_unlock(&waits->held));
     TRY(run, weft_mutex_try_lock(&waits->held));
+    TRY(run, weft_mutex_unlock(&waits->held));
     TRY(run, weft_semaphore_release(&waits->no_permits));
     TRY(run, weft_semaphore_try_acquire(&waits->no_permits));
     char byte = 0;

@@ -39,10 +39,21 @@ struct completions completions_in(const struct run *run) {
     };
 }
 
+int await_closes(void) {
+    for (;;) {
+        weft_metrics metrics;
+        weft_metrics_get(weft_runtime_current(), &metrics);
+        if (metrics.tasks_alive <= 1) return 0;
+        int error = weft_sleep(WEFT_MS(1));
+        if (error) return error;
+    }
+}
+
 int run_phase(void *arg) {
     struct run *run = arg;
     run->earlier = completions_in(run);
     int result = run->phase->run(run);
+    TRY(run, await_closes());
     run->completions = completions_in(run);
     if (result < 0 || !run->phase->on_io_thread) return result;
     return expect(run, "the count of completions by workers", run->completions.by_workers, 0);

@@ -64,6 +64,10 @@ struct run {
 /* The task that runs a phase. Its argument is the run. */
 int run_phase(void *arg);
 
+/* Waits until the caller is the only task. A closed connection lingers in a task of the library's
+ * until its last bytes are acknowledged. */
+int await_closes(void);
+
 /* The completions since the phase began. */
 struct completions completions_in(const struct run *run);
 

@@ -117,5 +117,6 @@ int run_tcp(struct run *run) {
 
     TRY(run, expect(run, "the count of bytes echoed", connections.bytes_echoed,
                     run->operations * MESSAGE_WORDS * sizeof(uint64_t)));
+    TRY(run, await_closes());
     return expect(run, "the count of open sockets", open_descriptors("socket:"), sockets);
 }

@@ -66,8 +66,9 @@ class Reports(unittest.TestCase):
         self.assertEqual(sum(not worker["spare"] for worker in workers), 3)
         self.assertEqual(sum(worker["stolen"] for worker in workers), report["steals"])
         children = report["phases"][0]["operations"]
-        self.assertEqual(sum(worker["tasks_run"] for worker in workers),
-                         len(PHASES) * (40 + 1) + children)
+        # Each socket that is closed may linger in a task: those of two phases, and one pair.
+        lingerers = sum(worker["tasks_run"] for worker in workers) - len(PHASES) * 41 - children
+        self.assertIn(lingerers, range(2 * 40 + 2 + 1))
 
     def test_each_phase_says_who_completed_its_io(self) -> None:
         report = json.loads(stress("--json", "--tasks=40", "--workers=1",
@@ -92,6 +93,7 @@ class Reports(unittest.TestCase):
             self.assertIn(words, done.stdout)
         self.assertRegex(done.stdout, r"(?s)I/O of +workers +I/O thread.*\ntcp-thread +0 +[1-9]")
         self.assertNotIn("\033", done.stdout + done.stderr)
+        self.assertNotIn("held a lock", done.stderr)
 
     def test_progress_goes_to_a_terminal_and_leaves_the_json_alone(self) -> None:
         screen, terminal = pty.openpty()

@@ -89,7 +89,7 @@ static void access_line(uintptr_t key, bool writes, uintptr_t site) {
     place->transfers++;
 }
 
-static void access_bytes(const void *at, size_t size, bool writes, uintptr_t site) {
+static void check_access(const void *at, size_t size, bool writes, uintptr_t site) {
     const char *first = at;
     /* Here all threads have their thread-local variables at the same addresses. */
     bool is_local = at == &errno || (first >= __start_model_locals && first < __stop_model_locals);
@@ -135,29 +135,9 @@ void print_counts(double units) {
     print_hottest(&sites, "site", units);
 }
 
-/* The calls that -fsanitize=thread puts around plain accesses. */
+#include "model/engine/hooks.h"
 
-#define HOOK(name, parameters, size, writes)                                                       \
-    void __tsan_##name parameters;                                                                 \
-    void __tsan_##name parameters {                                                                \
-        access_bytes(at, (size_t)(size), writes, SITE);                                            \
-    }
-#define HOOKS(size)                                                                                \
-    HOOK(read##size, (void *at), size, false)                                                      \
-    HOOK(write##size, (void *at), size, true)
-
-HOOKS(1)
-HOOKS(2)
-HOOKS(4)
-HOOKS(8)
-HOOKS(16)
-HOOK(read_range, (void *at, long size), size, false)
-HOOK(write_range, (void *at, long size), size, true)
-
-void __tsan_init(void);
-void __tsan_init(void) {}
-
-/* Those around liburing's own atomic steps. The machine has no rings. */
+/* The sanitizer's calls around liburing's own atomic steps. The machine has no rings. */
 #define ON_RINGS_ONLY(name)                                                                        \
     void __tsan_##name(void);                                                                      \
     void __tsan_##name(void) {                                                                     \
@@ -172,7 +152,7 @@ ON_RINGS_ONLY(atomic32_store)
 
 static uint64_t step(const void *at, unsigned size, bool writes, int64_t cost, uintptr_t site) {
     if (self) machine_spend(cost);
-    access_bytes(at, size, writes, site);
+    check_access(at, size, writes, site);
     uint64_t value = 0;
     memcpy(&value, at, size);
     return value;

@@ -109,25 +109,7 @@ void model_access(const void *at, size_t size, bool writes, const void *site) {
     check_access(at, size, writes, site);
 }
 
-#define HOOK(name, parameters, size, writes)                                                       \
-    void __tsan_##name parameters;                                                                 \
-    void __tsan_##name parameters {                                                                \
-        check_access(at, size, writes, SITE);                                                      \
-    }
-#define HOOKS(size)                                                                                \
-    HOOK(read##size, (void *at), size, false)                                                      \
-    HOOK(write##size, (void *at), size, true)
-
-HOOKS(1)
-HOOKS(2)
-HOOKS(4)
-HOOKS(8)
-HOOKS(16)
-HOOK(read_range, (void *at, long size), (size_t)size, false)
-HOOK(write_range, (void *at, long size), (size_t)size, true)
-
-void __tsan_init(void);
-void __tsan_init(void) {}
+#include "model/engine/hooks.h"
 
 void *memcpy(void *restrict to, const void *restrict from, size_t size) {
     model_access(from, size, false, SITE);
