@@ -6,6 +6,7 @@ catalog    every row and every table, from:
   work       tasks that work: pipelines, servers beside computing tasks, mixed loads
   compute    long turns, priorities, fork-join, and scaling with the cores
   network    echo, stalled and blocked workers, system calls, real servers
+  clients    blocking client libraries
   overheads  tasks that do nothing, and the wide workloads
 rows       what a row is
 programs   building what the rows need

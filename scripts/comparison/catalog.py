@@ -3,16 +3,17 @@
 from collections.abc import Iterable
 from random import Random
 
-from . import compute, network, overheads, work
+from . import clients, compute, network, overheads, work
 from .report import Miss, Report, layout
 from .rows import Row
 
-TABLES = {**work.TABLES, **compute.TABLES, **network.TABLES, **overheads.TABLES}
+TABLES = {**work.TABLES, **compute.TABLES, **network.TABLES, **clients.TABLES,
+          **overheads.TABLES}
 
 
 def make_rows(seed: int) -> list[Row]:
     rows: dict[str, Row] = {}
-    for make in (work.rows, compute.rows, network.rows, overheads.rows):
+    for make in (work.rows, compute.rows, network.rows, overheads.rows, clients.rows):
         for row in make(Random(seed)):
             rows.setdefault(row.key, row)  # A draw may repeat a case.
     return list(rows.values())

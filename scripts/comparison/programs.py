@@ -17,6 +17,7 @@ TOOLS = ROOT / "build" / "tools"
 TARGETS = {
     "peer-weft": ("peer-weft", "benches"),
     "shapes-weft": ("shapes-weft", "benches"),
+    "clients-weft": ("clients-weft", "benches"),
     "wide-weft-static": ("wide-weft-static", "benches"),
     "wide-weft-shared": ("wide-weft-shared", "benches"),
     "http_server": ("example_http_server", "examples"),
@@ -30,9 +31,9 @@ BUILT_PEERS = {
     "shapes-tbb": "tbb",
     "peer-libuv": "libuv",
 }
-# For each other program, its group in scripts/lib/packages.sh.
+# For each program that needs packages, their group in scripts/lib/packages.sh.
 PACKAGED = {"perf": "perf", "nginx": "http", "wrk": "http", "redis-server": "redis",
-            "redis-benchmark": "redis"}
+            "redis-benchmark": "redis", "clients-weft": "test"}
 
 
 class Missing(Exception):
@@ -63,18 +64,13 @@ def shell(function: str, *arguments: str) -> None:
 
 def build(programs: set[str]) -> None:
     shell("need_packages", "build", "compare", *(PACKAGED[p] for p in programs & PACKAGED.keys()))
-    # Debian's redis-server is this link, in a package that would also start a service.
-    if "redis-server" in programs and (target := shutil.which("redis-check-rdb")):
-        TOOLS.mkdir(parents=True, exist_ok=True)
-        (TOOLS / "redis-server").unlink(missing_ok=True)
-        (TOOLS / "redis-server").symlink_to(target)
     for program in sorted(programs):
         path_of(program)
     PEERS.mkdir(parents=True, exist_ok=True)
     if peers := sorted({BUILT_PEERS[name] for name in programs if name in BUILT_PEERS}):
         step(ROOT / "benches" / "peers" / "build", PEERS, *peers)
     if targets := sorted(TARGETS[name][0] for name in programs if name in TARGETS):
-        step("cmake", "-S", ROOT, "-B", BUILD, "-G", "Ninja", quiet=True)
+        step("cmake", "-S", ROOT, "-B", BUILD, "-G", "Ninja", "-DWEFT_BUILD_PEERS=ON", quiet=True)
         shell("build", BUILD.name, *targets)
     if not (PEERS / "cert.pem").exists():
         step("openssl", "genpkey", "-algorithm", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",

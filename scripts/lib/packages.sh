@@ -76,6 +76,7 @@ http     nginx                   server:nginx
 http     wrk                     wrk
 
 redis    redis-tools             redis-benchmark
+redis    redis-server            server:redis-server
 
 aarch64  g++-aarch64-linux-gnu   aarch64-linux-gnu-g++
 aarch64  qemu-user               qemu-aarch64
