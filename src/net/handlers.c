@@ -170,7 +170,7 @@ void weft__handlers_drain(struct weft__handlers *handlers) {
     for (unsigned round = 1;; round++) {
         for (size_t i = 0; i < WEFT__NET_SHARDS; i++)
             while (visit_next(&handlers->shards[i], round))
-                if (weft__wait_begin("weft_serve", WEFT__SYSTEM_CALL_COST)) return;
+                if (weft__wait_begin("weft_serve", 1)) return;
         if (weft_check()) return;
         WEFT_TIMEOUT(QUIET);
         if (weft__group_wait_empty(&handlers->group) == 0) return;

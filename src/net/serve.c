@@ -3,8 +3,11 @@
  * A handler's place under the cap is taken before its client is accepted. To wait for a place, or
  * for a descriptor, the loop clears `has_room`, looks again, and waits for a handler to set it.
  *
- * A task that accepts a long streak of clients without emptying the backlog starts a helper, up to
- * one for each other worker. A helper never waits: it ends at the first accept that fails. */
+ * On a saturated worker the loop gets one turn for each pass over all connections, which is far too
+ * little to empty the backlog. New tasks have a share of the time of their own. So after a batch of
+ * clients in a row it starts a helper, which never waits: it accepts one more batch, and if the
+ * backlog lasted, leaves the rest to up to two new helpers. There is at most one for each worker.
+ */
 #include <netinet/tcp.h>
 #include <weft/select.h>
 #include <weft/time.h>
@@ -20,8 +23,9 @@
 #define QUIET_AFTER_WARNING WEFT_SECONDS(60)
 
 enum {
-    STOPPING = 1,     /* the runtime is, which is no failure */
-    LONG_STREAK = 64, /* some hundred microseconds of accepting, which is worth a wake */
+    STOPPING = 1,      /* the runtime is, which is no failure */
+    BATCH = 8,         /* some tens of microseconds of accepting, which fits in one turn */
+    LAST_BATCH = 1024, /* in one turn of a drain, which the listener's close waits for */
     LONGEST_BACKLOG = 65536
 };
 
@@ -78,9 +82,10 @@ static int sit_out_shortage(struct server *server, int error) {
     return wait_for(server, ops, WEFT__COUNT_OF(ops));
 }
 
-/* Starts a handler for a client that is in the backlog now. Gives 0, or why not. */
+/* Starts a handler for a client that is in the backlog now. Gives 0, or why not. It keeps the
+ * worker. */
 static int serve_waiting_client(struct server *server, bool heeds_cap) {
-    int error = weft__wait_begin(CALL, WEFT__SYSTEM_CALL_COST);
+    int error = weft__wait_spend(weft__this_worker(), CALL, WEFT__SYSTEM_CALL_COST);
     if (error) return error;
     if (!heeds_cap)
         weft__handlers_add_place(server->listener);
@@ -99,23 +104,29 @@ static bool take_vacancy(struct server *server) {
     return count;
 }
 
-static void give_vacancy(void *server, int result, bool ran) {
-    (void)result, (void)ran;
-    weft__fetch_add(&((struct server *)server)->vacancies, 1);
+static void give_vacancy(struct server *server) {
+    weft__fetch_add(&server->vacancies, 1);
+}
+
+static void end_helper(void *server, int result, bool ran) {
+    (void)result;
+    if (!ran) give_vacancy(server);
 }
 
 static int help(void *server);
 
-static void recruit_after(struct server *server, unsigned streak) {
-    if (!streak || streak % LONG_STREAK || !take_vacancy(server)) return;
-    struct weft__spawn spawn = {help, server, .at_end = give_vacancy, .at_end_arg = server,
+static void recruit(struct server *server) {
+    if (!take_vacancy(server)) return;
+    struct weft__spawn spawn = {help, server, .at_end = end_helper, .at_end_arg = server,
                                 .spread = true};
-    if (weft__group_spawn(&server->helpers, &spawn, NULL)) give_vacancy(server, 0, false);
+    if (weft__group_spawn(&server->helpers, &spawn, NULL)) give_vacancy(server);
 }
 
 static int help(void *server) {
-    for (unsigned streak = 1; serve_waiting_client(server, true) == 0; streak++)
-        recruit_after(server, streak);
+    unsigned count = 0;
+    while (count < BATCH && serve_waiting_client(server, true) == 0) count++;
+    give_vacancy(server);
+    for (int i = 0; i < 2 && count == BATCH; i++) recruit(server);
     return 0;
 }
 
@@ -128,7 +139,8 @@ static int serve_next_client(struct server *server) {
     if (!result) result = weft__handlers_start(&server->handlers, stream);
     if (!result) {
         server->pause = 0;
-        recruit_after(server, weft__peek(&server->listener->streak));
+        unsigned streak = weft__peek(&server->listener->streak);
+        if (streak && streak % BATCH == 0) recruit(server);
         return 0;
     }
     weft__handlers_give_place(server->listener);
@@ -169,8 +181,8 @@ static void stop_accepting(struct server *server) {
     bool is_closing = weft__latch_is_set(&listener->closing);
     if (is_closing) weft_group_set_limit(&server->handlers.group, listener->max_connections);
     for (unsigned left = most_to_take(listener); left > 0; left--) {
-        int error = serve_waiting_client(server, !is_closing);
-        if (error) break;
+        if (serve_waiting_client(server, !is_closing)) break;
+        if (left % LAST_BATCH == 1 && left > 1 && weft_yield()) break;
     }
     weft__source_release(&listener->source);
     if (server->until) weft__listener_end_close(listener, CALL);
@@ -198,7 +210,7 @@ static int serve(weft_listener *listener, weft_op *until, weft_handler *handler,
                             .listener = listener,
                             .stopping = &runtime->draining,
                             .until = until,
-                            .vacancies = weft__worker_count(runtime) - 1};
+                            .vacancies = weft__worker_count(runtime)};
     if (!weft__listener_hold(listener)) return -EBADF;
     weft__listener_retain(listener);
     /* Left from an earlier weft_serve, unless that is still draining. */

@@ -332,15 +332,13 @@ static int meet_every_worker(void *unused) {
     struct service service = {listen_locally(0), name_worker, WEFT_FOREVER};
     weft_task *server = weft_spawn(serve, &service);
     unsigned served[WORKERS] = {0};
-    unsigned clients = 0;
-    for (unsigned met = 0; met < WORKERS || clients < 25 * WORKERS; clients++) {
+    for (unsigned met = 0; met < WORKERS;) {
         weft_stream *client = connect_to(service.listener);
         unsigned index;
         CHECK_EQ(weft_read_exact(client, &index, sizeof index), sizeof index);
         if (index < WORKERS) met += served[index]++ == 0;
         weft_close(client);
     }
-    for (int i = 0; i < WORKERS; i++) CHECK_LE(served[i], clients * 3 / 4);
     stop(server, &service);
     return 0;
 }
@@ -375,7 +373,7 @@ static uint64_t helpers_for(int clients) {
 
 static int accept_a_flood(void *unused) {
     (void)unused;
-    CHECK_EQ(helpers_for(20), 0);
+    CHECK_EQ(helpers_for(5), 0);
     CHECK_GE(helpers_for(120), 1);
     return 0;
 }
@@ -435,4 +433,50 @@ TASK_TEST(serve, a_reply_arrives_whole_though_the_client_talks_on) {
     }
     free(reply);
     stop(server, &service);
+}
+
+enum { BUSY = 1000, NEWCOMERS = 120 };
+
+struct crowd {
+    struct service service;
+    weft_semaphore turns[BUSY];
+    size_t joined, taken, taken_at_last_client;
+};
+
+/* Each wakes another and waits, as the handlers of a saturated server keep the queue full. */
+static int keep_busy(void *arg) {
+    struct crowd *crowd = arg;
+    size_t index = crowd->joined++;
+    if (index % 2) weft_semaphore_release(&crowd->turns[index]);
+    while (weft_semaphore_acquire(&crowd->turns[index]) == 0) {
+        crowd->taken++;
+        weft_semaphore_release(&crowd->turns[index ^ 1]);
+    }
+    return 0;
+}
+
+static int note_time(weft_stream *stream, void *arg) {
+    (void)stream;
+    struct crowd *crowd = arg;
+    crowd->service.began++;
+    crowd->taken_at_last_client = crowd->taken;
+    return 0;
+}
+
+VIRTUAL_TEST(serve, a_saturated_server_empties_its_backlog_within_two_passes) {
+    struct crowd *crowd = calloc(1, sizeof *crowd);
+    struct service *service = &crowd->service;
+    *service = (struct service){listen_locally(0), note_time, WEFT_FOREVER};
+    for (int i = 0; i < NEWCOMERS; i++) weft_close(connect_to(service->listener));
+    {
+        WEFT_GROUP(group, 0);
+        for (int i = 0; i < BUSY; i++) CHECK_OK(weft_group_spawn(&group, keep_busy, crowd));
+        CHECK_OK(weft_yield());
+        size_t before = crowd->taken;
+        weft_task *server = weft_spawn(serve, service);
+        while (service->began < NEWCOMERS) CHECK_OK(weft_yield());
+        CHECK_LE(crowd->taken_at_last_client - before, BUSY); /* half of them are ready at a time */
+        stop(server, service);
+    }
+    free(crowd);
 }
