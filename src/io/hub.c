@@ -13,6 +13,7 @@
 #include "io/deliver.h"
 #include "io/polls.h"
 #include "io/receive.h"
+#include "io/threads.h"
 
 enum { AWAKE, ASLEEP, WOKEN };
 enum {
@@ -198,6 +199,7 @@ static bool holds_anything(struct weft__hub *hub) {
 
 static void hub_retire(struct weft__poller *poller) {
     struct weft__hub *hub = weft__hub_of(poller);
+    weft__io_threads_stop(hub);
     weft__spin_lock(&hub->reaper);
     weft__spin_lock(&hub->lock);
     hub->slots.is_closed = true;
@@ -216,6 +218,8 @@ static const struct weft__poller_calls hub_calls = {
     .wait = hub_wait,
     .wake = hub_wake,
     .rescue = hub_rescue,
+    .rescue_soon = weft__io_rescue_soon,
+    .catch_up = weft__io_catch_up,
     .is_busy = hub_is_busy,
     .retire = hub_retire,
 };

@@ -1,4 +1,4 @@
-/* A hub is one thread's poller: a worker's or the I/O thread's. Its parts are:
+/* A hub is one thread's poller: a worker's or an I/O thread's. Its parts are:
  *
  *   the set       an epoll set, which watches any descriptor and which any thread can serve;
  *   the ring      an io_uring, if there is one. It receives from private connections and runs
@@ -26,14 +26,16 @@ enum { WEFT__MOST_DEFERRED = 32 };
 struct weft__hub {
     struct weft__poller poller;
     weft_runtime *runtime;
-    struct weft__worker *owner; /* NULL for the I/O thread's */
+    struct weft__worker *owner; /* NULL for an I/O thread's */
     int wake_fd;
     struct weft__set *set;
     struct weft__ring *ring;              /* or NULL */
     _Atomic(struct weft__polls *) polls;  /* NULL until its first weft_op_poll */
-    _Atomic(struct weft__hub *) next_hub; /* of the runtime's; the I/O thread's is the first */
+    _Atomic(struct weft__hub *) next_hub; /* in the runtime's list, which its poller heads */
 
-    /* The I/O thread's hub only: what all of the runtime's hubs share. */
+    /* The first hub only: what all of the runtime's hubs share. */
+    struct weft__io_thread *threads; /* those beyond the first */
+    unsigned thread_count;
     bool files_on_ring;         /* see weft__io_is_all_on_rings */
     _Atomic int64_t stop_began; /* 0, or when weft_runtime_stop was first called */
     _Atomic int64_t refused_at; /* 0, or when a worker last failed to get a hub */

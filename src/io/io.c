@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/valgrind.h"
 #include "io/ring.h"
+#include "io/threads.h"
 #include "wait/wait.h"
 
 /* A worker that the host refuses a hub uses the I/O thread's, and asks again after this. */
@@ -27,17 +28,11 @@ static const char *likely_cause(int error) {
 }
 
 static int add_shared_ring(struct weft__hub *hub, weft_config *config) {
-    struct weft__uring *uring;
     bool is_required = config->backend == WEFT_BACKEND_URING;
-    int error = weft__uring_open(&uring, is_required);
+    int error = weft__ring_attach_new(hub, is_required);
     if (error) return error;
-    error = weft__ring_attach(hub, uring);
-    if (error) {
-        weft__uring_close(uring);
-        return error;
-    }
     /* Before Linux 6.1 nobody could cover for a worker's ring. */
-    if (!uring->buffer_ring && !config->virtual_time) config->io = WEFT_IO_THREAD;
+    if (!hub->ring->uring->buffer_ring && !config->virtual_time) config->io = WEFT_IO_THREAD;
     hub->files_on_ring = is_required || config->io == WEFT_IO_THREAD;
     return 0;
 }
@@ -63,14 +58,16 @@ int weft__io_start(weft_runtime *runtime) {
     }
     config->backend = hub->ring ? WEFT_BACKEND_URING : WEFT_BACKEND_EPOLL;
     runtime->poller = &hub->poller;
+    weft__io_threads_start(hub);
     return 0;
 }
 
 static struct weft__hub *next_hub(struct weft__hub *hub) {
-    return weft__load(&hub->next_hub, acquire); /* pairs with the change in open_worker_hub */
+    return weft__load(&hub->next_hub, acquire); /* pairs with weft__hub_list */
 }
 
 void weft__io_free(weft_runtime *runtime) {
+    weft__io_threads_stop(weft__hub_of(runtime->poller)); /* if the start failed */
     for (struct weft__hub *hub = weft__hub_of(runtime->poller), *next; hub; hub = next) {
         next = next_hub(hub);
         weft__hub_close(hub);
@@ -109,19 +106,18 @@ static void try_to_add_own_ring(struct weft__hub *hub) {
         weft__ring_attach(hub, uring);
 }
 
-static WEFT__COLD struct weft__hub *open_worker_hub(struct weft__worker *worker,
-                                                    struct weft__hub *shared) {
-    int64_t refused_at = weft__peek(&shared->refused_at);
-    if (refused_at && weft__clock() - refused_at < REFUSAL_HOLDS) return shared;
+/* NULL if the host refuses. */
+static WEFT__COLD struct weft__hub *open_worker_hub(struct weft__worker *worker) {
+    struct weft__hub *first = weft__hub_of(weft__worker_runtime(worker)->poller);
+    int64_t refused_at = weft__peek(&first->refused_at);
+    if (refused_at && weft__clock() - refused_at < REFUSAL_HOLDS) return NULL;
     struct weft__hub *hub;
-    if (weft__hub_open(&hub, shared->runtime, worker) != 0) {
-        weft__poke(&shared->refused_at, weft__clock());
-        return shared;
+    if (weft__hub_open(&hub, first->runtime, worker) != 0) {
+        weft__poke(&first->refused_at, weft__clock());
+        return NULL;
     }
     try_to_add_own_ring(hub);
-    struct weft__hub *first = next_hub(shared);
-    do weft__poke(&hub->next_hub, first);
-    while (!weft__cas(&shared->next_hub, &first, hub));
+    weft__hub_list(first, hub);
     weft__worker_set_poller(worker, &hub->poller);
     return hub;
 }
@@ -132,11 +128,11 @@ struct weft__hub *weft__hub_for_watches(void) {
     struct weft__poller *own = weft__worker_poller(worker);
     if (WEFT__LIKELY(own)) return weft__hub_of(own);
     weft_runtime *runtime = weft__worker_runtime(worker);
-    struct weft__hub *shared = weft__hub_of(runtime->poller);
     /* A virtual clock jumps once the worker has polled in vain, so it must see all sockets. */
     bool shares = runtime->config.io == WEFT_IO_THREAD && !runtime->config.virtual_time;
-    if (shares || !weft__worker_is_fixed(worker)) return shared;
-    return open_worker_hub(worker, shared);
+    struct weft__hub *hub =
+        !shares && weft__worker_is_fixed(worker) ? open_worker_hub(worker) : NULL;
+    return hub ? hub : weft__io_hub_of(worker);
 }
 
 static int run_request(struct weft__hub *hub, const struct io_uring_sqe *sqe, const char *call) {
@@ -158,7 +154,7 @@ int weft__io_request(const struct io_uring_sqe *sqe, const char *call) {
     if (error) return error;
     bool stops_clock = runtime->config.virtual_time;
     if (stops_clock) weft__fetch_add(&runtime->outside_jobs, 1);
-    int result = run_request(weft__hub_of(runtime->poller), sqe, call);
+    int result = run_request(weft__io_hub_of(weft__this_worker()), sqe, call);
     if (stops_clock) weft__fetch_sub(&runtime->outside_jobs, 1);
     return result;
 }

@@ -37,6 +37,15 @@ int weft__ring_attach(struct weft__hub *hub, struct weft__uring *uring) {
     return 0;
 }
 
+int weft__ring_attach_new(struct weft__hub *hub, bool may_be_old) {
+    struct weft__uring *uring;
+    int error = weft__uring_open(&uring, may_be_old);
+    if (error) return error;
+    error = weft__ring_attach(hub, uring);
+    if (error) weft__uring_close(uring);
+    return error;
+}
+
 void weft__ring_free(struct weft__hub *hub) {
     struct weft__ring *ring = hub->ring;
     if (!ring) return;

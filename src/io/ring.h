@@ -39,6 +39,8 @@ struct weft__ring {
 
 /* Gives a new hub a ring, before any other thread knows of it. 0 or a negative errno. */
 int weft__ring_attach(struct weft__hub *hub, struct weft__uring *uring);
+/* The same with a new ring, for an I/O thread. See weft__uring_open. */
+int weft__ring_attach_new(struct weft__hub *hub, bool may_be_old);
 /* The owner, once no slot is in use: leaves no request on the ring. */
 void weft__ring_retire(struct weft__hub *hub);
 void weft__ring_free(struct weft__hub *hub);

@@ -12,8 +12,8 @@ enum { MOST_REMOTE_WAITS = 4 };
  * thread once a worker can have it. */
 static bool count_remote_wait(struct weft__source *source, struct weft__hub *home,
                               struct weft__hub *here) {
-    if (home->runtime == here->runtime && home->owner && ++source->remote_waits < MOST_REMOTE_WAITS)
-        return false;
+    bool may_stay = home->runtime == here->runtime && (home->owner || !here->owner);
+    if (may_stay && ++source->remote_waits < MOST_REMOTE_WAITS) return false;
     source->remote_waits = 0;
     return true;
 }
@@ -24,7 +24,8 @@ static bool should_change_sets(struct weft__source *source, struct weft__hub *he
     if (home == here || source->waiters[WEFT__IN] || source->waiters[WEFT__OUT]) return false;
     if (home->runtime != here->runtime) return true;
     if (direction == WEFT__OUT || source->set_directions & WEFT__BIT(WEFT__OUT)) return false;
-    return count_remote_wait(source, home, here) || !weft__worker_is_awake(home->owner);
+    bool is_home_asleep = home->owner && !weft__worker_is_awake(home->owner);
+    return count_remote_wait(source, home, here) || is_home_asleep;
 }
 
 static int watch_in_set(struct weft__source *source, struct weft__hub *here,

@@ -6,6 +6,8 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "io/ring.h"
+#include "io/threads.h"
 #include "stream/stream.h"
 #include "support/logs.h"
 #include "support/rng.h"
@@ -111,6 +113,41 @@ Test(takeover, so_it_is_on_a_host_with_one_core) {
     CPU_SET((size_t)sched_getcpu(), &one);
     CHECK_OK(sched_setaffinity(0, sizeof one, &one));
     run_on(0, play, block_deeply);
+}
+
+enum { MANY_WORKERS = 40 };
+
+/* The first that lands in a later group plays. The rest stay pinned, so that the next goes
+ * elsewhere. */
+static int play_in_a_later_group(void *has_played) {
+    bool is_later = weft__worker_index(weft__this_worker()) >= WEFT__WORKERS_PER_IO_THREAD &&
+                    weft__worker_is_fixed(weft__this_worker());
+    if (!is_later || atomic_exchange((atomic_bool *)has_played, true)) return wait_forever(NULL);
+    struct weft__hub *hub = weft__io_hub_of(weft__this_worker());
+    CHECK(&hub->poller != weft_runtime_current()->poller);
+    struct io_uring_sqe nothing = {.opcode = IORING_OP_NOP};
+    CHECK_EQ(weft__io_request(&nothing, "nop"), hub->ring ? 0 : WEFT__NOT_REQUESTED);
+    CHECK_EQ(hub->slots.taken, hub->ring != NULL);
+    return play(block_deeply);
+}
+
+static int find_a_later_group(void *unused) {
+    (void)unused;
+    atomic_bool has_played = false;
+    weft_task *tasks[2 * MANY_WORKERS];
+    for (size_t i = 0; i < WEFT__COUNT_OF(tasks); i++)
+        tasks[i] = weft_spawn_with(&(weft_task_options){.pinned = true}, play_in_a_later_group,
+                                   &has_played);
+    ssize_t player = weft_wait(tasks, WEFT__COUNT_OF(tasks), WEFT_FIRST_COMPLETED);
+    for (size_t i = 0; i < WEFT__COUNT_OF(tasks); i++) {
+        weft_cancel(tasks[i]);
+        CHECK_EQ(weft_join(tasks[i]), (ssize_t)i == player ? 0 : -ECANCELED);
+    }
+    return 0;
+}
+
+Test(takeover, each_group_of_workers_has_an_io_thread_that_serves_it) {
+    run_on(MANY_WORKERS, find_a_later_group, NULL);
 }
 
 struct closing {
