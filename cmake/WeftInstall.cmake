@@ -40,13 +40,9 @@ if(TARGET weft-stress)
   install(TARGETS weft-stress)
 endif()
 
-# Before 1.0, each minor version has its own interface.
-if(PROJECT_VERSION_MAJOR EQUAL 0)
-  set(compatibility SameMinorVersion)
-else()
-  set(compatibility SameMajorVersion)
-endif()
-write_basic_package_version_file(weft-config-version.cmake COMPATIBILITY ${compatibility})
+# A project that asks for an earlier minor version is compiled anew, so the SONAME alone tells those
+# apart.
+write_basic_package_version_file(weft-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES cmake/weft-config.cmake cmake/FindLiburing.cmake
   ${PROJECT_BINARY_DIR}/weft-config-version.cmake DESTINATION ${package_dir})
 

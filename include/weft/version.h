@@ -8,7 +8,7 @@
 /** Rises when the interface changes incompatibly. While it is 0, the minor number does that. */
 #define WEFT_VERSION_MAJOR 0
 /** Rises when the interface grows. */
-#define WEFT_VERSION_MINOR 1
+#define WEFT_VERSION_MINOR 2
 /** Rises with fixes alone. */
 #define WEFT_VERSION_PATCH 0
 
@@ -22,7 +22,7 @@ WEFT_BEGIN_
 /** The version of the library in use, in the form of #WEFT_VERSION. **Any thread.** */
 WEFT_API unsigned weft_version(void);
 
-/** The version of the library in use as text, such as "0.1.0". **Any thread.** */
+/** The version of the library in use as text, such as "0.2.0". **Any thread.** */
 WEFT_API const char *weft_version_string(void);
 
 WEFT_END_
