@@ -7,6 +7,7 @@
 #include "base/system.h"
 #include "inspect/dump.h"
 #include "inspect/inspector.h"
+#include "sched/class.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
@@ -92,8 +93,10 @@ static int change_to(int number) {
 }
 
 int weft_dump_on_signal(int number) {
+    weft__foreground_begin();
     pthread_mutex_lock(&lock);
     int error = change_to(number);
     pthread_mutex_unlock(&lock);
+    weft__foreground_end();
     return error;
 }

@@ -1,8 +1,9 @@
 /* A task's class of priority, and raising a background task for a while.
  *
  * A background thread can lose its core for a long time, and threads that it starts inherit its
- * nice value. So a background task counts as normal, and moves to a worker, while it holds a lock
- * or starts a thread. All of these may change the caller's thread, and do nothing outside tasks. */
+ * nice value. So a background task counts as normal, and moves to a worker, while it holds a public
+ * lock or starts a thread. All of these may change the caller's thread, and do nothing outside
+ * tasks. */
 #ifndef WEFT_SCHED_CLASS_H
 #define WEFT_SCHED_CLASS_H
 

@@ -134,6 +134,10 @@ void weft__forest_take_oldest(struct weft__forest *forest, unsigned parts,
     if (!forest->count) return;
     struct weft__family *family = weft__tree_of(forest->round->prev)->oldest;
     size_t share = (family->children.count - family->yielders + parts - 1) / parts;
+    /* Where many trees are no more than one family each, splitting those would move too little. */
+    if (!forest->buried)
+        share = WEFT__MIN(family->children.count - family->yielders,
+                          WEFT__MAX(share, forest->count / parts));
     take_some(forest, family, WEFT__MIN(share, WEFT__MOST_STOLEN), taken, yielders);
 }
 

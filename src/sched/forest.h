@@ -1,10 +1,11 @@
 /* One worker's unstarted tasks, and the order in which they start.
  *
  * A family is the unstarted children of one parent, in the order of spawning. A tree is a stack of
- * families: a child that spawns puts its family on top of the tree that it came from. The top is
- * served first, so a recursion runs depth first and holds one stack for each level. Trees take
- * turns, so unrelated fan-outs get equal time. Now and then the bottom family of a tree is split
- * off as a tree of its own, so that no recursion, however long, starves an older parent's children.
+ * families: a child that spawns puts its family on top of the tree that it came from, unless it has
+ * since done I/O or waited for anything but children. The top is served first, so a recursion runs
+ * depth first and holds one stack for each level. Trees take turns, so unrelated fan-outs get equal
+ * time. Now and then the bottom family of a tree is split off as a tree of its own, so that no
+ * recursion, however long, starves an older parent's children.
  *
  * Families and trees are known by ids, of which each forest has 2^39 to itself. So an id that a
  * task has kept is either still good here, or matches nothing. */

@@ -105,11 +105,13 @@ static struct weft__worker *find_stand_in(weft_runtime *runtime) {
 
 static void staff_stand_in(weft_runtime *runtime, struct weft__staffing *staffing,
                            const struct weft__census *census, bool all_held) {
-    bool is_needed = all_held && census->workers.waiting + census->stand_ins.waiting;
-    staffing->needless_looks = all_held ? 0 : staffing->needless_looks + 1;
+    /* It takes a few looks to tell that a new turn is long too, and nobody should wait for that. */
+    if (all_held) staffing->needed_until = census->now + WEFT__HELPER_LOOKS * WEFT__MONITOR_TIME;
+    bool was_needed_lately = census->now < staffing->needed_until;
+    bool is_needed = was_needed_lately && census->workers.stuck == census->workers.on_duty &&
+                     census->workers.waiting + census->stand_ins.waiting;
     struct weft__worker *stand_in = weft__peek(&runtime->stand_in);
-    if (stand_in && (!can_stand_in(stand_in) || staffing->needless_looks >= WEFT__HELPER_LOOKS))
-        stand_in = NULL;
+    if (stand_in && (!can_stand_in(stand_in) || !was_needed_lately)) stand_in = NULL;
     if (!stand_in && is_needed) stand_in = find_stand_in(runtime);
 
     unsigned others = census->stand_ins.on_duty - (stand_in && census->stand_ins.on_duty);
@@ -181,8 +183,11 @@ static void staff_background(weft_runtime *runtime, struct weft__staffing *staff
                              const struct weft__census *census) {
     const struct weft__headcount *threads = &census->background;
     bool all_held = threads->waiting && threads->held == threads->on_duty;
-    bool is_long = has_lasted(all_held && !weft__peek(&runtime->quota),
-                              &staffing->background_held_since, census->now);
+    /* Under a quota another thread means more time, so only turns that may never end call for one.
+     */
+    bool is_long = weft__peek(&runtime->quota)
+                       ? threads->endless == threads->on_duty
+                       : has_lasted(all_held, &staffing->background_held_since, census->now);
     bool has_free_core = threads->on_duty - threads->blocked < weft__background_width(runtime);
     if (!all_held || !(is_long || has_free_core) || pthread_mutex_trylock(&runtime->hiring) != 0)
         return;

@@ -8,11 +8,18 @@
 
 #include "sched/quota.h"
 
-/* What one look of the monitor has seen of some workers that are on duty. */
+/* A worker that is awake may be:
+ *
+ *     stuck    in the same turn as at the last look, or in one that is expected to hold it
+ *     held     stuck through its task's doing, and not just kept off its core by the host
+ *     endless  held for a WEFT__ENDLESS_TURN
+ *     blocked  asleep in the kernel inside a task at two looks in a row, in one turn or several
+ *
+ * What one look of the monitor has seen of some workers that are on duty. */
 struct weft__headcount {
-    unsigned on_duty, idle, held, blocked;
-    unsigned endless; /* held for a WEFT__ENDLESS_TURN */
-    size_t waiting;   /* ready tasks */
+    unsigned on_duty, idle, stuck, held, blocked;
+    unsigned endless;
+    size_t waiting; /* ready tasks */
 };
 
 struct weft__census {
@@ -23,8 +30,8 @@ struct weft__census {
 
 /* The monitor's memory from one look to the next. All zero is a valid start. */
 struct weft__staffing {
-    unsigned surplus_looks;  /* in a row, that found more spares than are needed */
-    unsigned needless_looks; /* in a row, that found no need for a stand-in */
+    unsigned surplus_looks; /* in a row, that found more spares than are needed */
+    int64_t needed_until;   /* for a stand-in */
     int64_t all_blocked_since, background_held_since;
     struct weft__quota_account quota;
     bool has_warned, has_told_of_hang;

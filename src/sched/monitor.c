@@ -110,7 +110,7 @@ static bool look_at(struct weft__worker *worker, int64_t now) {
     if (in_task && same_turn) weft__poke(&worker->budget, 0);
     bool will_be_long = in_task && weft__peek(&worker->long_turn) == seen->turns;
     bool stuck = same_turn || will_be_long;
-    bool held = will_be_long || (stuck && has_been_held_for(seen, WEFT__LONG_TURN / 2));
+    bool held = will_be_long || (stuck && has_been_held_for(seen, WEFT__HELD_TURN / 2));
     if (weft__peek(&seen->held) != held) weft__poke(&seen->held, held);
     int64_t stuck_since = stuck ? seen->since : 0;
     if (weft__peek(&seen->stuck_since) != stuck_since) weft__poke(&seen->stuck_since, stuck_since);
@@ -140,6 +140,7 @@ static void count_and_offer(struct weft__census *census, struct weft__worker *wo
     struct weft__headcount *headcount = headcount_of(census, worker);
     headcount->on_duty++;
     headcount->idle += weft__state_is_idle(weft__peek(&worker->remote.state));
+    headcount->stuck += weft__worker_is_stuck(worker);
     headcount->held += weft__peek(&worker->monitored.held);
     if (weft__peek(&worker->monitored.held) &&
         census->now - worker->monitored.since >= WEFT__ENDLESS_TURN) {

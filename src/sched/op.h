@@ -41,6 +41,8 @@ struct weft__op_type {
 
     /* It takes a lock, so a background task waits for it as a normal one: see class.h. */
     bool locks;
+    /* It waits for tasks to end, so its task stays a part of the recursion: see forest.h. */
+    bool joins;
 };
 
 enum weft__op_state {

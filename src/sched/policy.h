@@ -33,9 +33,12 @@
 
 /* A task that ends a stretch of this length has its next turn timed by itself. */
 #define WEFT__SLOW_TURN (2 * WEFT__STRETCH_TIME)
-/* The monitor ends a turn within two of its looks if the task calls any wait. So a turn of this
- * length belongs to a task that calls none, and stand-ins leave that task to the workers. */
-#define WEFT__LONG_TURN (3 * WEFT__MONITOR_TIME)
+/* A task whose last turn took this long is computing. It goes behind tasks that yield when it gives
+ * way, and stand-ins leave it to the workers, since short tasks would only wait behind it. */
+#define WEFT__LONG_TURN WEFT__MONITOR_TIME
+/* The monitor ends a turn within two of its looks if the task calls any wait. So only turns of this
+ * length call for a stand-in. */
+#define WEFT__HELD_TURN (3 * WEFT__MONITOR_TIME)
 /* A turn of this length may never end, so no guess keeps a task waiting for it. It is a guess too:
  * twice the longest turn that is not reported. */
 #define WEFT__ENDLESS_TURN (2 * WEFT__STALL_TIME)

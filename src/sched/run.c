@@ -16,8 +16,11 @@ void weft__cannot_park(struct weft__worker *worker, const char *call) {
 }
 
 /* The whole stretch is laid to its last task. If that is wrong, its next turn puts it right. */
-static void guess_length(weft_task *task, int64_t elapsed) {
+static void guess_length(const struct weft__pace *pace, weft_task *task, int64_t elapsed) {
     unsigned guess = elapsed >= WEFT__SLOW_TURN ? WEFT__SLOW : 0;
+    /* Beside stand-ins a thread often loses its core, which says nothing of the task. */
+    if (elapsed >= WEFT__LONG_TURN && pace->cpu_time)
+        elapsed = weft__clock_of(CLOCK_THREAD_CPUTIME_ID) - pace->cpu_time;
     if (elapsed >= WEFT__LONG_TURN) guess |= WEFT__LONG;
     if ((weft__traits_of(task) & (WEFT__SLOW | WEFT__LONG)) != guess)
         weft__change_traits(task, WEFT__SLOW | WEFT__LONG, guess);
@@ -25,7 +28,7 @@ static void guess_length(weft_task *task, int64_t elapsed) {
 
 void weft__time_turn(struct weft__worker *worker, weft_task *task) {
     if (!worker->runtime->config.virtual_time)
-        guess_length(task, weft__clock() - worker->pace.clock);
+        guess_length(&worker->pace, task, weft__clock() - worker->pace.clock);
 }
 
 static int64_t end_stretch(struct weft__worker *worker, weft_task *last) {
@@ -38,12 +41,13 @@ static int64_t end_stretch(struct weft__worker *worker, weft_task *last) {
         elapsed = worker->now - pace->clock;
     }
     pace->clock += elapsed;
+    if (elapsed >= WEFT__LONG_TURN) pace->long_turns_hold = elapsed >= WEFT__HELD_TURN;
     pace->stretch_turns += turns;
     unsigned served = weft__run_queue_class_served(&worker->queue);
     if (served == WEFT__URGENT) weft__tally(&worker->counts.urgent_time, elapsed);
     if (served == WEFT__BACKGROUND) weft__tally(&worker->counts.background_time, elapsed);
     weft__run_queue_charge(&worker->queue, elapsed, turns);
-    if (last) guess_length(last, elapsed);
+    if (last) guess_length(pace, last, elapsed);
     return elapsed;
 }
 
@@ -144,7 +148,7 @@ struct weft__worker *weft__yield(struct weft__worker *worker, weft_task *task) {
 /* One that spends its budget quickly is moving data, and stays among the woken. One that takes so
  * long that the monitor ends its turn is computing, and would hold those up. */
 struct weft__worker *weft__give_way(struct weft__worker *worker, weft_task *task) {
-    bool computes = weft__end_stretch(worker, task) >= WEFT__MONITOR_TIME;
+    bool computes = weft__end_stretch(worker, task) >= WEFT__LONG_TURN;
     if (weft__belongs_elsewhere(worker, task)) return send_away(worker, task);
     weft__run_queue_lock(&worker->queue);
     if (computes)

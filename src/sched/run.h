@@ -52,7 +52,7 @@ WEFT__INLINE void weft__begin_turn(struct weft__worker *worker, weft_task *task)
     if (task) weft__tally(&worker->turns, 1);
     if (task && WEFT__UNLIKELY(weft__traits_of(task) & WEFT__SLOW)) {
         weft__poke(&worker->stretch_end, 0);
-        if (weft__traits_of(task) & WEFT__LONG)
+        if (weft__traits_of(task) & WEFT__LONG && worker->pace.long_turns_hold)
             weft__poke(&worker->long_turn, weft__peek(&worker->turns));
     }
     weft__trace(worker, WEFT__TRACE_RUN, task);

@@ -70,12 +70,12 @@ static enum weft__search follow_offers(struct weft__worker *thief) {
     return outcome;
 }
 
-/* Whether the victim's tasks would wait half as long again as the thief's, and noticeably. */
+/* Whether the victim's tasks would wait a quarter as long again as the thief's, and noticeably. */
 static bool is_far_behind(struct weft__worker *victim, struct weft__worker *thief) {
     int64_t stuck_since = weft__peek(&victim->monitored.stuck_since);
     int64_t delay = weft__run_queue_backlog(&victim->queue);
     if (stuck_since) delay += thief->pace.began - stuck_since;
-    return delay > weft__run_queue_backlog(&thief->queue) * 3 / 2 + WEFT__MONITOR_TIME;
+    return delay > weft__run_queue_backlog(&thief->queue) * 5 / 4 + WEFT__MONITOR_TIME;
 }
 
 /* A task that yields or runs long would be no better off behind a busy thief. */
@@ -122,11 +122,17 @@ void weft__pass_call_on(struct weft__worker *thief) {
 
 void weft__balance(struct weft__worker *thief) {
     if (!thief->runtime->has_helpers || !weft__worker_ready_count(thief)) return;
+    /* A stand-in that gets here has given the child that it borrowed a turn. */
+    if (weft__peek(&thief->thief.borrowed)) weft__poke(&thief->thief.borrowed, 0);
     if (relieve_any(thief) || thief->pace.began < thief->thief.compare_at) return;
-    thief->thief.compare_at = thief->pace.began + WEFT__MONITOR_TIME;
     unsigned count = weft__crew_count(thief->crew);
     if (!count || weft__is_stand_in(thief)) return;
-    struct weft__worker *other = thief->crew->members[weft__random_below(thief, count)];
-    if (other != thief && is_far_behind(other, thief))
-        steal_from(thief, other, (struct weft__steal){.parts = 4});
+    /* It goes on with the same one for as long as that is far behind. */
+    struct weft__worker *other =
+        thief->crew->members[(thief->index + thief->thief.compared) % count];
+    if (other != thief && is_far_behind(other, thief) &&
+        steal_from(thief, other, (struct weft__steal){.parts = 4}))
+        return;
+    thief->thief.compared++;
+    if (other != thief) thief->thief.compare_at = thief->pace.began + WEFT__MONITOR_TIME;
 }

@@ -66,6 +66,8 @@ static bool may_fire_timers(struct weft__worker *worker) {
 static void plan_next(struct weft__worker *worker) {
     struct weft__pace *pace = &worker->pace;
     if (!worker->runtime->config.virtual_time) pace->clock = pace->ended;
+    bool shares_core = weft__peek(&worker->runtime->stand_in) != NULL;
+    pace->cpu_time = shares_core ? weft__clock_of(CLOCK_THREAD_CPUTIME_ID) : 0;
     pace->tick_at = pace->clock + WEFT__TICK_TIME;
     pace->stretch_turns = pace->tick_turns = weft__peek(&worker->turns);
 }

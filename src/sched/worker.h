@@ -45,6 +45,8 @@ struct weft__pace {
     int64_t tick_at;        /* by that clock */
     uint64_t stretch_turns; /* its count of turns as the stretch began */
     uint64_t tick_turns;    /* likewise at the last tick */
+    int64_t cpu_time;       /* its thread's at the last tick, while there is a stand-in; else 0 */
+    bool long_turns_hold;   /* the last long turn here was a WEFT__HELD_TURN */
     int64_t began, ended;   /* the last tick, by the real clock */
 };
 
@@ -59,6 +61,7 @@ struct weft__catch_up {
 struct weft__thief {
     int64_t back_off;            /* the last, or 0 after a steal */
     int64_t compare_at;          /* when it next compares its backlog with another's */
+    unsigned compared;           /* with how many it has done so */
     int64_t relieve_at;          /* when it may next look at stuck workers */
     _Atomic uint64_t borrowed;   /* a stand-in: the family whose child it has, or 0 */
     struct weft__worker *caller; /* whose offer it was woken for, and has not answered yet */
@@ -157,7 +160,7 @@ struct WEFT__OWN_LINE weft__worker {
     struct weft__catch_up catch_up;
     struct weft__thief thief;
     struct weft__trim trim;
-    _Atomic uint64_t long_turn; /* the latest turn of a task that is known to run long */
+    _Atomic uint64_t long_turn; /* the latest turn that is expected to hold it */
     uint64_t random;
     weft__spin in_group_spawn; /* see task/shards.h */
     unsigned cursor;           /* the fixed worker that it last chose in turn */
@@ -268,12 +271,19 @@ WEFT__INLINE uint32_t *weft__locks_held(struct weft__worker *worker) {
     return &worker->running.locks;
 }
 
+/* For a task that does I/O, or waits for anything but children. What it spawns later is new work,
+ * not a step of the recursion that it came from. */
+WEFT__INLINE void weft__leave_tree(struct weft__worker *worker) {
+    worker->running.lineage.tree = 0;
+}
+
 WEFT__INLINE bool weft__worker_has_budget(struct weft__worker *worker) {
     return weft__peek(&worker->budget) > 0;
 }
 
-/* Charges work that is done already. If the budget is gone, the task's next wait yields. */
+/* Charges I/O that is done already. If the budget is gone, the task's next wait gives way. */
 WEFT__INLINE void weft__worker_spend(struct weft__worker *worker, int cost) {
+    weft__leave_tree(worker);
     if (weft__worker_has_budget(worker)) weft__tally(&worker->budget, -cost);
 }
 

@@ -115,7 +115,8 @@ static void withdraw(struct weft__op *op) {
     weft__waiters_withdraw(&group->word, &group->waiters, op);
 }
 
-static const struct weft__op_type empty_op = {"weft_group_join", try_empty, enlist, withdraw};
+static const struct weft__op_type empty_op = {"weft_group_join", try_empty, enlist, withdraw,
+                                              .joins = true};
 
 int weft__group_wait_empty(weft_group *group) {
     return weft__wait(&empty_op, group, NULL);

@@ -114,7 +114,7 @@ int weft_join(weft_task *task) {
     uint32_t life = life_of(task);
     if (!(life & WEFT__DONE)) {
         check_joinable(life, __func__);
-        weft__help_children();
+        weft__join_directly();
         life = life_of(task);
         if (!(life & WEFT__DONE)) return join_unfinished(task);
     }

@@ -56,10 +56,14 @@ static void withdraw(struct weft__op *op) {
     weft__waiters_withdraw(&task->life, &task->waiters, op);
 }
 
-static const struct weft__op_type done_op = {"weft_op_done", try_done, enlist, withdraw};
-static const struct weft__op_type join_op = {"weft_join", try_done, enlist, withdraw};
-static const struct weft__op_type wait_op = {"weft_wait", try_done, enlist, withdraw};
-static const struct weft__op_type gather_op = {"weft_gather", try_done, enlist, withdraw};
+static const struct weft__op_type done_op = {"weft_op_done", try_done, enlist, withdraw,
+                                             .joins = true};
+static const struct weft__op_type join_op = {"weft_join", try_done, enlist, withdraw,
+                                             .joins = true};
+static const struct weft__op_type wait_op = {"weft_wait", try_done, enlist, withdraw,
+                                             .joins = true};
+static const struct weft__op_type gather_op = {"weft_gather", try_done, enlist, withdraw,
+                                               .joins = true};
 
 void weft__tell_watchers(weft_task *task, struct weft__tasks *woken) {
     while (task->waiters) {

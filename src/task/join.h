@@ -6,10 +6,10 @@
 #include "wait/wait.h"
 
 /* Before a wait for children: runs the caller's own, if they are next anyway. */
-WEFT__INLINE void weft__help_children(void) {
+WEFT__INLINE void weft__join_directly(void) {
     struct weft__worker *worker = weft__this_worker();
-    if (!worker) return;
-    weft_task *task = weft__peek(&worker->current);
+    weft_task *task = worker ? weft__worker_task(worker) : NULL;
+    if (!task) return;
     /* A cancel or a deadline that has come must reach the children before they start. */
     if ((weft__task_is_alerted(task) && weft_check()) || !weft__worker_has_budget(worker)) return;
     weft__run_children(worker, task);

@@ -123,6 +123,7 @@ bool weft__then_begin(struct weft__worker *worker, weft_task *task, int *result)
     bool carries = worker->running.locks || has_unstarted_children(worker, task);
     struct weft__extras *extras =
         needy || carries ? weft__task_need_extras(task) : weft__task_extras(task);
+    weft__leave_tree(worker);
     if (extras) extras->running = worker->running;
     task->body = (void (*)(void))then.step;
     *(extras ? &extras->arg : &task->arg) = then.arg;

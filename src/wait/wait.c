@@ -61,7 +61,7 @@ int weft__wait_spend(struct weft__worker *worker, const char *call, int cost) {
         return thread->deadline == WEFT_FOREVER ? 0 : weft__wait_error(thread, weft__clock());
     }
     weft__check_may_park(worker, call);
-    weft__worker_spend(worker, cost);
+    weft__tally(&worker->budget, -cost);
     return error_now(worker, weft__peek(&worker->current));
 }
 
@@ -131,6 +131,7 @@ WEFT__INLINE int run_wait(struct weft__worker *worker, struct weft__op *ops, int
     if (WEFT__LIKELY(worker) && outcome == WEFT__PENDING) {
         weft__check_may_park(worker, call);
         task->awaits = ops;
+        if (!ops->type->joins) weft__leave_tree(worker);
     }
     while (outcome == WEFT__PENDING) {
         if (weft__wait_suspend(&wait, worker)) {

@@ -95,9 +95,11 @@ Test(stand_in, a_task_that_once_ran_long_does_not_wait_for_turns_that_never_end)
     run_on(2, compute_then_serve, NULL);
 }
 
+static weft_fn *first_of_pair = spin_until_served;
+
 static int spawn_a_pair_and_spin(void *unused) {
     while (!spinning) continue;
-    weft_task *pair[] = {weft_spawn(spin_until_served, unused), weft_spawn(serve, unused)};
+    weft_task *pair[] = {weft_spawn(first_of_pair, unused), weft_spawn(serve, unused)};
     spin_until_served(unused);
     return weft_gather(pair, 2, NULL, 0);
 }
@@ -109,6 +111,17 @@ static int spin_beside_a_pair(void *unused) {
 }
 
 Test(stand_in, a_child_that_never_returns_does_not_keep_its_sibling_back) {
+    run_on(2, spin_beside_a_pair, NULL);
+}
+
+static int yield_until_served(void *unused) {
+    (void)unused;
+    while (!served) CHECK_OK(weft_yield());
+    return 0;
+}
+
+Test(stand_in, nor_does_one_that_always_yields) {
+    first_of_pair = yield_until_served;
     run_on(2, spin_beside_a_pair, NULL);
 }
 
