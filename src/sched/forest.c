@@ -141,13 +141,13 @@ void weft__forest_take_oldest(struct weft__forest *forest, unsigned parts,
     take_some(forest, family, WEFT__MIN(share, WEFT__MOST_STOLEN), taken, yielders);
 }
 
-void weft__forest_lend(struct weft__forest *forest, _Atomic uint64_t *borrowed,
+void weft__forest_lend(struct weft__forest *forest, _Atomic uint64_t *borrowed, bool ignores_loans,
                        struct weft__tasks *taken, struct weft__tasks *yielders) {
     for (unsigned left = forest->count ? forest->families_used - 1 : 0; left; left--) {
         forest->cursor = forest->cursor % (forest->families_used - 1) + 1;
         struct weft__family *family = &forest->families[forest->cursor];
-        if (!family->id || (family->borrower && weft__peek(family->borrower) == family->id))
-            continue;
+        bool has_lent = family->borrower && weft__peek(family->borrower) == family->id;
+        if (!family->id || (has_lent && !ignores_loans)) continue;
         family->borrower = borrowed;
         weft__poke(borrowed, family->id);
         take_some(forest, family, 1, taken, yielders);

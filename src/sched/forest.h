@@ -68,8 +68,9 @@ void weft__forest_charge(struct weft__forest *forest, int64_t elapsed);
 void weft__forest_take_oldest(struct weft__forest *forest, unsigned parts,
                               struct weft__tasks *taken, struct weft__tasks *yielders);
 /* For stand-ins, which parents must share. Takes one task, from each family in turn, and puts the
- * family's id in `*borrowed`. That family lends no other for as long as it stays there. */
-void weft__forest_lend(struct weft__forest *forest, _Atomic uint64_t *borrowed,
+ * family's id in `*borrowed`. That family lends no other for as long as it stays there, except to
+ * one that `ignores_loans`. */
+void weft__forest_lend(struct weft__forest *forest, _Atomic uint64_t *borrowed, bool ignores_loans,
                        struct weft__tasks *taken, struct weft__tasks *yielders);
 
 WEFT__INLINE struct weft__tree *weft__tree_of(struct weft__link *link) {

@@ -122,6 +122,12 @@ static void staff_stand_in(weft_runtime *runtime, struct weft__staffing *staffin
     } else if (is_needed && others < WEFT__STAND_INS_PER_WORKER * runtime->worker_count) {
         stand_in = call_up(runtime, WEFT__HELPER, refused, true);
     }
+    /* A borrowed child may be waiting for its sibling. Only the first stand-ins go to that, so that
+     * one parent cannot have them all. */
+    if (stand_in)
+        weft__poke(&stand_in->monitored.ignores_loans,
+                   census->workers.endless == census->workers.on_duty &&
+                       others < runtime->worker_count);
     /* Release: pairs with a sender of mail, since the stand-in may be new. */
     if (stand_in != weft__peek(&runtime->stand_in))
         weft__store(&runtime->stand_in, stand_in, release);

@@ -160,7 +160,6 @@ static bool step_aside(struct weft__worker *helper) {
     if (weft__peek(&helper->remote.pinned_count)) return true;
 
     fall_silent(helper);
-    weft__poke(&helper->thief.borrowed, 0);
     struct weft__tasks tasks = {0};
     unsigned stride;
     weft__run_queue_lock(&helper->queue);

@@ -142,12 +142,8 @@ static void count_and_offer(struct weft__census *census, struct weft__worker *wo
     headcount->idle += weft__state_is_idle(weft__peek(&worker->remote.state));
     headcount->stuck += weft__worker_is_stuck(worker);
     headcount->held += weft__peek(&worker->monitored.held);
-    if (weft__peek(&worker->monitored.held) &&
-        census->now - worker->monitored.since >= WEFT__ENDLESS_TURN) {
-        headcount->endless++;
-        /* The child that it has borrowed may be waiting for a sibling. */
-        if (weft__peek(&worker->thief.borrowed)) weft__poke(&worker->thief.borrowed, 0);
-    }
+    headcount->endless += weft__peek(&worker->monitored.held) &&
+                          census->now - worker->monitored.since >= WEFT__ENDLESS_TURN;
     headcount->blocked += worker->monitored.blocked;
     headcount->waiting += waiting;
 }

@@ -176,7 +176,8 @@ static size_t steal_from_level(struct weft__level *level, const struct weft__ste
         struct weft__tasks *children = &loot->tasks[WEFT__FROM_SPAWN];
         struct weft__tasks yielders = {0};
         if (steal->borrowed)
-            weft__forest_lend(&level->forest, steal->borrowed, children, &yielders);
+            weft__forest_lend(&level->forest, steal->borrowed, steal->ignores_loans, children,
+                              &yielders);
         else
             weft__forest_take_oldest(&level->forest, steal->parts, children, &yielders);
         weft__level_release(level, &yielders);

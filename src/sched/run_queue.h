@@ -75,7 +75,7 @@ struct weft__steal {
     unsigned parts;   /* it takes one in this many */
     unsigned refused; /* traits */
     bool thorough;    /* it looks past any number of tasks that it cannot take */
-    bool leaves_yielded;
+    bool leaves_yielded, ignores_loans;
     _Atomic uint64_t *borrowed; /* if set, see weft__forest_lend */
 };
 

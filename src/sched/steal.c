@@ -83,6 +83,7 @@ static bool relieve(struct weft__worker *thief, struct weft__worker *victim) {
     struct weft__steal steal = {.parts = 2, .thorough = true};
     if (weft__is_stand_in(thief)) {
         steal.parts = 1;
+        steal.ignores_loans = weft__peek(&thief->monitored.ignores_loans);
         steal.borrowed = &thief->thief.borrowed;
     } else if (!is_far_behind(victim, thief)) {
         steal.refused = WEFT__LONG;
@@ -104,9 +105,15 @@ static bool relieve_any(struct weft__worker *thief) {
     return false;
 }
 
+/* The child that a stand-in borrowed has had a turn. If that was so long that the stand-in was
+ * replaced, the loan stands, and the child's siblings are left to the workers. */
+static void end_loan(struct weft__worker *stand_in) {
+    if (!weft__peek(&stand_in->monitored.dismissed)) weft__poke(&stand_in->thief.borrowed, 0);
+}
+
 enum weft__search weft__search(struct weft__worker *thief) {
     if (weft__is_stand_in(thief)) {
-        weft__poke(&thief->thief.borrowed, 0);
+        end_loan(thief);
         return relieve_any(thief) ? WEFT__FOUND_WORK : WEFT__FOUND_NOTHING;
     }
     return follow_offers(thief);
@@ -122,8 +129,7 @@ void weft__pass_call_on(struct weft__worker *thief) {
 
 void weft__balance(struct weft__worker *thief) {
     if (!thief->runtime->has_helpers || !weft__worker_ready_count(thief)) return;
-    /* A stand-in that gets here has given the child that it borrowed a turn. */
-    if (weft__peek(&thief->thief.borrowed)) weft__poke(&thief->thief.borrowed, 0);
+    if (weft__is_stand_in(thief)) end_loan(thief);
     if (relieve_any(thief) || thief->pace.began < thief->thief.compare_at) return;
     unsigned count = weft__crew_count(thief->crew);
     if (!count || weft__is_stand_in(thief)) return;

@@ -28,13 +28,13 @@ static void sample_delay(struct weft__worker *worker) {
     weft__tally(&worker->counts.delay_sum, delay);
 }
 
-/* How many I/O events to complete. Those beyond the next few turns are better left in the kernel,
- * but tasks that wake each other must not keep them there. */
-static size_t room_for_events(struct weft__worker *worker, int64_t elapsed) {
+/* How many I/O events to complete. Those beyond the next few turns are better left in the kernel.
+ */
+static size_t room_for_events(struct weft__worker *worker) {
     weft__run_queue_lock(&worker->queue);
     size_t room = weft__run_queue_room(&worker->queue, WEFT__EVENTS_AHEAD);
     weft__run_queue_unlock(&worker->queue);
-    return WEFT__MAX(room, (size_t)(elapsed / WEFT__STRETCH_TIME));
+    return room;
 }
 
 /* Timers that are very late may mean that the whole process was stopped. The I/O thread then has
@@ -86,8 +86,7 @@ void weft__tick(struct weft__worker *worker) {
     /* I/O comes before timers, so that a wait whose bytes have come does not time out. */
     bool timers_are_due = may_fire_timers(worker);
     struct weft__poller *poller = weft__worker_poller(worker);
-    if (poller)
-        poller->calls->poll(poller, timers_are_due ? SIZE_MAX : room_for_events(worker, elapsed));
+    if (poller) poller->calls->poll(poller, timers_are_due ? SIZE_MAX : room_for_events(worker));
     if (timers_are_due) weft__fire_timers(&worker->wheel, worker->now);
     struct weft__tasks mail = {0};
     weft__mail_collect(worker, &mail);

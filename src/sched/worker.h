@@ -111,7 +111,7 @@ struct weft__monitored {
     _Atomic int64_t stuck_since; /* or 0; it has been in one turn for a whole look, or soon will */
     _Atomic bool held;           /* it is stuck, and not just kept off its core by the host */
     _Atomic bool dismissed;      /* a helper that is to lie dormant */
-    _Atomic bool stands_in;
+    _Atomic bool stands_in, ignores_loans;
     _Atomic uint64_t stalls;
     /* The rest is the monitor's alone. */
     uint64_t turns;
