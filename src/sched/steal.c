@@ -78,15 +78,23 @@ static bool is_far_behind(struct weft__worker *victim, struct weft__worker *thie
     return delay > weft__run_queue_backlog(&thief->queue) * 5 / 4 + WEFT__MONITOR_TIME;
 }
 
-/* A task that yields or runs long would be no better off behind a busy thief. */
+/* A busy thief starts no new tree for a victim that has only lost its core for a while, since each
+ * costs a path of stacks. */
+static unsigned refused_by_busy(struct weft__worker *victim) {
+    return weft__worker_is_stuck(victim) && !weft__peek(&victim->monitored.held) ? WEFT__NEW : 0;
+}
+
 static bool relieve(struct weft__worker *thief, struct weft__worker *victim) {
-    struct weft__steal steal = {.parts = 2, .thorough = true};
+    struct weft__steal steal = {.parts = 2, .thorough = true, .refused = refused_by_busy(victim)};
     if (weft__is_stand_in(thief)) {
         steal.parts = 1;
+        steal.refused = 0;
         steal.ignores_loans = weft__peek(&thief->monitored.ignores_loans);
         steal.borrowed = &thief->thief.borrowed;
     } else if (!is_far_behind(victim, thief)) {
-        steal.refused = WEFT__LONG;
+        /* Tasks that yield, run long or stand in a long line would be no better off here. */
+        bool has_long_line = weft__run_queue_backlog(&victim->queue) > WEFT__MONITOR_TIME;
+        steal.refused |= WEFT__LONG | (has_long_line ? WEFT__NEW : 0);
         steal.leaves_yielded = true;
     }
     return victim != thief && steal_from(thief, victim, steal);
@@ -137,7 +145,8 @@ void weft__balance(struct weft__worker *thief) {
     struct weft__worker *other =
         thief->crew->members[(thief->index + thief->thief.compared) % count];
     if (other != thief && is_far_behind(other, thief) &&
-        steal_from(thief, other, (struct weft__steal){.parts = 4}))
+        steal_from(thief, other,
+                   (struct weft__steal){.parts = 4, .refused = refused_by_busy(other)}))
         return;
     thief->thief.compared++;
     if (other != thief) thief->thief.compare_at = thief->pace.began + WEFT__MONITOR_TIME;

@@ -98,17 +98,20 @@ static int fib(intptr_t n) {
     return weft_join(child) + smaller;
 }
 
-static int recurse(void *workers) {
-    enum { DEPTH = 24 };
+enum { DEPTH = 24 };
+
+static int recurse(void *most) {
     most_with_stacks = 0;
     CHECK_EQ(fib(DEPTH), 46368);
-    CHECK_LE(most_with_stacks, 16 * DEPTH * (intptr_t)workers);
+    CHECK_LE(most_with_stacks, (intptr_t)most);
     return 0;
 }
 
 Test(fair, a_recursion_holds_stacks_by_its_depth) {
-    run_virtual(recurse, (void *)1);
-    run_on(2, recurse, (void *)2);
+    run_virtual(recurse, (void *)(8 * DEPTH));
+    /* A thread that is stuck may lose each of its families to another. Breadth first takes 28,000.
+     */
+    run_on(2, recurse, (void *)(4 * DEPTH * DEPTH));
 }
 
 static bool has_begun;
