@@ -5,10 +5,6 @@
 #include "sched/class.h"
 #include "wait/wait.h"
 
-/* Rounds of weft__backoff: about a microsecond, which is what a park and a wake on another worker
- * cost with their cache misses. */
-enum { WEFT__HOLDER_SPINS = 5 };
-
 /* A task's address, which is never reused if it ends with a lock, or an odd number for a plain
  * thread. 0 is nobody. */
 typedef uintptr_t weft__holder;
@@ -41,29 +37,6 @@ WEFT__INLINE int weft__lower_priority_on_failure(int result) {
  * it. For one that is held it joins the waiters at once, and so keeps its place among them. */
 WEFT__INLINE int weft__lock_begin(struct weft__worker **worker, const char *call, bool is_held) {
     return is_held ? weft__wait_spend(*worker, call, 1) : weft__wait_begin_on(worker, call, 1);
-}
-
-/* The worker on which a lock was last taken, or 0 where spinning for it is of no use. A hint. */
-typedef _Atomic uint16_t weft__holder_hint;
-
-WEFT__INLINE uint16_t weft__holder_hint_of(struct weft__worker *worker) {
-    return WEFT__LIKELY(worker) ? weft__tenant_of(worker)->id : 0;
-}
-
-/* One round of spinning for a holder that is probably running, and about to unlock. False if the
- * caller should park. A spin that fails clears the hint, so that others park at once.
- */
-WEFT__INLINE bool weft__spin_once_for_holder(weft__holder_hint *hint, struct weft__worker *worker,
-                                             unsigned *rounds) {
-    uint16_t taken_on = weft__peek(hint);
-    if (!taken_on || taken_on == weft__holder_hint_of(worker)) return false;
-    if (worker && !weft__worker_has_budget(worker)) return false;
-    if (*rounds == WEFT__HOLDER_SPINS) {
-        weft__poke(hint, 0);
-        return false;
-    }
-    weft__backoff(rounds);
-    return true;
 }
 
 #endif

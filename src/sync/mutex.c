@@ -1,5 +1,8 @@
 /* An unlock frees the mutex and wakes an heir, as sync/wait_line.h describes. For a waiter that is
- * overdue it leaves the mutex reserved instead, and then only the heir can take it. */
+ * overdue it leaves the mutex reserved instead, and then only the heir can take it.
+ *
+ * A task that finds it held parks at once. A park costs less than a spin on another core's cache line,
+ * and it gathers tasks that do little between their locks on one worker, where they are fastest. */
 #include "sync/mutex.h"
 
 #include "sync/holder.h"
@@ -11,8 +14,7 @@ enum { RESERVED = 2 };
 struct WEFT__OVERLAY mutex {
     struct weft__lease lease;
     struct weft__wait_line line;
-    _Atomic weft__holder holder; /* changes under the lease; spinners peek at it */
-    weft__holder_hint hint;
+    _Atomic weft__holder holder; /* changes under the lease; a caller may peek for its own name */
 };
 
 _Static_assert(sizeof(struct mutex) <= sizeof(weft_mutex), "weft_mutex holds a mutex");
@@ -20,7 +22,6 @@ _Static_assert(sizeof(struct mutex) <= sizeof(weft_mutex), "weft_mutex holds a m
 WEFT__INLINE void become_holder(struct mutex *mutex, struct weft__worker *worker,
                                 weft__holder caller) {
     weft__poke(&mutex->holder, caller);
-    weft__poke(&mutex->hint, weft__holder_hint_of(worker));
     weft__count_lock(worker);
 }
 
@@ -35,16 +36,8 @@ WEFT__INLINE int take(struct mutex *mutex, struct weft__worker *worker) {
     return holder == caller ? -EDEADLK : -EAGAIN;
 }
 
-/* Whether the mutex came free within a short spin. */
-static bool spin_until_free(struct mutex *mutex, struct weft__worker *worker, unsigned *rounds) {
-    while (weft__spin_once_for_holder(&mutex->hint, worker, rounds))
-        if (!weft__peek(&mutex->holder)) return true;
-    return false;
-}
-
 static int take_as_heir(struct mutex *mutex, struct weft__worker *worker) {
     weft__holder heir = weft__holder_on(worker);
-    if (weft__peek(&mutex->holder)) spin_until_free(mutex, worker, &(unsigned){0});
     weft__lease_lock(&mutex->lease, weft__tenant_of(worker));
     weft__holder holder = weft__peek(&mutex->holder);
     bool takes = !holder || holder == RESERVED;
@@ -87,12 +80,6 @@ static const struct weft__op_type lock_op = {.call = "weft_mutex_lock",
                                              .withdraw = lock_withdraw,
                                              .locks = true};
 
-static WEFT__NOINLINE int lock_contended(struct mutex *mutex, struct weft__worker *worker) {
-    for (unsigned rounds = 0; spin_until_free(mutex, worker, &rounds);)
-        if (!take(mutex, worker)) return 0;
-    return weft__lower_priority_on_failure(weft__wait_parked(&lock_op, mutex, NULL));
-}
-
 int weft_mutex_lock(weft_mutex *public) {
     struct mutex *mutex = (struct mutex *)public;
     struct weft__worker *worker = weft__raise(weft__this_worker());
@@ -102,7 +89,8 @@ int weft_mutex_lock(weft_mutex *public) {
     }
     int result = take(mutex, worker);
     if (WEFT__LIKELY(!result)) return 0;
-    return result == -EAGAIN ? lock_contended(mutex, worker) : refuse_second_lock(__func__);
+    if (result == -EDEADLK) return refuse_second_lock(__func__);
+    return weft__lower_priority_on_failure(weft__wait_parked(&lock_op, mutex, NULL));
 }
 
 int weft_mutex_try_lock(weft_mutex *mutex) {
@@ -114,10 +102,8 @@ static WEFT__NOINLINE void pass_on_and_unlock(struct mutex *mutex) {
     struct weft__tasks woken = {0};
     while (weft__line_needs_heir(&mutex->line)) {
         bool overdue = weft__line_is_overdue_now(&mutex->line);
-        if (weft__line_wake_heir(&mutex->line, &woken) && overdue) {
+        if (weft__line_wake_heir(&mutex->line, &woken) && overdue)
             weft__poke(&mutex->holder, RESERVED);
-            weft__poke(&mutex->hint, 0);
-        }
     }
     weft__lease_unlock(&mutex->lease);
     weft__wake_all(&woken);

@@ -18,12 +18,8 @@ enum {
     READER = 1 << 4 /* the rest counts them, up to 268 million */
 };
 
-/* The round of weft__backoff that lasts a few cache misses. */
-enum { FIRST_BACKOFF = 3 };
-
 struct WEFT__OVERLAY rwlock {
     weft__spin word; /* its lock guards `line` */
-    weft__holder_hint hint;
     _Atomic weft__holder writer; /* only to find mistakes: each writer compares it with itself */
     struct weft__wait_line line; /* each op's `number` is the hold it wants: READER or WRITER */
 };
@@ -44,17 +40,15 @@ WEFT__INLINE bool admits_newcomer(uint32_t state, uint32_t hold) {
 
 WEFT__INLINE void note_holder(struct rwlock *lock, struct weft__worker *worker, uint32_t hold) {
     if (hold == WRITER) weft__poke(&lock->writer, weft__holder_on(worker));
-    weft__poke(&lock->hint, weft__holder_hint_of(worker));
     weft__count_lock(worker);
 }
 
-/* After a collision it stands back for a moment. The other core then takes several steps with the
- * word in its cache, where the two would otherwise take it from each other at every step. */
+/* Here and in `release`, the first step guesses that the caller is alone. A wrong guess still brings
+ * the word into this core's cache for writing, where a load would cost a second transfer. */
 WEFT__INLINE bool enter(struct rwlock *lock, struct weft__worker *worker, uint32_t hold) {
-    for (unsigned rounds = FIRST_BACKOFF;; weft__backoff(&rounds)) {
-        uint32_t state = weft__peek(&lock->word);
+    for (uint32_t state = 0; !weft__cas(&lock->word, &state, state + hold);) {
+        if (state & WEFT__LOCKED) state = weft__spin_read(&lock->word);
         if (!admits_newcomer(state, hold)) return false;
-        if (!(state & WEFT__LOCKED) && weft__cas(&lock->word, &state, state + hold)) break;
     }
     note_holder(lock, worker, hold);
     return true;
@@ -74,8 +68,6 @@ static void pass_on_and_unlock(struct rwlock *lock, uint32_t state) {
 }
 
 static bool enter_as_heir(struct rwlock *lock, struct weft__worker *worker, uint32_t hold) {
-    for (unsigned rounds = 0; !fits(weft__peek(&lock->word), hold);)
-        if (!weft__spin_once_for_holder(&lock->hint, worker, &rounds)) break;
     int64_t now = weft__recent_time(worker);
     uint32_t state = weft__spin_lock(&lock->word) & ~(uint32_t)RESERVED;
     bool takes = fits(state, hold);
@@ -134,8 +126,6 @@ static const struct weft__op_type write_op = {.call = "weft_rwlock_write",
 static WEFT__NOINLINE int lock_contended(struct rwlock *lock, struct weft__worker *worker,
                                          const struct weft__op_type *type, uint32_t hold) {
     if (is_writer(lock, worker)) return refuse_second_lock(type->call);
-    for (unsigned rounds = 0; weft__spin_once_for_holder(&lock->hint, worker, &rounds);)
-        if (enter(lock, worker, hold)) return 0;
     return weft__lower_priority_on_failure(
         weft__wait_parked(type, lock, weft__number_as_data(hold)));
 }
@@ -178,8 +168,8 @@ WEFT__INLINE bool needs_slow_release(uint32_t state, uint32_t hold) {
     return state & WEFT__LOCKED || (state & NEEDS_WAKE && !is_held(state - hold));
 }
 
-WEFT__INLINE void release(struct rwlock *lock, uint32_t state, uint32_t hold) {
-    while (!needs_slow_release(state, hold))
+WEFT__INLINE void release(struct rwlock *lock, uint32_t hold) {
+    for (uint32_t state = hold; !needs_slow_release(state, hold);)
         if (weft__cas(&lock->word, &state, state - hold)) return;
     pass_on_and_unlock(lock, weft__spin_lock(&lock->word) - hold);
 }
@@ -199,7 +189,7 @@ int weft_rwlock_unlock(weft_rwlock *public) {
         return weft__mistake(-EPERM, __func__, "it does not hold this lock");
     if (hold == WRITER) weft__poke(&lock->writer, 0);
     weft__count_unlock(worker);
-    release(lock, state, hold);
+    release(lock, hold);
     weft__lower(worker);
     return 0;
 }
