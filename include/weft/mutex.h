@@ -8,9 +8,8 @@
 WEFT_BEGIN_
 
 /** All zero is unlocked, and there is nothing to destroy. Waiters get it in order. Running tasks
- * may overtake the first waiter while it wakes, but during one wake only, and not at all once it
- * has been first for 250 µs. A task that ends with the mutex is named in the log, and leaves it
- * locked. */
+ * may overtake the first waiter while it wakes, until it has lost once or has been first for 250
+ * µs. A task that ends with the mutex is named in the log, and leaves it locked. */
 typedef struct weft_mutex {
     void *private_[6]; /**< The library's own. */
 } weft_mutex;
@@ -23,7 +22,8 @@ WEFT_API WEFT_MUST_USE int weft_mutex_lock(weft_mutex *mutex);
  * @return 0 or `-EAGAIN`. */
 WEFT_API WEFT_MUST_USE int weft_mutex_try_lock(weft_mutex *mutex);
 
-/** Gives the mutex up. Never parks. **Any thread.**
+/** Gives the mutex up. Never parks, but a background task goes back to its own threads. **Any
+ * thread.**
  * @return 0, or `-EPERM` with a log line if the caller does not hold it. */
 WEFT_API int weft_mutex_unlock(weft_mutex *mutex);
 

@@ -32,7 +32,8 @@ WEFT_API WEFT_MUST_USE int weft_rwlock_try_read(weft_rwlock *lock);
  * @return 0 or `-EAGAIN`. */
 WEFT_API WEFT_MUST_USE int weft_rwlock_try_write(weft_rwlock *lock);
 
-/** Gives up the caller's own hold, of either kind. Never parks. **Any thread.**
+/** Gives up the caller's own hold, of either kind. Never parks, but a background task goes back to
+ * its own threads. **Any thread.**
  * @return 0, or `-EPERM` with a log line if the caller is seen not to hold it. */
 WEFT_API int weft_rwlock_unlock(weft_rwlock *lock);
 

@@ -36,6 +36,7 @@ static const struct program {
     {"tasks", use_tasks},
     {"old_tasks", use_tasks, "WEFT_KERNEL=5.15"},
     {"primitives", use_primitives},
+    {"sharing", use_sharing},
     {"threads", use_threads},
     {"reports", use_reports},
     {"tcp", use_tcp},

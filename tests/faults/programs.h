@@ -10,7 +10,7 @@
 
 #include "support/check.h"
 
-weft_fn use_tasks, use_primitives, use_threads, use_reports;
+weft_fn use_tasks, use_primitives, use_sharing, use_threads, use_reports;
 weft_fn use_tcp, use_local_socket, use_tls_settings, use_tls, use_server, use_hand_over, use_udp;
 weft_fn use_files, use_processes, use_signals;
 
