@@ -3,7 +3,7 @@
  * when a thread starts or ends, and after a shard's.
  *
  * Growth. A thread is "coming" if it will look at its shard's queue unasked: it is starting, has
- * been woken, or lingers after a job. Whoever adds or takes a job calls up more, but only a few
+ * been woken, or spins after a job. Whoever adds or takes a job calls up more, but only a few
  * come at once. So a burst of short jobs is served by few threads, while jobs that block get one
  * each.
  *
@@ -27,6 +27,7 @@
 
 #include "base/clock.h"
 #include "base/cores.h"
+#include "base/spin_wait.h"
 #include "base/system.h"
 #include "sched/idle.h"
 #include "wait/wait.h"
@@ -40,7 +41,7 @@ enum {
 };
 
 /* Long enough for a task that makes one call after another to come back, which saves a wake. */
-#define LINGER_TIME WEFT_US(50)
+#define SPIN_TIME WEFT_US(50)
 /* After a longer job a wake matters little, and the core is better left to others. */
 #define SHORT_JOB WEFT_US(100)
 #define IDLE_TIME WEFT_SECONDS(1)
@@ -68,8 +69,8 @@ struct WEFT__OWN_LINE weft__shard {
     unsigned coming, running;
     size_t queued;
     uint64_t completed, abandoned;
-    bool lingering;
-    _Atomic bool has_news; /* ends the lingering */
+    bool spinning;
+    _Atomic bool has_news; /* ends the spinning */
     struct lane *lane;
 };
 
@@ -216,13 +217,16 @@ static void dequeue(struct weft__shard *shard, struct weft__job *job) {
         weft__fetch_and(&shard->lane->starved, ~bit_of(shard));
 }
 
-/* Not weft__linger, whose shorter spin and pauses after a miss slow bursts of jobs down. */
-static void linger(struct weft__shard *shard) {
+static bool has_news(void *shard) {
+    return weft__peek(&((struct weft__shard *)shard)->has_news);
+}
+
+/* It spins even after spins in vain, since a pause then would slow bursts of jobs down. */
+static void spin_for_next_job(struct weft__shard *shard) {
     pthread_mutex_unlock(&shard->lock);
-    int64_t until = weft__clock() + LINGER_TIME;
-    while (!weft__peek(&shard->has_news) && weft__clock() < until) weft__backoff(&(unsigned){0});
+    weft__spin_wait_for(SPIN_TIME, has_news, shard);
     pthread_mutex_lock(&shard->lock);
-    shard->lingering = false;
+    shard->spinning = false;
 }
 
 /* With no lock held. */
@@ -262,17 +266,17 @@ static void run_job(struct weft__shard *shard, struct weft__pool_thread *thread)
     shard->completed++;
     shard->coming++; /* before the wake, so that the task's next call makes no new thread */
     /* On one core, spinning would only keep the task from making that call. */
-    bool lingers = !was_long && !shard->lingering && !shard->queue &&
-                   weft__peek(&shard->lane->pool->cores) > 1;
-    if (lingers) {
-        shard->lingering = true;
+    bool spins =
+        !was_long && !shard->spinning && !shard->queue && weft__peek(&shard->lane->pool->cores) > 1;
+    if (spins) {
+        shard->spinning = true;
         weft__poke(&shard->has_news, false);
     }
     pthread_mutex_unlock(&shard->lock);
 
     conclude(job, abandoned);
     pthread_mutex_lock(&shard->lock);
-    if (lingers) linger(shard);
+    if (spins) spin_for_next_job(shard);
 }
 
 /* Moves the thread to the first starved shard after its own, if there is one, and returns its
@@ -396,7 +400,7 @@ int weft__lane_submit(enum weft__lane index, struct weft__job *job) {
     weft__list_append(&shard->queue, &job->link);
     shard->queued++;
     int error = call_up(shard);
-    weft__poke(&shard->has_news, true); /* only now, or the lingerer would run into the lock */
+    weft__poke(&shard->has_news, true); /* only now, or the spinner would run into the lock */
     return error && withdraw_if_threadless(job) ? error : 0;
 }
 

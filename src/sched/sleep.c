@@ -88,7 +88,7 @@ static bool was_woken(void *worker) {
 bool weft__spin_for_work(struct weft__worker *worker) {
     if (!lie_down(worker, WEFT__SPINNING, false)) return get_up(worker);
     if (enlist(worker, &worker->crew->spinners))
-        weft__linger(&worker->thief.patience, was_woken, worker);
+        weft__spin_wait(&worker->thief.spins, was_woken, worker);
     weft__remote_lock(worker);
     return get_up(worker);
 }

@@ -11,8 +11,8 @@
 
 #include "base/buffers.h"
 #include "base/lease.h"
-#include "base/linger.h"
 #include "base/records.h"
+#include "base/spin_wait.h"
 #include "context/carry.h"
 #include "context/switch.h"
 #include "sched/driver.h"
@@ -66,7 +66,7 @@ struct weft__thief {
     _Atomic uint64_t borrowed;   /* a stand-in: the family whose child it has, or 0 */
     struct weft__worker *caller; /* whose offer it was woken for, and has not answered yet */
     bool was_fed;                /* by another thread, since it last ran out of tasks */
-    struct weft__patience patience;
+    struct weft__spin_history spins;
 };
 
 /* Its own record of giving memory back. */

@@ -3,7 +3,7 @@
 
 #include <limits.h>
 
-#include "base/linger.h"
+#include "base/spin_wait.h"
 #include "base/system.h"
 #include "sched/class.h"
 #include "sched/run.h"
@@ -103,8 +103,8 @@ static bool is_woken(void *thread) {
 }
 
 static void park_thread(weft_task *thread, int64_t limit) {
-    static _Thread_local struct weft__patience patience;
-    weft__linger(&patience, is_woken, thread);
+    static _Thread_local struct weft__spin_history spins;
+    weft__spin_wait(&spins, is_woken, thread);
     uint32_t state = WEFT__THREAD_WAITS;
     if (weft__cas(&thread->woken, &state, WEFT__THREAD_SLEEPS)) sleep_until_woken(thread, limit);
     weft__poke(&thread->woken, WEFT__THREAD_WAITS);

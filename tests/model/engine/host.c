@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/cores.h"
 #include "base/fence_budget.h"
-#include "base/linger.h"
+#include "base/spin_wait.h"
 #include "base/system.h"
 #include "context/crash.h"
 #include "inspect/inspect.h"
@@ -115,8 +115,8 @@ void weft__log(weft_log_level level, const char *format, ...) {
 }
 
 /* One look stands for all of them. */
-bool weft__linger(struct weft__patience *patience, bool (*has_come)(void *), void *arg) {
-    (void)patience;
+bool weft__spin_wait(struct weft__spin_history *spins, bool (*has_come)(void *), void *arg) {
+    (void)spins;
     return has_come(arg);
 }
 
