@@ -13,8 +13,9 @@ WEFT_BEGIN_
 WEFT_API bool weft_is_own_call(void);
 
 /** weft_op_poll() for a descriptor that has just given `EAGAIN`, or is otherwise unlikely to be
- * ready. It saves a system call by taking no first look, so a wait on it parks even if it is
- * ready, and another op that is ready is picked before it. **Any thread.** */
+ * ready. It saves a system call by taking no first look. So if the descriptor is ready after all,
+ * the task may park for a moment, and another op that is ready may be picked before it.
+ * **Any thread.** */
 WEFT_API weft_op weft_op_poll_idle(int fd, short events);
 
 WEFT_END_

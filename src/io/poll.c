@@ -25,18 +25,23 @@ static bool arm(struct weft__op *op) {
     return error != 0;
 }
 
-static bool look_or_arm(struct weft__op *op) {
+static bool look(struct weft__op *op) {
     struct pollfd entry = weft__polls_unpack(op);
     int ready = poll_now(&entry, 1);
     weft__io_spend(0);
-    if (ready == 0) return arm(op);
-    op->result = ready < 0 ? ready : (uint16_t)entry.revents;
-    return true;
+    if (ready != 0) op->result = ready < 0 ? ready : (uint16_t)entry.revents;
+    return ready != 0;
 }
 
-/* Once it has been armed, an event may have come and gone, so a further try must look. */
+static bool look_or_arm(struct weft__op *op) {
+    return look(op) || arm(op);
+}
+
+/* Once it has been armed, an event may have come and gone, so a further try must look. So must the
+ * first on a file, which cannot be armed and never makes an event. */
 static bool arm_first(struct weft__op *op) {
-    return op->object ? look_or_arm(op) : arm(op);
+    if (op->object) return look_or_arm(op);
+    return arm(op) || (!op->object && weft__polls_unpack(op).fd >= 0 && look(op));
 }
 
 #define POLL_OP(try)                                                                               \

@@ -1,5 +1,6 @@
-/* weft_poll and weft_op_poll. */
+/* weft_poll, weft_op_poll and weft_op_poll_idle. */
 #include <sys/resource.h>
+#include <weft/interpose.h>
 
 #include "support/census.h"
 #include "support/streams.h"
@@ -114,6 +115,32 @@ VIRTUAL_TEST(poll, a_descriptor_that_is_listed_twice_is_ready_for_its_second_ent
     CHECK_EQ(weft_poll(entries, 2), 1);
     CHECK_EQ(entries[1].revents, POLLIN);
     CHECK_OK(weft_join(writer));
+}
+
+static int await_op(weft_op *op) {
+    WEFT_TIMEOUT(WEFT_SECONDS(1));
+    int index = weft_select(op, 1);
+    return index < 0 ? index : op->result;
+}
+
+VIRTUAL_TEST(poll, the_op_for_an_idle_descriptor_ends_as_the_plain_one_does) {
+    weft_op (*const forms[])(int, short) = {weft_op_poll, weft_op_poll_idle};
+    for (size_t i = 0; i < 2; i++) {
+        int fds[2], file = open("/dev/null", O_RDONLY);
+        CHECK_OK(pipe(fds));
+        weft_op op = forms[i](fds[0], POLLIN);
+        CHECK_EQ(await_op(&op), -ETIMEDOUT);
+        weft_task *writer = weft_spawn(write_later, &fds[1]);
+        CHECK_EQ(await_op(&op), POLLIN);
+        CHECK_OK(weft_join(writer));
+        op = forms[i](fds[0], POLLIN);
+        CHECK_EQ(await_op(&op), POLLIN);
+        op = forms[i](file, POLLIN);
+        CHECK_EQ(await_op(&op), POLLIN);
+        CHECK(close(fds[0]) == 0 && close(fds[1]) == 0 && close(file) == 0);
+        op = forms[i](fds[0], POLLIN);
+        CHECK_EQ(await_op(&op), POLLNVAL);
+    }
 }
 
 VIRTUAL_TEST(poll, a_reused_number_hears_nothing_of_its_last_file) {
