@@ -19,8 +19,7 @@ WEFT_BEGIN_
  * with no time limit goes on, because its callers take any return for success.
  *
  * While the task holds a lock of the C library's that it took inside `fn`, a wait blocks the
- * thread, so that no other task there can run into the lock. It still ends as above, except that a
- * cancel does not reach a wait on a condition that has begun.
+ * thread, so that no other task there can run into the lock. It still ends as above.
  *
  * If the C library comes before this one in the program's link order, nothing can be intercepted,
  * and the first call stops the process with a message.

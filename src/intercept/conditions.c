@@ -54,43 +54,60 @@ static void wake(const void *condition, bool all) {
     weft__lot_unlock(key);
 }
 
-static int park(struct weft__interception *self, pthread_cond_t *condition,
-                pthread_mutex_t *mutex) {
+/* This and `block` give ETIMEDOUT for a wait that only the lot can tell the outcome of. */
+static int park(struct weft__interception *self, pthread_mutex_t *mutex, weft_event *woken) {
+    int error = WEFT__NEXT(pthread_mutex_unlock)(mutex);
+    if (error) return error;
+    weft__interception_suspend(self);
+    weft_event_wait(woken);
+    weft__interception_resume(self);
+    error = WEFT__NEXT(pthread_mutex_lock)(mutex);
+    return error ? error : ETIMEDOUT;
+}
+
+static int block_for(pthread_cond_t *condition, pthread_mutex_t *mutex, int64_t span) {
+    if (span == WEFT_FOREVER) return WEFT__NEXT(pthread_cond_wait)(condition, mutex);
+    struct timespec until = weft__clock_after(CLOCK_MONOTONIC, span);
+    return WEFT__NEXT(pthread_cond_clockwait)(condition, mutex, CLOCK_MONOTONIC, &until);
+}
+
+/* It looks for a cancel between slices. The C library forgets a signal that comes just then, but
+ * the lot does not. */
+static int block(pthread_cond_t *condition, pthread_mutex_t *mutex, weft_event *woken) {
+    int error;
+    int64_t left = weft_time_left();
+    do {
+        int64_t span = weft_check() ? 0 : weft__next_slice(left);
+        error = block_for(condition, mutex, span);
+        left -= span;
+    } while (error == ETIMEDOUT && left > 0 && weft_check() == 0 && !weft_event_is_set(woken));
+    return error;
+}
+
+static int wait_in_lot(struct weft__interception *self, pthread_cond_t *condition,
+                       pthread_mutex_t *mutex, bool may_park) {
     struct weft__lot_entry entry = {.key = (uintptr_t)condition};
     weft__lot_lock(entry.key);
     weft__lot_add(&entry);
     weft__lot_unlock(entry.key);
-    int error = WEFT__NEXT(pthread_mutex_unlock)(mutex);
-    if (!error) {
-        weft__interception_suspend(self);
-        weft_event_wait(&entry.woken);
-        weft__interception_resume(self);
-    }
+    int error = may_park ? park(self, mutex, &entry.woken) : block(condition, mutex, &entry.woken);
     /* A signal that raced with the time limit was given to this task, and so must count. */
     weft__lot_lock(entry.key);
     bool was_woken = !entry.next;
     if (!was_woken) weft__lot_remove(&entry);
     weft__lot_unlock(entry.key);
-    if (!error) error = WEFT__NEXT(pthread_mutex_lock)(mutex);
-    return error || was_woken ? error : ETIMEDOUT;
-}
-
-/* It is not cut into slices, so it sees no cancel: a signal between two would be lost, unless each
- * ended in a wake for no reason, which few callers have ever met. */
-static int block(pthread_cond_t *condition, pthread_mutex_t *mutex) {
-    int64_t left = weft_check() ? 0 : weft_time_left();
-    if (left == WEFT_FOREVER) return WEFT__NEXT(pthread_cond_wait)(condition, mutex);
-    struct timespec until = weft__clock_after(CLOCK_MONOTONIC, left);
-    return WEFT__NEXT(pthread_cond_clockwait)(condition, mutex, CLOCK_MONOTONIC, &until);
+    return error == ETIMEDOUT && was_woken ? 0 : error;
 }
 
 static int wait_until(struct weft__interception *self, pthread_cond_t *condition,
                       pthread_mutex_t *mutex, int64_t due) {
     unsigned given_up = weft__find_lock(self, mutex) >= 0;
-    /* Another process's signal would not reach the lot. */
-    bool may_park = weft__locks_held(self) == given_up && !has_attribute(condition, shared_bits);
+    bool may_park = weft__locks_held(self) == given_up;
+    /* Another process's signal would not reach the lot, and a cancel ends no wait without limit. */
+    bool is_plain = has_attribute(condition, shared_bits) || (!may_park && due == WEFT_FOREVER);
     weft_scope outer = weft__limit_thread_wait(self, due);
-    int error = may_park ? park(self, condition, mutex) : block(condition, mutex);
+    int error = is_plain ? block_for(condition, mutex, weft_check() ? 0 : weft_time_left())
+                         : wait_in_lot(self, condition, mutex, may_park);
     weft__end_thread_wait(self, &outer, error == ETIMEDOUT);
     return error;
 }

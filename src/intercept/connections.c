@@ -65,7 +65,9 @@ static bool is_listening(int fd) {
     return listens;
 }
 
-/* A listener is often shared, so its flags are left alone even for a moment. */
+/* A listener is often shared, so its flags are left alone even for a moment. Another process may
+ * then take the client first, and the attempt blocks until the next. On the pool, that holds up no
+ * other task. */
 WEFT__HOOK(int, accept4, int fd, __SOCKADDR_ARG address, socklen_t *size, int flags) {
     struct weft__interception *self = weft__intercepting();
     if (!self || !weft__fd_blocks(fd) || !is_listening(fd))
@@ -75,6 +77,8 @@ WEFT__HOOK(int, accept4, int fd, __SOCKADDR_ARG address, socklen_t *size, int fl
                                            .fd = fd,
                                            .events = POLLIN,
                                            .is_socket = true,
+                                           .waits_first = true,
+                                           .uses_pool = true,
                                            .attempt = try_accept},
                                   .address = address,
                                   .size = size,

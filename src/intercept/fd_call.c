@@ -3,15 +3,23 @@
  *
  * A blocked system call holds its file, even if the descriptor is closed and its number reused. So
  * does a parked one: it is in the lot under its number, and whoever closes that number first gives
- * it a copy to go on with. Each attempt after a wait holds the lot's lock, so none meets a reused
- * number.
+ * it a copy to go on with. Each attempt after a wait holds the lot's lock, or a copy that it made
+ * under that lock, so none meets a reused number.
  */
 #include "fd_call.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <sys/stat.h>
 
-enum { GATES = 61 };
+enum { GATES = 509 };
+
+/* The highest descriptor that was ever in the lot. */
+static atomic_int highest_fd;
+
+static int copy_of(int fd) {
+    return fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+}
 
 bool weft__fd_blocks(int fd) {
     int flags = fcntl(fd, F_GETFL);
@@ -30,7 +38,7 @@ enum weft__fd_kind weft__fd_kind_of(int fd, ino_t *inode) {
 int weft__fd_hold(int fd) {
     enum weft__fd_kind kind = weft__fd_kind_of(fd, NULL);
     if ((kind != WEFT__FD_SOCKET && kind != WEFT__FD_PIPE) || !weft__fd_blocks(fd)) return fd;
-    int held = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    int held = copy_of(fd);
     return held < 0 ? fd : held;
 }
 
@@ -63,19 +71,54 @@ static int present_fd(struct weft__fd_call *call) {
 }
 
 /* The gate keeps two tasks from acting on one readiness, which would block the second's thread. */
-static ssize_t attempt_through_gate(struct weft__fd_call *call) {
+static ssize_t attempt_through_gate(struct weft__fd_call *call, int fd) {
     static atomic_bool gates[GATES][2];
     atomic_bool *gate = &gates[call->inode % GATES][call->events == POLLOUT];
-    if (call->fd < 0) return -EBADF;
+    if (fd < 0) return -EBADF;
     if (atomic_exchange(gate, true)) return -EAGAIN;
-    ssize_t result = is_ready(call->fd, call->events) ? call->attempt(call, call->fd) : -EAGAIN;
+    ssize_t result = is_ready(fd, call->events) ? call->attempt(call, fd) : -EAGAIN;
     atomic_store(gate, false);
     return result;
 }
 
+struct gated_attempt {
+    struct weft__fd_call *call;
+    ssize_t result;
+};
+
+/* A rival that knows no gate, such as another process, can still make the attempt block. So it
+ * keeps the lot's lock, which others need, only if there is no descriptor to spare. */
+static int attempt_on_copy(void *arg) {
+    struct gated_attempt *attempt = arg;
+    struct weft__fd_call *call = attempt->call;
+    weft__lot_lock(call->entry.key);
+    int copy = copy_of(call->fd);
+    if (copy < 0) attempt->result = attempt_through_gate(call, call->fd);
+    weft__lot_unlock(call->entry.key);
+    if (copy < 0) return 0;
+    attempt->result = attempt_through_gate(call, copy);
+    WEFT__NEXT(close)(copy);
+    return 0;
+}
+
+static ssize_t attempt_gated(struct weft__fd_call *call) {
+    if (!call->has_waited) return attempt_through_gate(call, call->fd);
+    struct gated_attempt attempt = {call};
+    if (call->uses_pool && !weft__locks_held(call->self)) {
+        weft__interception_suspend(call->self);
+        int error = weft_blocking(attempt_on_copy, &attempt);
+        weft__interception_resume(call->self);
+        if (!error) return attempt.result;
+        if (error == -ECANCELED || error == -ETIMEDOUT) return error;
+    }
+    attempt_on_copy(&attempt);
+    return attempt.result;
+}
+
 static ssize_t attempt(struct weft__fd_call *call) {
+    if (call->is_gated) return attempt_gated(call);
     if (call->has_waited) weft__lot_lock(call->entry.key);
-    ssize_t result = call->is_gated ? attempt_through_gate(call) : call->attempt(call, call->fd);
+    ssize_t result = call->attempt(call, call->fd);
     if (call->has_waited) weft__lot_unlock(call->entry.key);
     return result;
 }
@@ -97,6 +140,9 @@ static bool enter_lot(struct weft__fd_call *call) {
     if (!call->sets_due && (!weft__fd_blocks(call->fd) || !find_due(call))) return false;
     call->has_waited = true;
     call->entry.key = (uintptr_t)call->fd;
+    int highest = atomic_load(&highest_fd);
+    while (highest < call->fd && !atomic_compare_exchange_weak(&highest_fd, &highest, call->fd))
+        continue;
     weft__lot_lock(call->entry.key);
     weft__lot_add(&call->entry);
     weft__lot_unlock(call->entry.key);
@@ -159,15 +205,23 @@ ssize_t weft__fd_call_run(struct weft__fd_call *call) {
     return result;
 }
 
-static void hand_out_copies(int fd) {
+/* A copy that a close from `first` to `last` spares, or -1. */
+static int copy_outside(int fd, int first, int last) {
+    int copy = copy_of(fd);
+    if (copy < first || copy > last) return copy;
+    WEFT__NEXT(close)(copy);
+    return last < INT_MAX ? fcntl(fd, F_DUPFD_CLOEXEC, last + 1) : -1;
+}
+
+static void hand_out_copies(int fd, int first, int last) {
     uintptr_t key = (uintptr_t)fd;
-    if (weft_is_own_call() || !weft__lot_lock(key)) return;
+    if (!weft__lot_may_hold(key) || weft_is_own_call() || !weft__lot_lock(key)) return;
     int saved_errno = errno;
     for (;;) {
         struct weft__lot_entry *entry = weft__lot_first(key);
         if (!entry || weft__lot_is_borrowed()) break;
         /* With no descriptor to spare, the call fails with EBADF. */
-        ((struct weft__fd_call *)entry)->fd = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+        ((struct weft__fd_call *)entry)->fd = copy_outside(fd, first, last);
         weft__lot_remove(entry);
         weft_event_set(&entry->woken);
     }
@@ -175,21 +229,8 @@ static void hand_out_copies(int fd) {
     weft__lot_unlock(key);
 }
 
-static inline void before_closing(int fd) {
-    if (weft__lot_may_hold((uintptr_t)fd)) hand_out_copies(fd);
-}
-
-WEFT__HOOK(int, close, int fd) {
-    before_closing(fd);
-    return WEFT__NEXT(close)(fd);
-}
-
-WEFT__HOOK(int, dup2, int from, int to) {
-    before_closing(to);
-    return WEFT__NEXT(dup2)(from, to);
-}
-
-WEFT__HOOK(int, dup3, int from, int to, int flags) {
-    before_closing(to);
-    return WEFT__NEXT(dup3)(from, to, flags);
+void weft__fd_calls_let_go(int first, int last) {
+    int highest = atomic_load(&highest_fd);
+    for (int fd = first < 0 ? 0 : first; fd <= last && fd <= highest; fd++)
+        hand_out_copies(fd, first, last);
 }

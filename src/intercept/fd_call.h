@@ -18,6 +18,7 @@ struct weft__fd_call {
     bool is_socket;
     bool sets_due;    /* then neither the descriptor's flags nor its timeout count */
     bool waits_first; /* an attempt at once would most likely be wasted */
+    bool uses_pool;   /* a gated call's attempts after a wait are made on the blocking pool */
     /* The call's result, or -EAGAIN or WEFT__TRY_LATER to be called again. */
     ssize_t (*attempt)(struct weft__fd_call *call, int fd);
 
@@ -42,6 +43,10 @@ static inline void weft__fd_call_gate(struct weft__fd_call *call, ino_t inode) {
     call->is_gated = true;
     call->inode = inode;
 }
+
+/* Gives the calls that wait on a descriptor from `first` to `last` a copy to go on with, because
+ * the caller is about to close them all. */
+void weft__fd_calls_let_go(int first, int last);
 
 /* For a hook that makes several calls in a row, all of which must reach one socket or pipe: a copy
  * of its descriptor, or `fd` itself if none is needed or to be had. */

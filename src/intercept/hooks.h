@@ -23,7 +23,9 @@
 #define WEFT__HOOKS(X)                                                                             \
     X(read) X(readv) X(preadv2) X(preadv64v2) X(recv) X(recvfrom) X(recvmsg) X(recvmmsg)           \
     X(write) X(writev) X(pwritev2) X(pwritev64v2) X(send) X(sendto) X(sendmsg) X(sendmmsg)         \
-    X(sendfile) X(sendfile64) X(connect) X(accept) X(accept4) X(close) X(dup2) X(dup3)             \
+    X(sendfile) X(sendfile64) X(connect) X(accept) X(accept4)                                      \
+    X(close) X(dup2) X(dup3) X(close_range) X(closefrom) X(fclose) X(pclose) X(freopen)            \
+    X(freopen64)                                                                                   \
     X(poll) X(ppoll) X(select) X(pselect) X(epoll_wait) X(epoll_pwait) X(epoll_pwait2)             \
     X(__read_chk) X(__recv_chk) X(__recvfrom_chk) X(__poll_chk) X(__ppoll_chk)                     \
     X(sleep) X(usleep) X(nanosleep) X(clock_nanosleep) X(thrd_sleep) X(getaddrinfo)                \

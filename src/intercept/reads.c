@@ -9,10 +9,9 @@ static ssize_t read_parts(struct weft__interception *self, int fd, const struct 
 }
 
 static ssize_t receive(struct weft__interception *self, int fd, struct msghdr *message, int flags,
-                       bool wants_header) {
+                       enum weft__receiving what) {
     int saved_errno = errno;
-    return weft__libc_result(weft__socket_receive(self, fd, message, flags, wants_header),
-                             saved_errno);
+    return weft__libc_result(weft__socket_receive(self, fd, message, flags, what), saved_errno);
 }
 
 WEFT__HOOK(ssize_t, read, int fd, void *buffer, size_t size) {
@@ -42,7 +41,7 @@ WEFT__HOOK(ssize_t, recv, int fd, void *buffer, size_t size, int flags) {
     struct weft__interception *self = weft__intercepting();
     if (!self) return WEFT__NEXT(recv)(fd, buffer, size, flags);
     struct msghdr message = {.msg_iov = &(struct iovec){buffer, size}, .msg_iovlen = 1};
-    return receive(self, fd, &message, flags, false);
+    return receive(self, fd, &message, flags, WEFT__BYTES_ONLY);
 }
 
 WEFT__HOOK(ssize_t, recvfrom, int fd, void *buffer, size_t size, int flags, __SOCKADDR_ARG from,
@@ -53,21 +52,23 @@ WEFT__HOOK(ssize_t, recvfrom, int fd, void *buffer, size_t size, int flags, __SO
                              .msg_iov = &(struct iovec){buffer, size},
                              .msg_iovlen = 1};
     if (message.msg_name) message.msg_namelen = *from_size;
-    ssize_t result = receive(self, fd, &message, flags, false);
+    ssize_t result = receive(self, fd, &message, flags, WEFT__BYTES_ONLY);
     if (result >= 0 && from_size && message.msg_name) *from_size = message.msg_namelen;
     return result;
 }
 
 WEFT__HOOK(ssize_t, recvmsg, int fd, struct msghdr *message, int flags) {
     struct weft__interception *self = weft__intercepting();
-    return self ? receive(self, fd, message, flags, true) : WEFT__NEXT(recvmsg)(fd, message, flags);
+    if (!self) return WEFT__NEXT(recvmsg)(fd, message, flags);
+    return receive(self, fd, message, flags, WEFT__MESSAGE);
 }
 
 /* As in the kernel, the timeout is looked at only after each message. */
 WEFT__HOOK(int, recvmmsg, int fd, struct mmsghdr *messages, unsigned count, int flags,
            struct timespec *timeout) {
     struct weft__interception *self = weft__intercepting();
-    if (!self || count == 0 || flags & MSG_DONTWAIT || (timeout && !weft__is_valid_span(timeout)))
+    if (!self || count == 0 || flags & (MSG_DONTWAIT | MSG_ERRQUEUE) ||
+        (timeout && !weft__is_valid_span(timeout)))
         return WEFT__NEXT(recvmmsg)(fd, messages, count, flags, timeout);
     int saved_errno = errno;
     int64_t due = weft__due_after(timeout);
@@ -75,7 +76,7 @@ WEFT__HOOK(int, recvmmsg, int fd, struct mmsghdr *messages, unsigned count, int 
     int done = 0, held = weft__fd_hold(fd);
     while ((unsigned)done < count) {
         result = weft__socket_receive(self, held, &messages[done].msg_hdr, flags & ~MSG_WAITFORONE,
-                                      true);
+                                      done ? WEFT__LATER_MESSAGE : WEFT__MESSAGE);
         if (result < 0) break;
         messages[done++].msg_len = (unsigned)result;
         if (flags & MSG_WAITFORONE) flags |= MSG_DONTWAIT;

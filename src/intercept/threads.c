@@ -39,15 +39,11 @@ static int try_now(struct awaited *awaited) {
     return error == EBUSY ? ETIMEDOUT : error;
 }
 
-static int64_t next_slice(int64_t left) {
-    return left < WEFT__SLICE ? left : WEFT__SLICE;
-}
-
 static int block(struct awaited *awaited) {
     int error = ETIMEDOUT;
     int64_t left = weft_time_left();
     while (error == ETIMEDOUT && left > 0 && weft_check() == 0) {
-        awaited->span = next_slice(left);
+        awaited->span = weft__next_slice(left);
         error = try_for_span(awaited);
         left -= awaited->span;
     }
@@ -59,7 +55,7 @@ static int wait_on_pool(struct awaited *awaited) {
     for (;;) {
         int error = try_now(awaited);
         if (error != ETIMEDOUT) return error;
-        awaited->span = next_slice(weft_time_left());
+        awaited->span = weft__next_slice(weft_time_left());
         int64_t end = weft_now() + awaited->span;
         error = weft_blocking(try_for_span, awaited);
         if (error >= 0 && error != ETIMEDOUT) return error;

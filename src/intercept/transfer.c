@@ -12,6 +12,8 @@ struct transfer {
     struct msghdr *message; /* its parts are never changed */
     size_t control_room;
     int flags;
+    bool is_later; /* see WEFT__LATER_MESSAGE */
+    size_t least;  /* a receive on a stream waits for so many bytes, if it has room for them */
     size_t done;
     size_t part, offset; /* where the next byte is */
     struct iovec rest;   /* of a part that is half done */
@@ -52,6 +54,12 @@ static ssize_t run(struct transfer *transfer, ssize_t (*attempt)(struct weft__fd
     transfer->call.attempt = attempt;
     ssize_t result = weft__fd_call_run(&transfer->call);
     return transfer->done > 0 ? (ssize_t)transfer->done : result;
+}
+
+/* Whether poll(2) tells of `event` now. */
+static bool shows(int fd, short event) {
+    struct pollfd entry = {fd, event};
+    return WEFT__NEXT(poll)(&entry, 1, 0) > 0 && entry.revents & event;
 }
 
 /* The kernel reports a reset once. After some bytes have moved, that is left to the next call, to
@@ -96,27 +104,35 @@ static bool has_descriptors(struct msghdr *message) {
     return message->msg_flags & MSG_CTRUNC;
 }
 
-/* For MSG_WAITALL. A peek sees the same bytes again, so it starts afresh each time. */
-static ssize_t want_all(struct transfer *transfer, int fd, size_t received) {
+/* For MSG_WAITALL and SO_RCVLOWAT. A peek sees the same bytes again, so it starts afresh each time.
+ */
+static ssize_t want_more(struct transfer *transfer, int fd, size_t received) {
     bool peeks = transfer->flags & MSG_PEEK;
     if (peeks) transfer->done = 0;
     unsigned vain = transfer->call.vain;
-    if (advance(transfer, received) || has_descriptors(transfer->message) || !is_stream(fd))
-        return 0;
+    if (advance(transfer, received) || transfer->done >= transfer->least) return 0;
+    if (has_descriptors(transfer->message) || !is_stream(fd)) return 0;
     if (!peeks) return -EAGAIN;
     transfer->part = transfer->offset = 0;
     transfer->call.vain = vain;
     if (WEFT__NEXT(poll)(&(struct pollfd){fd, POLLRDHUP}, 1, 0) == 0) return WEFT__TRY_LATER;
     /* No more will come, but some may have come since the peek. */
-    transfer->flags &= ~MSG_WAITALL;
+    transfer->least = 1;
     transfer->done = 0;
     transfer->call.vain = 0;
     return transfer->call.attempt(&transfer->call, fd);
 }
 
+/* After a shutdown, a datagram socket gives 0 to a call that blocks, but EAGAIN to an attempt. */
+static bool has_ended(const struct weft__fd_call *call, int fd) {
+    return call->vain > 0 && shows(fd, POLLRDHUP);
+}
+
 static ssize_t try_receive(struct weft__fd_call *call, int fd) {
     struct transfer *transfer = (struct transfer *)call;
     if (must_leave_error(transfer, fd)) return 0;
+    if (transfer->is_later && transfer->done == 0 && shows(fd, POLLERR)) return -EIO;
+    bool is_last_try = has_ended(call, fd);
     struct msghdr *message = transfer->message;
     struct msghdr next = remainder_of(transfer);
     next.msg_name = message->msg_name;
@@ -125,34 +141,49 @@ static ssize_t try_receive(struct weft__fd_call *call, int fd) {
     next.msg_controllen = transfer->control_room;
     int flags = transfer->flags | MSG_DONTWAIT;
     ssize_t received = weft__or_errno(WEFT__NEXT(recvmsg)(fd, &next, flags));
+    if (received == -EAGAIN && is_last_try) {
+        received = 0;
+        next = (struct msghdr){0};
+    }
     if (received < 0) return received;
     if (transfer->done == 0) message->msg_namelen = next.msg_namelen;
     message->msg_controllen = next.msg_controllen;
     message->msg_flags = next.msg_flags;
-    return received > 0 && flags & MSG_WAITALL ? want_all(transfer, fd, (size_t)received)
+    return received > 0 && transfer->least > 1 ? want_more(transfer, fd, (size_t)received)
                                                : received;
 }
 
 static ssize_t try_receive_plain(struct weft__fd_call *call, int fd) {
     struct transfer *transfer = (struct transfer *)call;
+    if (call->vain > 0) return try_receive(call, fd);
     const struct iovec *part = transfer->message->msg_iov;
     return weft__or_errno(
         WEFT__NEXT(recv)(fd, part->iov_base, part->iov_len, transfer->flags | MSG_DONTWAIT));
 }
 
 ssize_t weft__socket_receive(struct weft__interception *self, int fd, struct msghdr *message,
-                             int flags, bool wants_header) {
-    if (flags & (MSG_DONTWAIT | MSG_OOB | MSG_ERRQUEUE))
+                             int flags, enum weft__receiving what) {
+    bool is_later = what == WEFT__LATER_MESSAGE;
+    if (flags & (MSG_DONTWAIT | MSG_OOB | MSG_ERRQUEUE)) {
+        if (is_later && shows(fd, POLLERR)) return -EIO;
         return weft__or_errno(WEFT__NEXT(recvmsg)(fd, message, flags));
+    }
     int error = weft__fd_call_begin(self, fd, true);
     if (error) return error;
+    int low_mark = 1;
+    if (getsockopt(fd, SOL_SOCKET, SO_RCVLOWAT, &low_mark, &(socklen_t){sizeof low_mark}) != 0 &&
+        errno == ENOTSOCK)
+        return -ENOTSOCK;
     struct transfer transfer = transfer_of(self, fd, POLLIN, message);
     transfer.call.is_socket = true;
     transfer.flags = flags;
-    /* The answer to what was just sent has hardly come yet. */
-    transfer.call.waits_first = self->sent_on == fd;
+    transfer.is_later = is_later;
+    transfer.least = flags & MSG_WAITALL ? SIZE_MAX : (size_t)low_mark;
+    /* The answer to what was just sent has hardly come yet. But TCP does not poll ready below its
+     * low mark, even if the bytes would fill this call's buffer. */
+    transfer.call.waits_first = self->sent_on == fd && low_mark == 1;
     self->sent_on = -1;
-    bool plain = !wants_header && is_plain(message) && !(flags & MSG_WAITALL);
+    bool plain = what == WEFT__BYTES_ONLY && is_plain(message) && transfer.least == 1;
     return run(&transfer, plain ? try_receive_plain : try_receive);
 }
 
@@ -234,7 +265,7 @@ ssize_t weft__any_read(struct weft__interception *self, int fd, const struct iov
     struct msghdr message = {.msg_iov = (struct iovec *)parts, .msg_iovlen = (size_t)count};
     /* A read of nothing returns at once, where a receive of nothing would take a datagram. */
     if (count >= 0 && count <= IOV_MAX && !is_empty(parts, count)) {
-        ssize_t result = weft__socket_receive(self, fd, &message, 0, false);
+        ssize_t result = weft__socket_receive(self, fd, &message, 0, WEFT__BYTES_ONLY);
         if (result != -ENOTSOCK) return result;
         ino_t inode = 0;
         struct transfer transfer = transfer_of(self, fd, POLLIN, &message);

@@ -4,9 +4,15 @@
 
 #include "interception.h"
 
-/* recvmsg(2) and sendmsg(2). Without `wants_header`, `msg_flags` may be left unset. */
+enum weft__receiving {
+    WEFT__BYTES_ONLY,   /* `msg_flags` may be left unset */
+    WEFT__MESSAGE,      /* as recvmsg(2) */
+    WEFT__LATER_MESSAGE /* of a batch: it fails without taking the socket's error */
+};
+
+/* recvmsg(2) and sendmsg(2). */
 ssize_t weft__socket_receive(struct weft__interception *self, int fd, struct msghdr *message,
-                             int flags, bool wants_header);
+                             int flags, enum weft__receiving what);
 ssize_t weft__socket_send(struct weft__interception *self, int fd, const struct msghdr *message,
                           int flags);
 

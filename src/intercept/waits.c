@@ -49,7 +49,7 @@ static int block(struct pollfd *fds, nfds_t count, int64_t due, weft_event *unle
         if (weft_event_is_set(unless)) return 1;
         int64_t left = least(own, tasks) - (read_clock(CLOCK_MONOTONIC) - start);
         if (left <= 0) return own <= tasks ? 0 : -ETIMEDOUT;
-        struct timespec slice = weft__to_timespec(least(left, WEFT__SLICE));
+        struct timespec slice = weft__to_timespec(weft__next_slice(left));
         int ready = (int)weft__or_errno(WEFT__NEXT(ppoll)(fds, count, &slice, NULL));
         if (ready != 0 && ready != -EINTR) return ready;
     }

@@ -28,6 +28,10 @@ void weft__interception_yield(struct weft__interception *self);
 /* The longest that a thread blocks before it looks for a cancel, which has no way to wake it. */
 #define WEFT__SLICE WEFT_MS(20)
 
+static inline int64_t weft__next_slice(int64_t left) {
+    return left < WEFT__SLICE ? left : WEFT__SLICE;
+}
+
 /* For a wait on a condition, a semaphore or a thread: puts in force a scope that ends it when it
  * should, and returns the one to restore. A wait that the scope ended gives ETIMEDOUT. */
 weft_scope weft__limit_thread_wait(struct weft__interception *self, int64_t due);

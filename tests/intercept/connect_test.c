@@ -136,6 +136,27 @@ TASK_TEST(accept, many_tasks_share_one_blocking_listener) {
     close_ends();
 }
 
+static void accept_a_client(void) {
+    int client = accept(mine, NULL, NULL);
+    CHECK_GE(client, 0);
+    CHECK_OK(close(client));
+}
+
+INTERCEPTED_TEST(accept, one_that_a_rival_beats_holds_up_neither_its_worker_nor_other_accepts) {
+    mine = bind_loopback(SOCK_STREAM, 1, &address);
+    CHECK_OK(sem_post(&rival_may_win));
+    weft_task *loser = spawn_intercepted(accept_a_client);
+    call_in();
+    CHECK_OK(sem_wait(&rival_has_won));
+    {
+        WEFT_TIMEOUT(WEFT_MS(1));
+        CHECK_FAILS(accept(mine, NULL, NULL), ETIMEDOUT);
+    }
+    hang_up();
+    call_in();
+    CHECK_OK(weft_join(loser));
+}
+
 static void let_the_resolver_answer(void) {
     CHECK_OK(sem_post(&resolver_may_answer));
 }

@@ -1,6 +1,8 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdio.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
 #include <threads.h>
 #include <unistd.h>
 
@@ -164,19 +166,62 @@ static void *cancel_when_asked(void *task) {
     return NULL;
 }
 
-TASK_TEST(locks, a_cancel_ends_a_wait_that_blocks_the_thread) {
+static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+
+static void wait_under_a_second_lock(void) {
+    CHECK(pthread_mutex_lock(&other) == 0 && pthread_mutex_lock(&mutex) == 0);
+    CHECK_EQ(write(mine, "?", 1), 1);
+    CHECK_EQ(pthread_cond_timedwait(&changed, &mutex, &far), ETIMEDOUT);
+    CHECK(pthread_mutex_unlock(&mutex) == 0 && pthread_mutex_unlock(&other) == 0);
+}
+
+/* The mutex is free only once the wait has begun. */
+static void *cancel_when_waiting(void *task) {
+    CHECK_EQ(read(theirs, (char[1]){0}, 1), 1);
+    CHECK_OK(pthread_mutex_lock(&mutex));
+    weft_cancel(task);
+    CHECK_OK(pthread_mutex_unlock(&mutex));
+    return NULL;
+}
+
+static void run_beside_thread(void (*body)(void), void *(*act)(void *task)) {
     open_sockets(SOCK_STREAM);
-    weft_task *task = weft_task_retain(spawn_intercepted(read_under_a_lock));
-    pthread_t canceller;
-    CHECK_OK(pthread_create(&canceller, NULL, cancel_when_asked, task));
+    weft_task *task = weft_task_retain(spawn_intercepted(body));
+    pthread_t thread;
+    CHECK_OK(pthread_create(&thread, NULL, act, task));
     CHECK_OK(weft_join(task));
-    CHECK_OK(pthread_join(canceller, NULL));
+    CHECK_OK(pthread_join(thread, NULL));
     weft_task_release(task);
     close_ends();
 }
 
+TASK_TEST(locks, a_cancel_ends_a_wait_that_blocks_the_thread) {
+    run_beside_thread(read_under_a_lock, cancel_when_asked);
+    run_beside_thread(wait_under_a_second_lock, cancel_when_waiting);
+}
+
+static void be_signalled_under_a_second_lock(void) {
+    CHECK(pthread_mutex_lock(&other) == 0 && pthread_mutex_lock(&mutex) == 0);
+    CHECK_EQ(write(mine, "?", 1), 1);
+    CHECK_OK(pthread_cond_timedwait(&changed, &mutex, &far));
+    CHECK(pthread_mutex_unlock(&mutex) == 0 && pthread_mutex_unlock(&other) == 0);
+}
+
+/* The mutex is held past the end of a slice, so the signal finds nobody in the C library. */
+static void *signal_between_slices(void *unused) {
+    CHECK_EQ(read(theirs, (char[1]){0}, 1), 1);
+    CHECK_OK(pthread_mutex_lock(&mutex));
+    CHECK_OK(usleep(30000));
+    CHECK_OK(pthread_cond_signal(&changed));
+    CHECK_OK(pthread_mutex_unlock(&mutex));
+    return unused;
+}
+
+TASK_TEST(locks, looking_for_a_cancel_loses_no_signal) {
+    run_beside_thread(be_signalled_under_a_second_lock, signal_between_slices);
+}
+
 /* A library's pool of one connection, guarded by a condition or by a semaphore. */
-static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static sem_t permits;
 static bool is_taken;
 static int uses;
@@ -285,6 +330,33 @@ SIDE_BY_SIDE(threads, a_timed_wait_uses_the_conditions_clock) {
     time_out_on(CLOCK_MONOTONIC, PTHREAD_PROCESS_SHARED);
 }
 
+#if !WEFT__TSAN
+SIDE_BY_SIDE(threads, another_processes_signal_ends_a_wait_on_a_shared_condition) {
+    struct {
+        pthread_mutex_t mutex;
+        pthread_cond_t condition;
+    } *shared =
+        mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    pthread_mutexattr_t for_mutex;
+    pthread_condattr_t for_condition;
+    CHECK(pthread_mutexattr_init(&for_mutex) == 0 && pthread_condattr_init(&for_condition) == 0);
+    CHECK_OK(pthread_mutexattr_setpshared(&for_mutex, PTHREAD_PROCESS_SHARED));
+    CHECK_OK(pthread_condattr_setpshared(&for_condition, PTHREAD_PROCESS_SHARED));
+    CHECK_OK(pthread_mutex_init(&shared->mutex, &for_mutex));
+    CHECK_OK(pthread_cond_init(&shared->condition, &for_condition));
+    CHECK_OK(pthread_mutex_lock(&shared->mutex));
+    pid_t child = fork();
+    if (child == 0)
+        _exit(pthread_mutex_lock(&shared->mutex) || pthread_cond_signal(&shared->condition) ||
+              pthread_mutex_unlock(&shared->mutex));
+    CHECK_OK(pthread_cond_timedwait(&shared->condition, &shared->mutex, &far));
+    CHECK_OK(pthread_mutex_unlock(&shared->mutex));
+    int status;
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+    CHECK_OK(munmap(shared, sizeof *shared));
+}
+#endif
+
 static void post(void) {
     CHECK_OK(sem_post(&permits));
 }
@@ -363,6 +435,35 @@ VIRTUAL_TEST(threads, a_wait_for_a_semaphore_lets_a_virtual_clock_go_on) {
     weft_task *waiter = spawn_intercepted(wait_for_permit);
     CHECK_OK(weft_join(spawn_intercepted(post_in_a_moment)));
     CHECK_OK(weft_join(waiter));
+}
+
+static sem_t second_is_served;
+
+static int queue_second(void *unused) {
+    (void)unused;
+    weft_task *second = spawn_intercepted(wait_for_permit);
+    CHECK_OK(weft_sleep(WEFT_MS(1)));
+    post();
+    post();
+    CHECK_OK(weft_join(second));
+    return sem_post(&second_is_served);
+}
+
+static void *queue_second_in_own_runtime(void *unused) {
+    CHECK_OK(weft_run_with(&(weft_config){.workers = 1}, queue_second, unused));
+    return NULL;
+}
+
+INTERCEPTED_TEST(threads, a_semaphore_serves_a_task_behind_one_whose_thread_is_blocked) {
+    CHECK(sem_init(&permits, 0, 0) == 0 && sem_init(&second_is_served, 0, 0) == 0);
+    when_blocked(wait_for_permit);
+    CHECK_OK(weft_sleep(WEFT_MS(1)));
+    CHECK_OK(pthread_mutex_lock(&other));
+    pthread_t thread;
+    CHECK_OK(pthread_create(&thread, NULL, queue_second_in_own_runtime, NULL));
+    CHECK_OK(sem_wait(&second_is_served));
+    CHECK_OK(pthread_mutex_unlock(&other));
+    CHECK_OK(pthread_join(thread, NULL));
 }
 
 static void give_back_from_log(weft_log_level level, const char *message, void *unused) {

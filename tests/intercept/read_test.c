@@ -250,27 +250,42 @@ SIDE_BY_SIDE(read, a_reused_number_has_nothing_of_its_last_owner) {
 #if !WEFT__TSAN
 static int strangers[2];
 
+static int close_stream(int fd) {
+    return fclose(fdopen(fd, "r")); // NOLINT(clang-analyzer-unix.Stream)
+}
+
+static int reopen_stream(int fd) {
+    return fclose(freopen("/dev/null", "r", fdopen(fd, "r"))); // NOLINT(clang-analyzer-unix.Stream)
+}
+
+static int close_a_range(int fd) {
+    return close_range((unsigned)fd, (unsigned)fd, 0);
+}
+
+static int replace_the_file(int fd) {
+    return dup3(strangers[0], fd, 0) == fd ? 0 : -1;
+}
+
+static int (*const closers[])(int) = {close, close_stream, reopen_stream, close_a_range,
+                                      replace_the_file};
+static int (*present_closer)(int);
+
 static void reuse_the_number(void) {
     int number = mine;
-    CHECK_OK(close(mine));
+    CHECK_OK(present_closer(mine));
     CHECK_EQ(dup2(strangers[0], number), number);
     CHECK_EQ(write(strangers[1], "other", 5), 5);
     CHECK_OK(usleep(1000));
     say_hello();
 }
 
-static void replace_the_file(void) {
-    CHECK_EQ(dup3(strangers[0], mine, 0), mine);
-    CHECK_EQ(write(strangers[1], "other", 5), 5);
-    say_hello();
-}
-
 SIDE_BY_SIDE(read, a_read_keeps_its_socket_when_the_number_is_closed_and_reused) {
-    for (int round = 0; round < 2; round++) {
+    for (size_t i = 0; i < sizeof closers / sizeof *closers; i++) {
+        present_closer = closers[i];
         open_sockets(SOCK_STREAM);
         CHECK_OK(socketpair(AF_UNIX, SOCK_STREAM, 0, strangers));
         memset(text, 0, sizeof text);
-        when_blocked(round ? replace_the_file : reuse_the_number);
+        when_blocked(reuse_the_number);
         CHECK_EQ(read(mine, text, 9), 5);
         CHECK_STR(text, "hello");
         await_peer();
@@ -280,6 +295,21 @@ SIDE_BY_SIDE(read, a_read_keeps_its_socket_when_the_number_is_closed_and_reused)
         CHECK_OK(close(strangers[0]));
         CHECK_OK(close(strangers[1]));
     }
+}
+
+static void close_the_rest_and_say_hello(void) {
+    closefrom(mine);
+    mine = -1;
+    say_hello();
+}
+
+SIDE_BY_SIDE(read, a_read_keeps_its_socket_when_all_from_its_number_on_are_closed) {
+    open_sockets(SOCK_STREAM);
+    int low = mine;
+    mine = fcntl(low, F_DUPFD, 500);
+    CHECK_OK(close(low));
+    when_blocked(close_the_rest_and_say_hello);
+    CHECK_EQ(read(mine, text, 9), 5);
 }
 #endif
 
@@ -312,4 +342,80 @@ SIDE_BY_SIDE(read, a_reset_during_a_waitall_is_not_taken_for_a_clean_end) {
     when_blocked(say_hello_and_reset);
     CHECK_EQ(recv(mine, text, 10, MSG_WAITALL), 5);
     CHECK_FAILS(recv(mine, text, 10, 0), ECONNRESET);
+}
+
+static void set_low_mark(int bytes) {
+    CHECK_OK(setsockopt(mine, SOL_SOCKET, SO_RCVLOWAT, &bytes, sizeof bytes));
+}
+
+static void say_hello_twice_at_once(void) {
+    CHECK_EQ(write(theirs, "hellohello", 10), 10);
+}
+
+SIDE_BY_SIDE(read, the_low_mark_holds_unless_the_buffer_is_smaller_or_the_stream_ends) {
+    for (size_t i = 0; i < 2; i++) {
+        kinds[i]();
+        say_hello();
+        CHECK_EQ(recv(mine, text, 5, MSG_PEEK | MSG_WAITALL), 5);
+        set_low_mark(8);
+        CHECK_EQ(write(mine, "?", 1), 1);
+        CHECK_EQ(read(mine, text, 2), 2);
+        CHECK_EQ(read(theirs, text, 1), 1);
+        when_blocked(say_hello_twice_at_once);
+        CHECK_EQ(read(mine, text, sizeof text), 13);
+        say_hello();
+        when_blocked(hang_up);
+        CHECK_EQ(read(mine, text, sizeof text), 5);
+    }
+}
+
+static void open_udp(void) {
+    close_ends();
+    struct sockaddr_in my_address, their_address;
+    mine = bind_loopback(SOCK_DGRAM, -1, &my_address);
+    theirs = bind_loopback(SOCK_DGRAM, -1, &their_address);
+    CHECK_OK(connect(mine, (struct sockaddr *)&their_address, sizeof their_address));
+    CHECK_OK(connect(theirs, (struct sockaddr *)&my_address, sizeof my_address));
+}
+
+static void stop_reading(void) {
+    CHECK_OK(shutdown(mine, SHUT_RD));
+}
+
+SIDE_BY_SIDE(read, a_shutdown_ends_a_wait_for_a_datagram) {
+    open_udp();
+    when_blocked(stop_reading);
+    CHECK_EQ(recv(mine, text, 9, 0), 0);
+    open_sockets(SOCK_DGRAM);
+    when_blocked(stop_reading);
+    CHECK_EQ(recvmsg(mine, &(struct msghdr){.msg_iov = halves, .msg_iovlen = 2}, 0), 0);
+}
+
+/* A socket that is connected elsewhere refuses a datagram, and keeps its port from other tests. */
+static void be_refused(void) {
+    struct sockaddr_in own;
+    CHECK_OK(getsockname(theirs, (struct sockaddr *)&own, &(socklen_t){sizeof own}));
+    CHECK_OK(connect(theirs, (struct sockaddr *)&own, sizeof own));
+    CHECK_EQ(send(mine, "?", 1, 0), 1);
+}
+
+SIDE_BY_SIDE(read, recvmmsg_leaves_an_error_after_its_first_message_to_the_next_call) {
+    open_udp();
+    struct mmsghdr messages[] = {{{.msg_iov = halves, .msg_iovlen = 2}},
+                                 {{.msg_iov = halves, .msg_iovlen = 2}}};
+    say_hello();
+    CHECK_EQ(recv(mine, text, 9, MSG_PEEK), 5);
+    when_blocked(be_refused);
+    CHECK_EQ(recvmmsg(mine, messages, 2, 0, NULL), 1);
+    CHECK_FAILS(recv(mine, text, 9, MSG_DONTWAIT), ECONNREFUSED);
+}
+
+VIRTUAL_INTERCEPTED_TEST(read, one_that_follows_a_send_lets_no_virtual_time_pass_if_it_need_not) {
+    open_sockets(SOCK_STREAM);
+    say_hello();
+    int64_t start = weft_now();
+    WEFT_TIMEOUT(WEFT_SECONDS(1));
+    CHECK_EQ(write(mine, "?", 1), 1);
+    CHECK_EQ(read(mine, text, 9), 5);
+    CHECK_EQ(weft_now(), start);
 }

@@ -238,4 +238,16 @@ INTERCEPTED_TEST(intercept, the_child_of_a_fork_blocks_as_usual) {
     CHECK_EQ(waitpid(child, &status, 0), child);
     CHECK_EQ(status, 0);
 }
+
+static int only_fork(void *unused) {
+    (void)unused;
+    return fork();
+}
+
+TASK_TEST(intercept, the_child_of_a_fork_may_return_from_it) {
+    pid_t child = weft_intercept(only_fork, NULL);
+    if (child == 0) _exit(0);
+    int status;
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+}
 #endif

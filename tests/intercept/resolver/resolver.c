@@ -3,13 +3,19 @@
 #include <dlfcn.h>
 #include <netdb.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
-sem_t resolver_asked, resolver_may_answer;
+sem_t resolver_asked, resolver_may_answer, rival_may_win, rival_has_won;
 static __typeof__(getaddrinfo) *next;
+static __typeof__(accept4) *next_accept;
 
 __attribute__((constructor)) static void start(void) {
     sem_init(&resolver_asked, 0, 0);
     sem_init(&resolver_may_answer, 0, 0);
+    sem_init(&rival_may_win, 0, 0);
+    sem_init(&rival_has_won, 0, 0);
+    next_accept = (__typeof__(next_accept))dlsym(RTLD_NEXT, "accept4");
     next = (__typeof__(next))dlsym(RTLD_NEXT, "getaddrinfo");
 }
 
@@ -24,4 +30,13 @@ int getaddrinfo(const char *name, const char *service, const struct addrinfo *hi
     }
     numeric.ai_flags = (numeric.ai_flags | AI_NUMERICHOST) & ~AI_ADDRCONFIG;
     return next(name, service, &numeric, found);
+}
+
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+int accept4(int fd, __SOCKADDR_ARG address, socklen_t *size, int flags) {
+    if (sem_trywait(&rival_may_win) == 0) {
+        close(next_accept(fd, NULL, NULL, 0));
+        sem_post(&rival_has_won);
+    }
+    return next_accept(fd, address, size, flags);
 }
