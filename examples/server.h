@@ -1,6 +1,7 @@
 /* How the example servers start, stop and restart.
  *
- * SIGTERM and SIGINT drain a server. SIGUSR2 first hands its listener to a new process. */
+ * SIGTERM and SIGINT drain a server. SIGUSR2 first hands its listener to a new process. SIGHUP
+ * reloads one that has settings. */
 #ifndef EXAMPLES_SERVER_H
 #define EXAMPLES_SERVER_H
 
@@ -16,6 +17,7 @@ struct server {
     int64_t grace;
     unsigned further_descriptors; /* that a handler opens, besides its client's */
     char **argv; /* starts a successor; NULL if that would lose what this process holds */
+    bool (*reload)(void *arg); /* or NULL; gets the handler's `arg`, and tells if it succeeded */
 };
 
 /* Words for an error of weft_listen or weft_connect. */
@@ -71,15 +73,25 @@ static inline bool hand_over(const struct running *running) {
 
 static inline int await_stop(void *arg) {
     const struct running *running = arg;
-    int signal = weft_signals_wait(running->signals);
-    while (signal == SIGUSR2 && !hand_over(running)) signal = weft_signals_wait(running->signals);
-    return signal;
+    for (;;) {
+        int signal = weft_signals_wait(running->signals);
+        if (signal == SIGHUP) {
+            puts(running->server->reload(running->server->arg) ? "reloaded"
+                                                               : "kept the old settings");
+            fflush(stdout);
+        } else if (signal != SIGUSR2 || hand_over(running)) {
+            return signal;
+        }
+    }
 }
 
 static inline int serve_with_signals(const struct server *server, weft_listener *listener) {
     struct running running = {server, listener};
-    static const int signals[] = {SIGTERM, SIGINT, SIGUSR2};
-    int error = weft_signals_open(&running.signals, signals, server->argv ? 3 : 2);
+    int signals[4] = {SIGTERM, SIGINT};
+    size_t count = 2;
+    if (server->argv) signals[count++] = SIGUSR2;
+    if (server->reload) signals[count++] = SIGHUP;
+    int error = weft_signals_open(&running.signals, signals, count);
     if (error) return error;
     char address[WEFT_ADDRESS_SIZE];
     weft_listener_address(listener, address, sizeof address);

@@ -4,14 +4,13 @@
 #include <curl/curl.h>
 #include <hiredis/hiredis.h>
 #include <libpq-fe.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <weft/intercept.h>
 #include <weft/tls.h>
 
 #include "../server.h"
 
-enum { POOL_SIZE = 32 };
+enum { REDIS, POSTGRES, UPSTREAM, BACKENDS, POOL_SIZE = 32 };
 
 /* What SIGHUP replaces. A request keeps the settings that it began with. */
 struct settings {
@@ -28,40 +27,30 @@ struct request {
     FILE *body;
 };
 
-static weft_tls_options identity;
 static weft_tls *tls;
 static weft_snapshot *settings;
-static weft_pool *redis_pool, *postgres_pool, *upstream_pool;
-
-static int open_redis(void **out, void *unused) {
-    (void)unused;
-    const char *host = getenv("REDIS_HOST"), *port = getenv("REDIS_PORT");
-    redisContext *redis =
-        redisConnect(host ? host : "127.0.0.1", port ? (int)strtol(port, NULL, 10) : 6379);
-    *out = redis;
-    if (redis && !redis->err) return 0;
-    redisFree(redis);
-    return -ECONNREFUSED;
-}
-
-static int open_postgres(void **out, void *unused) {
-    (void)unused;
-    *out = PQconnectdb("");
-    if (PQstatus(*out) == CONNECTION_OK) return 0;
-    PQfinish(*out);
-    return -ECONNREFUSED;
-}
-
-static int open_upstream(void **out, void *unused) {
-    (void)unused;
-    *out = curl_easy_init();
-    return *out ? 0 : -ENOMEM;
-}
+static weft_pool *pools[BACKENDS];
 
 static void close_connection(void *connection, void *pool) {
-    if (pool == &redis_pool) redisFree(connection);
-    if (pool == &postgres_pool) PQfinish(connection);
-    if (pool == &upstream_pool) curl_easy_cleanup(connection);
+    if (pool == &pools[REDIS]) redisFree(connection);
+    if (pool == &pools[POSTGRES]) PQfinish(connection);
+    if (pool == &pools[UPSTREAM]) curl_easy_cleanup(connection);
+}
+
+static int open_connection(void **out, void *pool) {
+    const char *host = getenv("REDIS_HOST"), *port = getenv("REDIS_PORT");
+    if (pool == &pools[REDIS]) {
+        *out = redisConnect(host ? host : "127.0.0.1", port ? (int)strtol(port, NULL, 10) : 6379);
+        if (*out && !((redisContext *)*out)->err) return 0;
+    } else if (pool == &pools[POSTGRES]) {
+        *out = PQconnectdb("");
+        if (PQstatus(*out) == CONNECTION_OK) return 0;
+    } else {
+        *out = curl_easy_init();
+        if (*out) return 0;
+    }
+    close_connection(*out, pool);
+    return -ECONNREFUSED;
 }
 
 /* Each step gives 0, -EACCES for a stranger, -EPIPE if its connection is broken, or -EIO. */
@@ -102,24 +91,22 @@ static int ask_upstream(void *curl, struct request *request) {
     return curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &request->status) ? -EIO : 0;
 }
 
-/* After a server's restart, every idle connection in the pool may turn out to be broken. */
-static int with_connection(weft_pool *pool, int (*step)(void *, struct request *),
-                           struct request *request) {
-    int result = -EPIPE;
-    for (int tries = 0; result == -EPIPE && tries <= POOL_SIZE; tries++) {
-        void *connection;
-        int error = weft_pool_get(pool, &connection);
-        if (error) return error;
-        result = step(connection, request);
-        (result == 0 || result == -EACCES ? weft_pool_put : weft_pool_discard)(pool, connection);
+/* After a server's restart, every idle connection in its pool may turn out to be broken. */
+static int ask_all(void *request) {
+    static int (*const steps[])(void *, struct request *) = {find_session, find_user, ask_upstream};
+    int result = 0;
+    for (int i = 0; i < BACKENDS && result == 0; i++) {
+        result = -EPIPE;
+        for (int tries = 0; result == -EPIPE && tries <= POOL_SIZE; tries++) {
+            void *connection;
+            int error = weft_pool_get(pools[i], &connection);
+            if (error) return error;
+            result = steps[i](connection, request);
+            (!result || result == -EACCES ? weft_pool_put : weft_pool_discard)(pools[i],
+                                                                               connection);
+        }
     }
     return result;
-}
-
-static int ask_all(void *request) {
-    int error = with_connection(redis_pool, find_session, request);
-    if (!error) error = with_connection(postgres_pool, find_user, request);
-    return error ? error : with_connection(upstream_pool, ask_upstream, request);
 }
 
 /* Returns the status of the response. */
@@ -194,68 +181,45 @@ static void drop_settings(void *value) {
 }
 
 /* Reads the settings and the certificate. After a failure, which it reports, the old ones hold. */
-static bool load(const char *path) {
+static bool load(void *arg) {
+    char **argv = arg, *text, timeout[8], rate[10], extra;
     struct settings *fresh = calloc(1, sizeof *fresh);
     if (!fresh) return false;
-    char *text = NULL, timeout[8] = "", rate[10] = "", extra;
-    ssize_t size = weft_read_file(&text, path, 4096);
-    bool is_valid =
-        size >= 0 &&
-        sscanf(text, " upstream %255s timeout_ms %7[0-9] requests_per_second %9[0-9] %c",
-               fresh->upstream, timeout, rate, &extra) == 3;
-    free(text);
-    fresh->timeout_ms = strtol(timeout, NULL, 10);
-    unsigned count = (unsigned)strtoul(rate, NULL, 10);
-    if (is_valid && count && fresh->timeout_ms)
-        fresh->limiter = weft_limiter_new(count, WEFT_SECONDS(1), count);
-    weft_tls_error why = {"expected upstream URL, timeout_ms N, requests_per_second N"};
-    bool is_loaded = fresh->limiter &&
-                     (tls ? weft_tls_reload(tls, &identity, &why)
-                          : weft_tls_new_server(&tls, &identity, &why)) == 0 &&
-                     weft_snapshot_set(settings, fresh) == 0;
-    if (!is_loaded) drop_settings(fresh);
-    if (!is_loaded)
-        fprintf(stderr, "cannot load %s: %s\n", path, size < 0 ? strerror((int)-size) : why.text);
-    return is_loaded;
-}
-
-static weft_signals *hangups;
-
-static int reload_on_signal(void *path) {
-    while (weft_signals_wait(hangups) > 0) {
-        puts(load(path) ? "reloaded" : "kept the old settings");
-        fflush(stdout);
+    ssize_t size = weft_read_file(&text, argv[4], 4096);
+    if (text && sscanf(text, " upstream %255s timeout_ms %7[0-9] requests_per_second %9[0-9] %c",
+                       fresh->upstream, timeout, rate, &extra) == 3) {
+        fresh->timeout_ms = strtol(timeout, NULL, 10);
+        unsigned count = (unsigned)strtoul(rate, NULL, 10);
+        if (count && fresh->timeout_ms)
+            fresh->limiter = weft_limiter_new(count, WEFT_SECONDS(1), count);
     }
-    return 0;
-}
-
-static bool make_pool(weft_pool **pool, int (*open)(void **, void *)) {
-    *pool = weft_pool_new(
-        &(weft_pool_options){open, close_connection, pool, POOL_SIZE, WEFT_SECONDS(60)});
-    return *pool;
+    free(text);
+    weft_tls_options identity = {.certificate = argv[2], .key = argv[3]};
+    weft_tls_error why = {"expected upstream URL, timeout_ms N, requests_per_second N"};
+    int error = -EINVAL;
+    if (fresh->limiter)
+        error = tls ? weft_tls_reload(tls, &identity, &why)
+                    : weft_tls_new_server(&tls, &identity, &why);
+    if (!error && weft_snapshot_set(settings, fresh) == 0) return true;
+    fprintf(stderr, "cannot load %s: %s\n", argv[4], size < 0 ? strerror((int)-size) : why.text);
+    drop_settings(fresh);
+    return false;
 }
 
 static int run(void *arg) {
     char **argv = arg;
     settings = weft_snapshot_new(NULL, drop_settings);
-    int result = settings && make_pool(&redis_pool, open_redis) &&
-                         make_pool(&postgres_pool, open_postgres) &&
-                         make_pool(&upstream_pool, open_upstream)
-                     ? 0
-                     : -ENOMEM;
-    if (result == 0) result = weft_signals_open(&hangups, (int[]){SIGHUP}, 1);
-    if (result == 0 && !load(argv[4])) result = 1;
-    if (result == 0) {
-        weft_task *reloader = weft_spawn(reload_on_signal, argv[4]);
-        result = run_server(&(struct server){argv[1], serve_client, NULL, WEFT_SECONDS(10),
-                                             .further_descriptors = 1, .argv = argv});
-        weft_cancel(reloader);
-        weft_join(reloader);
+    int result = settings ? 0 : -ENOMEM;
+    for (weft_pool **pool = pools; pool < pools + BACKENDS; pool++) {
+        *pool = weft_pool_new(&(weft_pool_options){open_connection, close_connection, pool,
+                                                   POOL_SIZE, WEFT_SECONDS(60)});
+        if (!*pool) result = -ENOMEM;
     }
-    weft_signals_close(hangups);
-    weft_pool_free(upstream_pool);
-    weft_pool_free(postgres_pool);
-    weft_pool_free(redis_pool);
+    struct server server = {
+        argv[1],      serve_client,  argv, WEFT_SECONDS(10), .further_descriptors = 1,
+        .argv = argv, .reload = load};
+    if (result == 0) result = load(argv) ? run_server(&server) : 1;
+    for (int i = 0; i < BACKENDS; i++) weft_pool_free(pools[i]);
     weft_snapshot_free(settings);
     weft_tls_free(tls);
     return result;
@@ -266,7 +230,6 @@ int main(int argc, char **argv) {
         fputs("usage: gateway ADDRESS CERTIFICATE KEY SETTINGS\n", stderr);
         return 2;
     }
-    identity = (weft_tls_options){.certificate = argv[2], .key = argv[3]};
     int result = curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK ? weft_run(run, argv) : -EIO;
     if (result < 0) fprintf(stderr, "cannot serve %s: %s\n", argv[1], strerror(-result));
     return result != 0;
