@@ -15,6 +15,7 @@
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -68,8 +69,10 @@ enum input { NONE_FOR_NOW, SOME_IS_LEFT, NONE_CAN_COME };
 
 static enum input discard_input(int fd) {
     for (size_t total = 0; total < MOST_DISCARDED;) {
-        static char unused[MOST_DISCARDED]; /* with MSG_TRUNC, TCP copies nothing */
-        ssize_t count = recv(fd, unused, sizeof unused, MSG_DONTWAIT | MSG_TRUNC);
+        /* With MSG_TRUNC, TCP copies nothing. A sanitizer's recv would count a write. */
+        static char unused[MOST_DISCARDED];
+        ssize_t count =
+            syscall(SYS_recvfrom, fd, unused, sizeof unused, MSG_DONTWAIT | MSG_TRUNC, NULL, NULL);
         if (count > 0)
             total += (size_t)count;
         else if (count < 0 && errno == EAGAIN)
