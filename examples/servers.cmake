@@ -15,3 +15,6 @@ weft_example_needs(crawler CURL::libcurl LibXml2::LibXml2)
 
 include(WeftClients)
 weft_example_needs(gateway weft::intercept weft::tls PkgConfig::Hiredis PkgConfig::Libpq CURL::libcurl)
+
+find_package(ZLIB QUIET)
+weft_example_needs(gzip_server ZLIB::ZLIB)

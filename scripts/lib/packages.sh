@@ -19,6 +19,7 @@ test     libcriterion-dev        pc:criterion
 test     libssl-dev              pc:openssl
 test     libhttp-parser-dev      -
 test     libcurl4-openssl-dev    pc:libcurl
+test     zlib1g-dev              pc:zlib
 test     libxml2-dev             pc:libxml-2.0
 test     curl                    curl
 test     openssl                 openssl

@@ -175,12 +175,27 @@ static void begin_trim(struct weft__worker *worker) {
         if (weft__cache_needs_trim(cache_at(worker, i))) weft__cache_flush(cache_at(worker, i));
 }
 
+/* A trim takes the locks of all depots, which a thread that may lose its core must not hold. */
+static void leave_trim_to_workers(struct weft__worker *worker, int64_t real_now) {
+    if (real_now >= worker->trim.at) {
+        begin_trim(worker);
+        weft__idle_rouse(worker->runtime);
+        worker->trim.at = WEFT_FOREVER;
+    } else if (worker->trim.at == WEFT_FOREVER && needs_trim(worker)) {
+        worker->trim.at = real_now + TRIM_PERIOD;
+    }
+}
+
 void weft__trim(struct weft__worker *worker, int64_t real_now) {
     weft__cache_send_foreign(&worker->stacks);
     weft__cache_send_foreign(&worker->records);
     weft__cache_send_foreign(&worker->extras);
 
     struct weft__trim *trim = &worker->trim;
+    if (worker->role == WEFT__BACKGROUND_THREAD) {
+        leave_trim_to_workers(worker, real_now);
+        return;
+    }
     if (real_now >= trim->at) {
         if (!trim->under_way) begin_trim(worker);
         /* A little less, since the heap began its period just after the tick that planned this. */

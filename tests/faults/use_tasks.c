@@ -62,7 +62,8 @@ static int wait_for_many(void) {
 
 int use_tasks(void *unused) {
     CHECK_EQ(TRY(weft_join(weft_spawn(give_seven, unused))), 7);
-    const weft_task_options odd = {.name = "odd", .stack_size = 1 << 20, .pinned = true};
+    const weft_task_options odd = {
+        .name = "odd", .stack_size = 1 << 20, .pinned = true, .priority = WEFT_PRIORITY_BACKGROUND};
     TRY(weft_join(weft_spawn_with(&odd, keep_locals, NULL)));
     TRY(weft_join(weft_spawn(nap_without_stack, NULL)));
 

@@ -126,7 +126,7 @@ static int begin(void *unused) {
 static int recurse_until_begun(void *depth) {
     while (!depth && !has_begun) CHECK_OK(weft_join(weft_spawn(do_nothing, NULL)));
     if (!depth) return 0;
-    weft_task *tasks[] = {weft_spawn(recurse_until_begun, (char *)depth - 1),
+    weft_task *tasks[] = {weft_spawn(recurse_until_begun, (void *)((intptr_t)depth - 1)),
                           weft_spawn(do_nothing, NULL)};
     return weft_gather(tasks, 2, NULL, 0);
 }
