@@ -219,6 +219,7 @@ VIRTUAL_TEST(task_id, shows_in_dumps_and_messages) {
     char label[64];
     snprintf(label, sizeof label, "\"payer\" (id %llu)", (unsigned long long)weft_task_id(task));
     weft_detach(task);
+    CHECK_OK(weft_sleep(WEFT_MS(1))); /* Virtual time moves only once the task waits. */
     CHECK_OK(weft_dump(weft_runtime_current()));
     CHECK_LOGGED(label, ": waiting");
     CHECK_OK(weft_sleep(WEFT_SECONDS(2)));
