@@ -131,8 +131,9 @@ unpack_command() {
     work=$(mktemp -d "$tools/.XXXXXX")
     download_package "$1" "$work"
     dpkg-deb -x "$work"/*.deb "$work"
-    # LLVM serves only PostgreSQL's compiler for queries, which is left out.
-    dpkg-deb -f "$work"/*.deb Depends | tr , '\n' | awk '$1 ~ /^lib/ && $1 !~ /llvm/ { print $1 }'
+    # LLVM serves only PostgreSQL's compiler for queries, and JavaScript only Prometheus's pages.
+    dpkg-deb -f "$work"/*.deb Depends | tr , '\n' |
+        awk '$1 ~ /^lib/ && $1 !~ /llvm|^libjs-/ { print $1 }'
     file=$(cd "$work" && find usr -path "*bin/$2" -print -quit)
     if [[ -L $work/$file ]]; then
         # It is another name for a program of another package.
