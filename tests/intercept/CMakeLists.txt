@@ -10,11 +10,6 @@ else()
   list(FILTER sources EXCLUDE REGEX "/tls_test\\.c$")
 endif()
 weft_add_suite(intercept IO SOURCES ${sources} LIBRARIES ${libraries})
-if(CMAKE_CROSSCOMPILING)
-  # The sysroot's <pthread.h> must not meet the types of the cross compiler's own C library.
-  target_compile_options(intercept_test PRIVATE
-    -isystem${CMAKE_SYSROOT}/usr/include/${CMAKE_LIBRARY_ARCHITECTURE})
-endif()
 
 # The shared library: linked into the program, and then only into a library of the program's, which
 # puts it behind libc.
