@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 void run_on(unsigned workers, weft_fn *fn, void *arg) {
     (void)snprintf(check_runtime, sizeof check_runtime, "[workers: %u]", workers);
@@ -11,7 +12,7 @@ void run_on(unsigned workers, weft_fn *fn, void *arg) {
 void run_on_each(weft_fn *fn, void *arg) {
     run_on(1, fn, arg);
     run_on(2, fn, arg);
-    run_on(8, fn, arg);
+    run_on(getenv("WEFT_WORKERS") ? 0 : 8, fn, arg);
 }
 
 void run_shuffled(uint64_t seed, weft_fn *fn, void *arg) {

@@ -17,7 +17,7 @@ WEFT_BEGIN_
 
 /* Each of these runs `fn(arg)` as the main task, and checks that the run returns 0. */
 void run_on(unsigned workers, weft_fn *fn, void *arg);
-void run_on_each(weft_fn *fn, void *arg); /* 1, 2 and 8 workers */
+void run_on_each(weft_fn *fn, void *arg); /* 1, 2, and 8 workers or WEFT_WORKERS */
 void run_virtual(weft_fn *fn, void *arg);
 void run_shuffled(uint64_t seed, weft_fn *fn, void *arg);
 
