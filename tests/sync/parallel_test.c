@@ -44,20 +44,22 @@ TASK_TEST(parallel, nests) {
     for (size_t i = 0; i < sizeof marks; i++) CHECK_EQ(marks[i], 1);
 }
 
+enum { WORKERS = 37 }; /* more than a loop has parts */
+
 static int meet_the_others(size_t begin, size_t end, void *barrier) {
     CHECK_EQ(end - begin, 1);
     return weft_barrier_wait(barrier);
 }
 
-static int meet_on_eight(void *unused) {
+static int meet_on_all(void *unused) {
     (void)unused;
     weft_barrier barrier;
-    weft_barrier_init(&barrier, 8);
-    return weft_parallel_for(8, meet_the_others, &barrier);
+    weft_barrier_init(&barrier, WORKERS);
+    return weft_parallel_for(WORKERS, meet_the_others, &barrier);
 }
 
 Test(parallel, has_a_runner_for_each_worker) {
-    run_on(8, meet_on_eight, NULL);
+    run_on(WORKERS, meet_on_all, NULL);
 }
 
 static int fail_at_once(size_t begin, size_t end, void *calls) {
