@@ -82,6 +82,11 @@ struct WEFT__OVERLAY weft__latch {
     struct weft__link *waiters;
 };
 
+/* The `data` of an op that is to have this `number`. */
+WEFT__INLINE void *weft__number_as_data(int64_t number) {
+    return (struct weft__op){.number = number}.data;
+}
+
 /* For the public weft_op_* calls. */
 WEFT__INLINE weft_op weft__op_new(const struct weft__op_type *type, void *object, void *data) {
     weft_op public = {0};

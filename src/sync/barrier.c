@@ -11,8 +11,8 @@
 
 struct WEFT__OVERLAY barrier {
     weft__spin lock;
-    unsigned others;  /* the parties but one */
-    unsigned waiting; /* the length of `waiters`: at most `others` */
+    unsigned last_place; /* the number of parties, less one */
+    unsigned waiting;    /* the length of `waiters`: at most `last_place` */
     bool aborted;
     struct weft__link *waiters; /* each op's `data` points to its place */
 };
@@ -43,25 +43,25 @@ static bool wait_try(struct weft__op *op) {
     struct barrier *barrier = op->object;
     struct weft__tasks woken = {0};
     weft__spin_lock(&barrier->lock);
-    if (barrier->waiting == barrier->others) drop_those_who_left(barrier);
-    bool over = barrier->aborted || barrier->waiting == barrier->others;
-    op->result = barrier->aborted ? -EPIPE : (int)barrier->others;
-    if (over) open_round(barrier, &woken);
+    if (barrier->waiting == barrier->last_place) drop_those_who_left(barrier);
+    bool is_over = barrier->aborted || barrier->waiting == barrier->last_place;
+    op->result = barrier->aborted ? -EPIPE : (int)barrier->last_place;
+    if (is_over) open_round(barrier, &woken);
     weft__spin_unlock(&barrier->lock);
     weft__wake_all(&woken);
-    return over;
+    return is_over;
 }
 
 static bool wait_enlist(struct weft__op *op) {
     struct barrier *barrier = op->object;
     weft__spin_lock(&barrier->lock);
-    bool early = !barrier->aborted && barrier->waiting < barrier->others;
-    if (early) {
+    bool waits = !barrier->aborted && barrier->waiting < barrier->last_place;
+    if (waits) {
         weft__waiters_add(&barrier->waiters, op);
         barrier->waiting++;
     }
     weft__spin_unlock(&barrier->lock);
-    return early;
+    return waits;
 }
 
 static void wait_withdraw(struct weft__op *op) {
@@ -79,7 +79,7 @@ static const struct weft__op_type wait_op = {.call = "weft_barrier_wait",
 void weft_barrier_init(weft_barrier *barrier, unsigned parties) {
     if (parties == 0 || parties > INT_MAX)
         weft__misuse(__func__, "the number of parties must be from 1 to INT_MAX");
-    *(struct barrier *)barrier = (struct barrier){.others = parties - 1};
+    *(struct barrier *)barrier = (struct barrier){.last_place = parties - 1};
 }
 
 int weft_barrier_wait(weft_barrier *barrier) {

@@ -55,7 +55,7 @@ static void release(struct message *message) {
         free(message);
 }
 
-/* From here to unlock_and_trim, the lock is held. */
+/* From here to unlock_and_leave, the lock is held. */
 
 /* The count of those who read `message` next; NULL stands for the one not yet sent. */
 static size_t *next_readers_of(weft_broadcast *broadcast, struct message *message) {
@@ -82,15 +82,21 @@ static void unlock_and_trim(weft_broadcast *broadcast) {
         kept = kept->newer;
     }
     broadcast->oldest = kept;
-    bool is_unused = broadcast->freed && !broadcast->subscribers;
-    assert(!is_unused || !kept);
     weft__spin_unlock_as(&broadcast->lock, 0);
     while (dropped != kept) {
         struct message *newer = dropped->newer;
         release(dropped);
         dropped = newer;
     }
-    if (is_unused) free(broadcast);
+}
+
+/* The same for a user that may have been the last. */
+static void unlock_and_leave(weft_broadcast *broadcast) {
+    bool is_unused = broadcast->freed && !broadcast->subscribers;
+    unlock_and_trim(broadcast);
+    if (!is_unused) return;
+    assert(!broadcast->oldest);
+    free(broadcast);
 }
 
 weft_broadcast *weft_broadcast_new(size_t capacity) {
@@ -142,7 +148,7 @@ static void close_broadcast(weft_broadcast *broadcast, bool freeing) {
     broadcast->closed = true;
     broadcast->freed |= freeing;
     weft__waiters_finish_all(&broadcast->waiters, 0, &woken);
-    unlock_and_trim(broadcast);
+    unlock_and_leave(broadcast);
     weft__wake_all(&woken);
 }
 
@@ -177,7 +183,7 @@ void weft_subscriber_free(weft_subscriber *subscriber) {
     weft__spin_lock(&broadcast->lock);
     --*next_readers_of(broadcast, next_message(subscriber));
     broadcast->subscribers--;
-    unlock_and_trim(broadcast);
+    unlock_and_leave(broadcast);
     free(subscriber);
 }
 

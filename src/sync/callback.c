@@ -34,7 +34,7 @@ static void discard(void *record, int result, bool ran) {
     free(callback);
 }
 
-static weft_runtime *or_own(weft_runtime *runtime, const char *call) {
+static weft_runtime *given_or_own_runtime(weft_runtime *runtime, const char *call) {
     return runtime ? runtime : weft__task_worker(call)->runtime;
 }
 
@@ -54,11 +54,12 @@ static weft_task *start(weft_runtime *runtime, weft_fn *body, const struct callb
 }
 
 weft_task *weft_call_soon(weft_runtime *runtime, weft_step *fn, void *arg) {
-    return start(or_own(runtime, __func__), call_now, &(struct callback){.fn = fn, .arg = arg});
+    return start(given_or_own_runtime(runtime, __func__), call_now,
+                 &(struct callback){.fn = fn, .arg = arg});
 }
 
 weft_task *weft_call_later(weft_runtime *runtime, int64_t delay, weft_step *fn, void *arg) {
-    runtime = or_own(runtime, __func__);
+    runtime = given_or_own_runtime(runtime, __func__);
     /* Only a runtime's own tasks can read its virtual clock, but that stands still until the
      * callback has begun its wait. */
     weft_op op = runtime->config.virtual_time
@@ -69,17 +70,17 @@ weft_task *weft_call_later(weft_runtime *runtime, int64_t delay, weft_step *fn, 
 
 weft_task *weft_call_on_done(weft_runtime *runtime, weft_task *task, weft_step *fn, void *arg) {
     struct callback callback = {.op = weft_op_done(task), .fn = fn, .arg = arg, .task = task};
-    return start(or_own(runtime, __func__), await_op, &callback);
+    return start(given_or_own_runtime(runtime, __func__), await_op, &callback);
 }
 
 weft_task *weft_call_on_future(weft_runtime *runtime, weft_future *future, weft_step *fn,
                                void *arg) {
     struct callback callback = {
         .op = weft_op_future(future, NULL), .fn = fn, .arg = arg, .future = future};
-    return start(or_own(runtime, __func__), await_op, &callback);
+    return start(given_or_own_runtime(runtime, __func__), await_op, &callback);
 }
 
 weft_task *weft_call_when(weft_runtime *runtime, weft_op op, weft_step *fn, void *arg) {
     struct callback callback = {.op = op, .fn = fn, .arg = arg};
-    return start(or_own(runtime, __func__), await_op, &callback);
+    return start(given_or_own_runtime(runtime, __func__), await_op, &callback);
 }

@@ -14,6 +14,7 @@ struct WEFT__OVERLAY cond {
 
 _Static_assert(sizeof(struct cond) <= sizeof(weft_cond), "it fits its public type");
 
+/* Only a notification ends the wait, and none is stored for later. */
 static bool wait_try(struct weft__op *op) {
     (void)op;
     return false;

@@ -16,8 +16,8 @@ struct weft_future {
     _Atomic bool taken;
 };
 
-/* For a resolved future. */
-static int hand_over(weft_future *future, void **value) {
+/* For a resolved future. A value that somebody asked for is not dropped at the last release. */
+static int take_outcome(weft_future *future, void **value) {
     if (value) {
         *value = future->value;
         weft__store(&future->taken, true, relaxed); /* published by giving up a reference */
@@ -27,7 +27,7 @@ static int hand_over(weft_future *future, void **value) {
 
 static bool wait_try(struct weft__op *op) {
     if (!weft_future_done(op->object)) return false;
-    op->result = op->object ? hand_over(op->object, (void **)op->data) : -ENOMEM;
+    op->result = op->object ? take_outcome(op->object, (void **)op->data) : -ENOMEM;
     return true;
 }
 
@@ -75,7 +75,7 @@ int weft_future_resolve(weft_future *future, int result, void *value) {
     future->value = value;
     struct weft__tasks woken = {0};
     for (struct weft__op *op; (op = weft__waiters_claim(&future->waiters));)
-        weft__op_finish(op, hand_over(future, (void **)op->data), &woken);
+        weft__op_finish(op, take_outcome(future, (void **)op->data), &woken);
     weft__spin_unlock_as(&future->word, RESOLVED);
     weft__wake_all(&woken);
     return 0;
@@ -87,7 +87,7 @@ int weft_future_wait(weft_future *future, void **value) {
 
 int weft_future_result(weft_future *future, void **value) {
     if (!future) return -ENOMEM;
-    return weft_future_done(future) ? hand_over(future, value) : -EINPROGRESS;
+    return weft_future_done(future) ? take_outcome(future, value) : -EINPROGRESS;
 }
 
 bool weft_future_done(const weft_future *future) {

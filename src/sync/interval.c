@@ -7,12 +7,13 @@
 #include "wait/wait.h"
 
 struct WEFT__OVERLAY interval {
-    int64_t next;
+    int64_t next; /* the time of the first tick that no wait has taken */
     int64_t period;
 };
 
 _Static_assert(sizeof(struct interval) <= sizeof(weft_interval), "it fits its public type");
 
+/* A bad period is due at once, so that the try can report it. */
 static int64_t tick_due(struct weft__op *op) {
     const struct interval *interval = op->object;
     return interval->period > 0 ? interval->next : 0;

@@ -101,8 +101,10 @@ static int dispense(void *arg) {
         bool frees = limiter->freed && !limiter->dispensing;
         weft__spin_unlock_as(&limiter->lock, 0);
         weft__wake_all(&woken);
-        if (frees) free(limiter);
-        if (ends) return 0;
+        if (ends) {
+            if (frees) free(limiter);
+            return 0;
+        }
         WEFT_DEADLINE(due);
         weft__wait(&changed_op, &limiter->changed, NULL);
     }

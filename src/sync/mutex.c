@@ -1,8 +1,9 @@
 /* An unlock frees the mutex and wakes an heir, as sync/wait_line.h describes. For a waiter that is
  * overdue it leaves the mutex reserved instead, and then only the heir can take it.
  *
- * A task that finds it held parks at once. A park costs less than a spin on another core's cache line,
- * and it gathers tasks that do little between their locks on one worker, where they are fastest. */
+ * A task that finds it held parks at once. A park costs less than a spin on another core's cache
+ * line, and it gathers tasks that do little between their locks on one worker, where they are
+ * fastest. */
 #include "sync/mutex.h"
 
 #include "sync/holder.h"

@@ -19,7 +19,7 @@ enum {
 };
 
 struct WEFT__OVERLAY rwlock {
-    weft__spin word; /* its lock guards `line` */
+    weft__spin word;             /* its lock guards `line` */
     _Atomic weft__holder writer; /* only to find mistakes: each writer compares it with itself */
     struct weft__wait_line line; /* each op's `number` is the hold it wants: READER or WRITER */
 };
@@ -43,8 +43,8 @@ WEFT__INLINE void note_holder(struct rwlock *lock, struct weft__worker *worker, 
     weft__count_lock(worker);
 }
 
-/* Here and in `release`, the first step guesses that the caller is alone. A wrong guess still brings
- * the word into this core's cache for writing, where a load would cost a second transfer. */
+/* Here and in `release`, the first step guesses that the caller is alone. A wrong guess still
+ * brings the word into this core's cache for writing, where a load would cost a second transfer. */
 WEFT__INLINE bool enter(struct rwlock *lock, struct weft__worker *worker, uint32_t hold) {
     for (uint32_t state = 0; !weft__cas(&lock->word, &state, state + hold);) {
         if (state & WEFT__LOCKED) state = weft__spin_read(&lock->word);

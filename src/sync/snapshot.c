@@ -12,7 +12,7 @@
 #include <sys/sysinfo.h>
 #include <weft/time.h>
 
-#include "sync/waiting.h"
+#include "wait/wait.h"
 
 struct WEFT__OWN_LINE balance {
     _Atomic int64_t views;

@@ -10,11 +10,6 @@ WEFT__INLINE int64_t weft__recent_time(struct weft__worker *worker) {
     return WEFT__LIKELY(worker) ? weft__worker_now(worker) : weft__clock();
 }
 
-/* The `data` of an op that is to have this `number`. */
-WEFT__INLINE void *weft__number_as_data(int64_t number) {
-    return (struct weft__op){.number = number}.data;
-}
-
 /* With the lock held: the first op whose task still waits, dropping those before it, or NULL. Only
  * a claim makes certain that it waits. */
 WEFT__INLINE struct weft__op *weft__waiters_first(struct weft__link **waiters) {

@@ -36,26 +36,23 @@ static int64_t due_at(struct weft__op *op) {
 static const struct weft__op_type sleep_op = {"weft_sleep", try_sleep, NULL, NULL, due_after};
 static const struct weft__op_type until_op = {"weft_sleep_until", try_sleep, NULL, NULL, due_at};
 
-static void *as_data(int64_t number) {
-    return (struct weft__op){.number = number}.data;
-}
-
 weft_op weft_op_sleep(int64_t duration) {
-    return weft__op_new(&sleep_op, NULL, as_data(duration));
+    return weft__op_new(&sleep_op, NULL, weft__number_as_data(duration));
 }
 
 weft_op weft_op_sleep_until(int64_t time) {
-    return weft__op_new(&until_op, NULL, as_data(time));
+    return weft__op_new(&until_op, NULL, weft__number_as_data(time));
 }
 
 int weft_sleep(int64_t duration) {
     weft__task_worker(__func__);
-    return duration > 0 ? weft__wait(&sleep_op, NULL, as_data(duration)) : weft_yield();
+    return duration > 0 ? weft__wait(&sleep_op, NULL, weft__number_as_data(duration))
+                        : weft_yield();
 }
 
 int weft_sleep_until(int64_t time) {
     weft__task_worker(__func__);
-    return weft__wait(&until_op, NULL, as_data(time));
+    return weft__wait(&until_op, NULL, weft__number_as_data(time));
 }
 
 static weft_scope scope_of(const weft_task *task) {

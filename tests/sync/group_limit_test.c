@@ -43,3 +43,16 @@ VIRTUAL_TEST(group_limit, can_change_and_children_start_in_order_even_when_cance
     CHECK_OK(weft_group_join(&group));
     CHECK_EQ(started, 12);
 }
+
+static int start_in_turn_and_end(void *number) {
+    CHECK_EQ(started++, (intptr_t)number);
+    return 0;
+}
+
+VIRTUAL_TEST(group_limit, a_child_that_is_let_in_passes_no_earlier_one) {
+    WEFT_GROUP(group, 0);
+    weft_group_set_limit(&group, 3);
+    for (intptr_t i = 0; i < 100; i++)
+        CHECK_OK(weft_group_spawn(&group, start_in_turn_and_end, (void *)i));
+    CHECK_OK(weft_group_join(&group));
+}
