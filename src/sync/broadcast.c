@@ -172,6 +172,7 @@ weft_subscriber *weft_subscribe(weft_broadcast *broadcast) {
 }
 
 static void end_borrow(weft_subscriber *subscriber) {
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it does not follow the count of references. */
     if (subscriber->borrowed) release(subscriber->borrowed);
     subscriber->borrowed = NULL;
 }

@@ -126,6 +126,7 @@ int weft_parallel_for(size_t count, weft_range_fn *body, void *arg) {
     if (error) return error;
 
     unsigned runners = (unsigned)WEFT__MIN(workers, count);
+    if (!runners) return 0;
     unsigned part_count = WEFT__MIN(runners, MOST_PARTS);
     struct part parts[MOST_PARTS];
     for (size_t i = 0, begin = 0; i < part_count; begin = parts[i++].end) {
@@ -137,7 +138,7 @@ int weft_parallel_for(size_t count, weft_range_fn *body, void *arg) {
                         .arg = arg,
                         .parts = parts,
                         .part_count = part_count,
-                        .largest_range = count / ((size_t)workers * RANGES_PER_WORKER) + 1,
+                        .largest_range = count / ((size_t)runners * RANGES_PER_WORKER) + 1,
                         .caller = caller,
                         .group = caller->group,
                         .shield = caller->shield,
