@@ -62,13 +62,16 @@ void weft__source_unlock_marked(struct weft__source *source) {
     if (!(weft__swap(&source->lock, 0) & WEFT__CONTENDED)) return;
     struct weft__tasks woken = {0};
     weft__spin_lock(&bucket->lock);
-    for (struct weft__link *at = bucket->waiters; at; at = weft__list_next(bucket->waiters, at)) {
+    for (struct weft__link *at = bucket->waiters, *next; at; at = next) {
+        next = weft__list_next(bucket->waiters, at);
         struct weft__op *op = weft__op_of(at);
+        weft_task *task = weft__op_task(op);
         /* A claim fails only for a task that is about to withdraw and look again. */
-        if (op->object != source || !weft__task_claim(weft__op_task(op))) continue;
+        if (op->object != source || !weft__task_claim(task)) continue;
+        bool will_wake_the_next = weft__wakes_promptly(task);
         weft__list_remove(&bucket->waiters, at);
         weft__op_finish(op, 0, &woken);
-        break;
+        if (will_wake_the_next) break;
     }
     weft__spin_unlock(&bucket->lock);
     weft__wake_all(&woken);

@@ -151,6 +151,11 @@ WEFT__INLINE unsigned weft__traits_of(const weft_task *task) {
     return weft__peek(&task->traits);
 }
 
+/* A pinned or background task may wait long for a thread, so no other should count on it. */
+WEFT__INLINE bool weft__wakes_promptly(const weft_task *task) {
+    return !(weft__peek(&task->life) & WEFT__PINNED) && !(weft__traits_of(task) & WEFT__BACKGROUND);
+}
+
 WEFT__INLINE void weft__change_traits(weft_task *task, unsigned lost, unsigned gained) {
     weft__poke(&task->traits, (uint8_t)((weft__traits_of(task) & ~lost) | gained));
 }

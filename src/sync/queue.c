@@ -133,15 +133,11 @@ WEFT__INLINE struct weft__wait_line *side_to_serve(weft_queue *queue) {
     return NULL;
 }
 
-static bool wakes_promptly(struct weft__op *op) {
-    weft_task *task = weft__op_task(op);
-    return !(weft__peek(&task->life) & WEFT__PINNED) && !(weft__traits_of(task) & WEFT__BACKGROUND);
-}
-
 static void serve_first(weft_queue *queue, struct weft__wait_line *side,
                         struct weft__tasks *woken) {
     int64_t now = recent_time();
-    if (!weft__line_is_overdue(side, now) && wakes_promptly(weft__line_first(side))) {
+    if (!weft__line_is_overdue(side, now) &&
+        weft__wakes_promptly(weft__op_task(weft__line_first(side)))) {
         weft__line_wake_heir(side, woken);
         return;
     }

@@ -141,3 +141,26 @@ static int write_beside_contenders(void *unused) {
 Test(sharing, tasks_park_while_another_is_inside_a_layer) {
     run_on(2, write_beside_contenders, NULL);
 }
+
+static int say_x(void *stream) {
+    say(stream, "x");
+    return 0;
+}
+
+/* The pinned task's worker may be busy for long, so the other must not wait to be woken by it. */
+VIRTUAL_TEST(sharing, a_pinned_task_strands_nobody_at_a_streams_lock) {
+    weft_stream *near, *far;
+    CHECK_OK(weft_stream_pair(&near, &far));
+    weft__stream_lock(near);
+    weft__source_hold_lock_long(&near->source);
+    weft_task *pinned = weft_spawn_with(&(weft_task_options){.pinned = true}, say_x, near);
+    weft_task *other = weft_spawn(say_x, near);
+    settle();
+    weft__stream_unlock(near);
+    CHECK_EQ(weft__worker_ready_count(weft__task_worker(__func__)), 2);
+    CHECK_OK(weft_join(pinned));
+    CHECK_OK(weft_join(other));
+    hear(far, "xx");
+    CHECK_OK(weft_close(near));
+    CHECK_OK(weft_close(far));
+}
