@@ -291,10 +291,8 @@ weft_op weft_op_udp_receive(weft_udp *udp, weft_datagram *datagram) {
 }
 
 weft_op weft_op_udp_send(weft_udp *udp, const weft_datagram *datagram) {
-    /* The datagram may get its peer later, which it needs unless the socket has one. */
-    bool lacks_peer =
-        udp->pacer.timer.fd >= 0 && weft__socket_address(udp->source.fd, true, &(weft_address){0});
-    if (lacks_peer || is_paced(udp, datagram))
+    /* The datagram may get another peer before the op takes effect. */
+    if (udp->pacer.timer.fd >= 0)
         return weft__op_new(&sending.paced.type, &udp->pacer.timer, (void *)datagram);
     return weft__op_new(&sending.plain.type, &udp->source, (void *)datagram);
 }

@@ -320,6 +320,24 @@ VIRTUAL_TEST(udp, a_send_to_a_full_unix_receiver_sleeps) {
     weft_udp_close(pair.server);
 }
 
+VIRTUAL_TEST(udp, an_op_sleeps_too_if_its_datagram_gets_that_receiver_later) {
+    struct pair receivers = {open_local(true), open_local(true)};
+    weft_address usual = address_of(receivers.client);
+    int fd = socket(AF_UNIX, SOCK_DGRAM, 0);
+    CHECK_OK(connect(fd, &usual.any, usual.size));
+    weft_udp *sender;
+    CHECK_OK(weft_udp_from_fd(&sender, fd));
+    weft_datagram datagram = {0};
+    weft_op op = weft_op_udp_send(sender, &datagram);
+    datagram = fill_receiver(sender, receivers.server, 0).datagram;
+    {
+        WEFT_TIMEOUT(WEFT_SECONDS(100));
+        CHECK_EQ(weft_select(&op, 1), -ETIMEDOUT);
+    }
+    weft_udp_close(sender);
+    close_pair(&receivers);
+}
+
 TASK_TEST(udp, a_full_unix_receiver_holds_up_only_its_own_senders) {
     for (int way = 0; way < 3; way++) {
         struct pair pair = {open_local(true), open_local(false)};
