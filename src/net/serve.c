@@ -203,6 +203,13 @@ static void drain(struct server *server, int64_t grace) {
     weft_group_join(&server->handlers.group);
 }
 
+/* Unless another weft_serve is still draining, or begins to meanwhile. */
+static void forget_earlier_drain(weft_listener *listener) {
+    if (weft__load(&listener->drains, seq_cst)) return;
+    weft__listener_clear_draining(listener);
+    if (weft__load(&listener->drains, seq_cst)) weft__listener_set_draining(listener);
+}
+
 static int serve(weft_listener *listener, weft_op *until, weft_handler *handler, void *arg,
                  int64_t grace) {
     weft_runtime *runtime = weft__worker_runtime(weft__task_worker(CALL));
@@ -213,8 +220,7 @@ static int serve(weft_listener *listener, weft_op *until, weft_handler *handler,
                             .vacancies = weft__worker_count(runtime)};
     if (!weft__listener_hold(listener)) return -EBADF;
     weft__listener_retain(listener);
-    /* Left from an earlier weft_serve, unless that is still draining. */
-    if (!weft__load(&listener->drains, seq_cst)) weft__listener_clear_draining(listener);
+    forget_earlier_drain(listener);
     weft_group_open(&server.handlers.group, WEFT_KEEP_GOING);
     weft_group_open(&server.helpers, WEFT_KEEP_GOING);
 
