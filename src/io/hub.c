@@ -97,13 +97,13 @@ static void hub_poll(struct weft__poller *poller, size_t room) {
     weft__wake_all(&woken);
 }
 
-static void hub_rescue(struct weft__poller *poller) {
+static bool hub_rescue(struct weft__poller *poller) {
     struct weft__hub *hub = weft__hub_of(poller);
     struct weft__tasks woken = {0};
-    if (!weft__spin_try_lock(&hub->reaper)) return;
+    if (!weft__spin_try_lock(&hub->reaper)) return false;
     if (hub->slots.is_closed) { /* its owner counts on seeing the last events itself */
         weft__spin_unlock(&hub->reaper);
-        return;
+        return true;
     }
     struct weft__ring *ring = hub->ring;
     size_t total = weft__deliver_deferred(hub, &woken);
@@ -114,6 +114,7 @@ static void hub_rescue(struct weft__poller *poller) {
     weft__tally(&hub->rescued, total);
     weft__spin_unlock(&hub->reaper);
     weft__wake_all(&woken);
+    return true;
 }
 
 static void sleep_in_kernel(struct weft__hub *hub, int64_t timeout) {

@@ -74,10 +74,13 @@ static void report_if_stalled(struct weft__worker *worker, weft_task *task, int6
 
 static void cover_for(struct weft__worker *worker, bool in_task, int64_t now) {
     struct weft__poller *poller = weft__worker_poller(worker);
-    /* Bytes that have come must be delivered before a timer can end their wait. */
-    bool timers_are_due = weft__wheel_may_be_due(&worker->wheel, now);
-    if (poller && in_task)
-        (timers_are_due ? poller->calls->rescue : poller->calls->rescue_soon)(poller);
+    if (poller && in_task) {
+        /* Bytes that have come must be delivered before a timer can end their wait. */
+        if (!weft__wheel_may_be_due(&worker->wheel, now))
+            poller->calls->rescue_soon(poller);
+        else if (!poller->calls->rescue(poller))
+            return;
+    }
     if (!worker->runtime->has_helpers) return;
     /* A thread that has lost its core may hold the wheel's lock. */
     while (weft__wheel_may_be_due(&worker->wheel, now) && !weft__wheel_is_locked(&worker->wheel))
