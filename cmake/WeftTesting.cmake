@@ -10,6 +10,11 @@ set(WEFT_VARIANT_epoll WEFT_BACKEND=epoll)
 set(WEFT_VARIANT_io_thread WEFT_IO=thread)
 set(WEFT_VARIANT_old_kernel WEFT_KERNEL=5.15)
 
+# The child of a fork under qemu-user can find a lock of GLib's slice allocator held for ever.
+if(CMAKE_CROSSCOMPILING_EMULATOR)
+  set(WEFT_TEST_ENVIRONMENT G_SLICE=always-malloc)
+endif()
+
 # To ask for io_uring by name is an error on a host that refuses it.
 if(NOT CMAKE_CROSSCOMPILING)
   try_run(ring_status ring_builds ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR}/cmake/ring_works.c
@@ -42,10 +47,11 @@ function(weft_add_test name)
   endif()
   foreach(variant IN LISTS variants)
     string(REGEX REPLACE "\\.default$" "" test ${name}.${variant})
+    set(environment ${WEFT_TEST_ENVIRONMENT} ${WEFT_VARIANT_${variant}})
     add_test(NAME ${test} COMMAND ${arg_COMMAND})
     set_tests_properties(${test} PROPERTIES
       LABELS "${name};${variant};${arg_LABELS}"
-      ENVIRONMENT "${WEFT_VARIANT_${variant}}"
+      ENVIRONMENT "${environment}"
       ENVIRONMENT_MODIFICATION PATH=path_list_append:${PROJECT_SOURCE_DIR}/build/tools
       FAIL_REGULAR_EXPRESSION "SUMMARY: [A-Za-z]+Sanitizer" # From a child whose status is ignored.
       TIMEOUT 300)

@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #include "stream/stream.h"
+#include "support/emulator.h"
 #include "support/streams.h"
 
 TASK_TEST(receive, a_connection_that_is_given_to_a_child_is_left_to_it) {
@@ -128,6 +129,7 @@ Test(receive, the_callers_own_calls_are_not_interrupted_after_a_run) {
 }
 
 Test(receive, a_forked_child_gets_a_ring_of_its_own) {
+    SKIP_IF_EMULATED(NO_THREADS_AFTER_FORK);
     run_on(1, use_a_connection, NULL);
     pid_t child = fork();
     if (!child) _exit(weft_run_with(&(weft_config){.workers = 1}, use_a_connection, NULL));

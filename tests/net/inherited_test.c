@@ -5,6 +5,7 @@
 
 #include "support/census.h"
 #include "support/child.h"
+#include "support/emulator.h"
 #include "support/streams.h"
 
 /* Puts a socket at `fd`, and returns its port. */
@@ -116,7 +117,9 @@ TASK_TEST(inherited, a_hand_over_that_fails_changes_nothing) {
     CHECK_OK(unsetenv("NOTIFY_SOCKET"));
     weft_listener *listener = listen_on_loopback();
     int before = count_sockets();
-    CHECK_EQ(weft_hand_over((const char *[]){"/nonexistent", NULL}, &listener, 1), -ENOENT);
+    /* Under qemu-user a child shares no memory with its parent, and so cannot tell it why. */
+    CHECK_EQ(weft_hand_over((const char *[]){"/nonexistent", NULL}, &listener, 1),
+             EMULATED ? -ECHILD : -ENOENT);
     CHECK_EQ(hand_to_shell("exit 1", &listener, 1), -ECHILD);
     {
         WEFT_TIMEOUT(WEFT_MS(5));

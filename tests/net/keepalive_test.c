@@ -2,6 +2,7 @@
 #include <linux/filter.h>
 #include <netinet/tcp.h>
 
+#include "support/emulator.h"
 #include "support/streams.h"
 
 static void kill_peer(weft_stream *peer) {
@@ -80,5 +81,6 @@ static int lose_peers(void *unused) {
 }
 
 Test(keepalive, a_dead_peer_times_out_and_one_that_only_reads_nothing_does_not) {
+    SKIP_IF_EMULATED("qemu-user gives only the first four bytes of TCP_INFO");
     run_on(2, lose_peers, NULL);
 }

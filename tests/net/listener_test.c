@@ -7,6 +7,7 @@
 
 #include "net/serving.h"
 #include "support/census.h"
+#include "support/emulator.h"
 
 static int option_of(weft_stream *stream, int level, int name) {
     int value;
@@ -275,6 +276,7 @@ VIRTUAL_TEST(listener, an_accept_or_a_read_that_polls_ready_in_vain_sleeps) {
     CHECK_EQ(accept_in_vain(listener), -ETIMEDOUT);
     weft_listener_close(listener);
 
+    if (EMULATED) return; /* qemu-user 7.2 has no SO_TIMESTAMPING. */
     /* A time stamp of each send goes to the socket's queue of errors, which nobody reads. */
     struct link link = link_open(LINK_TCP);
     CHECK_OK(

@@ -148,7 +148,11 @@ static void send_empty_with(int socket, int fd) {
         .cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
     memcpy(control, &note, sizeof note);
     memcpy(control + CMSG_LEN(0), &fd, sizeof fd);
-    struct msghdr message = {.msg_control = control, .msg_controllen = sizeof control};
+    /* qemu-user 7.2 sends nothing for a message that has no iovec at all. */
+    struct msghdr message = {.msg_iov = &(struct iovec){control, 0},
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = sizeof control};
     CHECK_OK(sendmsg(socket, &message, 0));
     close(fd);
 }
