@@ -14,7 +14,7 @@ typedef enum {
     /** io_uring, for all file calls too, or an error at start. Before Linux 6.1 it implies
      * ::WEFT_IO_THREAD. */
     WEFT_BACKEND_URING,
-    WEFT_BACKEND_EPOLL  /**< epoll alone. */
+    WEFT_BACKEND_EPOLL /**< epoll alone. */
 } weft_backend;
 
 /** Which threads submit and complete I/O. */

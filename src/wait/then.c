@@ -68,6 +68,7 @@ static struct weft__wait wait_of(weft_task *task) {
         wait.count = (int)op->number;
     }
     if (op->scoped) {
+        assert(task->extras);
         wait.deadline = task->extras->deadline;
         wait.shield = task->extras->shield;
         wait.timer = &task->extras->timer;
