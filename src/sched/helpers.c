@@ -103,6 +103,13 @@ static struct weft__worker *find_stand_in(weft_runtime *runtime) {
     return NULL;
 }
 
+/* A loan outlasts a child that ran long, but must not keep its siblings behind endless turns. */
+static void end_old_loans(weft_runtime *runtime) {
+    for (unsigned i = runtime->worker_count; i < weft__slot_count(runtime); i++)
+        if (!weft__worker_is_on_duty(runtime->workers[i]))
+            weft__poke(&runtime->workers[i]->thief.borrowed, 0);
+}
+
 static void staff_stand_in(weft_runtime *runtime, struct weft__staffing *staffing,
                            const struct weft__census *census, bool all_held) {
     /* It takes a few looks to tell that a new turn is long too, and nobody should wait for that. */
@@ -114,6 +121,7 @@ static void staff_stand_in(weft_runtime *runtime, struct weft__staffing *staffin
     if (stand_in && (!can_stand_in(stand_in) || !was_needed_lately)) stand_in = NULL;
     if (!stand_in && is_needed) stand_in = find_stand_in(runtime);
 
+    if (census->workers.endless == census->workers.on_duty) end_old_loans(runtime);
     unsigned others = census->stand_ins.on_duty - (stand_in && census->stand_ins.on_duty);
     unsigned refused = refused_by_stand_in(runtime, &census->workers, others);
     if (stand_in) {
@@ -159,7 +167,7 @@ static bool add_background_thread(weft_runtime *runtime) {
     struct weft__crew *crew = &runtime->background;
     struct weft__worker *worker =
         call_up(runtime, WEFT__BACKGROUND_THREAD, WEFT__URGENT | WEFT__NORMAL, false);
-    if (!worker) return false;
+    if (!worker || weft__load(&runtime->exiting, seq_cst)) return false;
     unsigned count = weft__crew_count(crew);
     crew->members[count] = worker;
     weft__store(&crew->count, count + 1, release); /* pairs with weft__crew_count */
@@ -175,7 +183,7 @@ bool weft__start_background(weft_runtime *runtime) {
         for (unsigned left = weft__background_width(runtime); left; left--)
             if (!add_background_thread(runtime)) break;
     }
-    if (!weft__crew_count(crew) && !runtime->lacks_background) {
+    if (!weft__crew_count(crew) && !runtime->lacks_background && !weft__peek(&runtime->exiting)) {
         runtime->lacks_background = true;
         weft__log(WEFT_LOG_WARNING, "no thread can start for background tasks, so they run as "
                                     "normal ones");

@@ -190,8 +190,11 @@ void *weft__monitor_thread(void *arg) {
         asleep = !look(runtime, &staffing, now) && weft__monitor_may_sleep(runtime);
         look_at_time = weft__clock() + period;
     }
+    /* A spawn that is about to be refused may still be starting background threads. */
+    pthread_mutex_lock(&runtime->hiring);
     for (unsigned i = runtime->worker_count; i < weft__slot_count(runtime); i++)
         weft__worker_join(runtime->workers[i]);
+    pthread_mutex_unlock(&runtime->hiring);
     poller->calls->retire(poller);
     return NULL;
 }

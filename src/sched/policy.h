@@ -6,28 +6,30 @@
  * When to share (steal.c). A worker whose backlog would take longer than a wake offers it to the
  * others. A thief takes only from such a worker, or from one that is stuck.
  *
- * Figures are from the machine of docs/performance.md. No promise of the manual depends on them. */
+ * Figures are from the machine of docs/performance.md, and a guess is called one. No promise of the
+ * manual depends on them. */
 #ifndef WEFT_SCHED_POLICY_H
 #define WEFT_SCHED_POLICY_H
 
 #include <weft/time.h>
 
-/* How long one origin is served between two readings of the clock. A reading and the sums that go
- * with it take about 60 ns, which is under 1% of this. */
+/* How long one origin is served between two readings of the clock. A reading takes 21 ns, which is
+ * 0.2% of this. */
 #define WEFT__STRETCH_TIME WEFT_US(10)
-/* How often a busy worker looks at its poller, timers and mailbox. A look that makes a system call
- * takes about 0.5 us, which is 1% of this. */
+/* How often a busy worker looks at its poller, timers and mailbox. An empty poll by system call
+ * takes 0.16 us, which is 0.3% of this. */
 #define WEFT__TICK_TIME WEFT_US(50)
-/* How often the monitor looks at the workers. A look takes its core for about 10 us. */
+/* How often the monitor looks at the workers. It is a guess, which bounds how long a task waits
+ * behind a stuck one. */
 #define WEFT__MONITOR_TIME WEFT_MS(1)
 /* What each turn is charged under virtual time. Only its ratio to the times here matters. */
 #define WEFT__VIRTUAL_TURN WEFT_US(1)
 
-/* The backlog that is worth another worker: about the time from a futex wake to the sleeper's first
- * instruction. */
+/* The backlog that is worth another worker. A futex wake takes the waker 3.3 us, and half of a
+ * backlog is what a thief saves it. */
 #define WEFT__WAKE_COST WEFT_US(10)
 /* A thief that was woken for nothing hears no offers for a time that doubles between these two. At
- * the longest, wakes in vain cost the waker about 1%. */
+ * the longest, wakes in vain cost the waker under 2%. */
 #define WEFT__SHORTEST_BACK_OFF WEFT_US(25)
 #define WEFT__LONGEST_BACK_OFF WEFT_US(200)
 
@@ -48,8 +50,8 @@
 #define WEFT__TREE_SLICE WEFT_US(250)
 /* After a tree has been served this long, its oldest family becomes a tree of its own, so that
  * depth-first order starves nobody. That costs one more path of stacks, so the time doubles for
- * each WEFT__FAMILIES_PER_DOUBLING families that lie beneath others. A worker then holds about a
- * hundred such families after a second of recursion, and 130 after a minute. */
+ * each WEFT__FAMILIES_PER_DOUBLING families that lie beneath others. By that sum a split takes a
+ * second at 88 such families, and a minute at 136. The time itself is a guess. */
 #define WEFT__SPLIT_TIME WEFT_US(500)
 
 /* A class that has been passed over for this long gets a turn. It is a guess: a burst of urgent
@@ -58,7 +60,7 @@
 
 /* A turn of this length is reported. People notice a tenth of a second. */
 #define WEFT__STALL_TIME WEFT_MS(100)
-/* How long the thread of a helper that is not needed stays. Starting one takes about 50 us. */
+/* How long the thread of a helper that is not needed stays. Starting one takes 24 us. */
 #define WEFT__HELPER_LIFETIME WEFT_SECONDS(2)
 
 enum {

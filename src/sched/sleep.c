@@ -118,6 +118,8 @@ bool weft__call_up(struct weft__worker *worker) {
     bool needs_thread = wanted && state == WEFT__OFF_DUTY;
     if (needs_thread) set_state(worker, WEFT__AWAKE);
     weft__remote_unlock(worker);
+    /* A new thread does not pass get_up before its first tasks. */
+    if (needs_thread && worker->role == WEFT__BACKGROUND_THREAD) wake_monitor(worker->runtime);
     return needs_thread;
 }
 

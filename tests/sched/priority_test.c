@@ -179,6 +179,30 @@ Test(priority, background_tasks_that_never_wait_stop_no_class) {
     run_on(2, serve_beside_spinners, NULL);
 }
 
+static atomic_bool is_open;
+
+static int open_and_join(void *group) {
+    weft_group_open(group, 0);
+    is_open = true;
+    CHECK_EQ(wait_forever(NULL), -ECANCELED);
+    return weft_group_join(group);
+}
+
+Test(priority, nor_do_they_if_a_plain_thread_spawns_the_first_into_an_idle_runtime) {
+    weft_runtime *runtime;
+    CHECK_OK(weft_runtime_start(&runtime, &(weft_config){.workers = 2}));
+    weft_group group;
+    weft_task *owner = weft_runtime_spawn(runtime, open_and_join, &group);
+    while (!is_open || !runtime->monitor_asleep) usleep(1000);
+    weft_task_options options = {.priority = WEFT_PRIORITY_BACKGROUND};
+    for (int i = 0; i < 3; i++)
+        CHECK_OK(weft_group_spawn_with(&group, &options, spin_until_cancelled, NULL, NULL));
+    while (spinning < 3) usleep(1000);
+    weft_cancel(owner);
+    CHECK_OK(weft_join(owner));
+    weft_runtime_free(runtime);
+}
+
 enum { ITEMS = 200 };
 
 static int pass_items_on(void *arg) {
