@@ -147,8 +147,8 @@ bool weft__then_begin(struct weft__worker *worker, weft_task *task, int *result)
 
 bool weft__then_resume(struct weft__worker *worker, weft_task *task, int *result) {
     weft__poke(&task->place, WEFT__BETWEEN_STEPS);
-    struct weft__extras *extras = weft__task_extras(task);
-    worker->running = extras ? extras->running : (struct weft__running){0};
+    bool has_extras = weft__peek(&task->life) & WEFT__HAS_EXTRAS;
+    worker->running = has_extras ? task->extras->running : (struct weft__running){0};
     struct weft__wait wait = wait_of(task);
     wait.sleeper = -1;
     for (int i = 0; i < wait.count; i++)
