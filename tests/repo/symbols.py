@@ -69,7 +69,8 @@ def main() -> int:
     faults = faults_of(graph)
     if not any(graph.values()) or not finds_planted_faults():
         faults.append("the check itself is broken")
-    largest = " ".join(sorted(max(cycles_of(graph), key=len)))
+    cycle = max(cycles_of(graph), key=len)
+    largest = " ".join(sorted(cycle))
     print("\n".join(faults) or f"{len(graph)} files; the largest cycle: {largest}")
     return 1 if faults else 0
 
