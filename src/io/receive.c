@@ -94,7 +94,7 @@ static void forget_request(struct weft__source *source) {
 /* For a source that has no request, or whose cancelled one can take nothing more. */
 static void leave_now(struct weft__source *source) {
     struct weft__hub *hub = source->ring_hub;
-    assert(source->ring_request == WEFT__NO_REQUEST || source->is_cancelling);
+    assert(hub && (source->ring_request == WEFT__NO_REQUEST || source->is_cancelling));
     control_standby(hub, source, EPOLL_CTL_DEL);
     weft__spin_lock(&hub->lock);
     bool polls_hangup = hub->slots.at[source->ring_slot].state & WEFT__HANGUP_POLLED;

@@ -101,6 +101,7 @@ ssize_t weft__stream_read(weft_stream *stream, weft_layer *from, struct weft__by
         size_t room = stream->reads_in_bulk ? WEFT__BULK_SIZE : WEFT__RECEIVE_SIZE;
         count = fill(stream, from, in, room, SIZE_MAX);
         if (count <= 0) return count;
+        assert(*in);
     }
     return (ssize_t)weft__bytes_take(in, buffer, size);
 }
