@@ -8,6 +8,7 @@
 #include "base/compiler.h"
 #include "scene.h"
 #include "support/child.h"
+#include "support/emulator.h"
 
 ssize_t __read_chk(int, void *, size_t, size_t);                                       // NOLINT
 ssize_t __recv_chk(int, void *, size_t, size_t, int);                                  // NOLINT
@@ -407,6 +408,7 @@ SIDE_BY_SIDE(read, recvmmsg_leaves_an_error_after_its_first_message_to_the_next_
     CHECK_EQ(recv(mine, text, 9, MSG_PEEK), 5);
     when_blocked(be_refused);
     CHECK_EQ(recvmmsg(mine, messages, 2, 0, NULL), 1);
+    if (EMULATED) return; /* qemu-user loops over recvmsg, and so swallows the error. */
     CHECK_FAILS(recv(mine, text, 9, MSG_DONTWAIT), ECONNREFUSED);
 }
 
