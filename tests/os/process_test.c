@@ -426,7 +426,7 @@ TASK_TEST(processes, further_descriptors_arrive_in_order_whatever_their_numbers)
     enum { COUNT = 40 };
     int fds[COUNT];
     for (int i = COUNT; i-- > 0;) {
-        char name[8];
+        char name[12];
         snprintf(name, sizeof name, "%d", i + 3);
         put_file(name, name, strlen(name));
         fds[i] = open(name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
