@@ -54,6 +54,7 @@ int weft__listener_try_accept(weft_listener *listener, weft_stream **out) {
         free(stream);
         return is_clients_fault(fd) ? -ECONNABORTED : fd;
     }
+    weft__listener_let_packets_in(listener, fd);
     stream->source.fd = fd;
     *out = stream;
     return 0;

@@ -3,7 +3,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/filter.h>
+#include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -176,18 +176,22 @@ void weft__listener_release(weft_listener *listener) {
     free(listener);
 }
 
+/* The kernel drops packets that arrive with fewer hops left. A socket may have both families. */
+static void set_least_hops(int fd, int hops) {
+    setsockopt(fd, IPPROTO_IP, IP_MINTTL, &hops, sizeof hops);
+    setsockopt(fd, IPPROTO_IPV6, IPV6_MINHOPCOUNT, &hops, sizeof hops);
+}
+
 /* Until it is closed, a socket that shares its port gets its part of the new clients, and the close
- * resets them. A client whose SYN is dropped sends it again, and then reaches another listener. */
-static void drop_new_handshakes(int fd) {
-    enum { FLAGS_AT = 13 /* in the TCP header */ };
-    struct sock_filter steps[] = {
-        BPF_STMT(BPF_LD | BPF_B | BPF_ABS, FLAGS_AT),
-        BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, TH_SYN, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, 0),
-        BPF_STMT(BPF_RET | BPF_K, UINT32_MAX),
-    };
-    struct sock_fprog filter = {WEFT__COUNT_OF(steps), steps};
-    setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof filter);
+ * resets them. A client whose SYN is dropped sends it again, and then reaches another listener.
+ * Handshakes under way still end. A socket filter would need privilege on recent kernels. */
+static void drop_new_handshakes(weft_listener *listener) {
+    weft__store(&listener->drops_packets, true, seq_cst);
+    set_least_hops(listener->source.fd, UINT8_MAX);
+}
+
+void weft__listener_let_packets_in(const weft_listener *listener, int fd) {
+    if (weft__load(&listener->drops_packets, seq_cst)) set_least_hops(fd, 0);
 }
 
 bool weft__listener_hold(weft_listener *listener) {
@@ -235,7 +239,7 @@ void weft__listener_begin_close(weft_listener *listener) {
 
     if (!is_handing_over) weft__socket_file_remove(&listener->file);
     if (listener->is_tcp && listener->reuses_port && !weft__listener_is_shared(listener))
-        drop_new_handshakes(listener->source.fd);
+        drop_new_handshakes(listener);
     weft__latch_set(&listener->closing);
     weft__listener_set_draining(listener);
     weft__source_release(&listener->source);

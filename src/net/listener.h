@@ -24,8 +24,9 @@ struct weft_listener {
     WEFT__OWN_LINE unsigned
         max_connections; /* each accept writes the line before, and reads this */
     bool is_tcp, is_multipath, reuses_port;
-    _Atomic bool is_given_out; /* its descriptor came from the user, or went to them */
-    unsigned forks;            /* how often the process had forked when it was opened */
+    _Atomic bool is_given_out;  /* its descriptor came from the user, or went to them */
+    _Atomic bool drops_packets; /* set before the socket does, and so before a connection can */
+    unsigned forks;             /* how often the process had forked when it was opened */
     weft__spin lock; /* guards the next two, so that a close and a hand-over begin in some order */
     bool is_closing;
     unsigned hand_overs;          /* under way */
@@ -62,6 +63,9 @@ bool weft__listener_is_shared(const weft_listener *listener);
 /* Accepts without waiting or locking, for a caller that holds the source. It works during a close.
  * Gives 0, -EAGAIN or an error of weft_accept. */
 int weft__listener_try_accept(weft_listener *listener, weft_stream **out);
+
+/* For a connection just accepted, which may have inherited a closing listener's deafness. */
+void weft__listener_let_packets_in(const weft_listener *listener, int fd);
 
 void weft__listener_set_draining(weft_listener *listener);
 void weft__listener_clear_draining(weft_listener *listener);

@@ -1,5 +1,7 @@
 /* No request is lost when a server stops. */
 
+#include <netinet/tcp.h>
+
 #include "net/listener.h"
 #include "net/serving.h"
 #include "support/logs.h"
@@ -263,6 +265,25 @@ TASK_TEST(drain, a_closing_listener_that_shares_its_port_takes_no_new_client) {
     hear(client, "?");
     link_close((struct link){client, stream_of(early)});
     close(late);
+    CHECK_OK(weft_listener_close(listener));
+}
+
+/* The listener holds a silent client's handshake open until its first bytes come. */
+TASK_TEST(drain, a_handshake_that_ends_during_the_close_gives_a_working_connection) {
+    weft_listener *listener;
+    CHECK_OK(
+        weft_listen_with(&listener, "127.0.0.1:0", &(weft_listen_options){.reuse_port = true}));
+    CHECK_OK(
+        setsockopt(listener->source.fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, &(int){60}, sizeof(int)));
+    struct link link = {connect_to(listener)};
+    weft__listener_begin_close(listener);
+    say(link.near, "?");
+    CHECK_EQ(poll(&(struct pollfd){listener->source.fd, POLLIN}, 1, -1), 1);
+    CHECK_OK(weft_accept(listener, &link.far));
+    hear(link.far, "?");
+    say(link.near, "more");
+    hear(link.far, "more");
+    link_close(link);
     CHECK_OK(weft_listener_close(listener));
 }
 

@@ -1,15 +1,13 @@
 /* A peer that dies is played by a socket that drops all that comes to it. */
-#include <linux/filter.h>
+#include <netinet/in.h>
 #include <netinet/tcp.h>
 
 #include "support/emulator.h"
 #include "support/streams.h"
 
 static void kill_peer(weft_stream *peer) {
-    struct sock_filter drop = BPF_STMT(BPF_RET | BPF_K, 0);
-    struct sock_fprog filter = {1, &drop};
-    CHECK_OK(
-        setsockopt(weft_stream_fd(peer), SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof filter));
+    /* No packet has that many hops left. */
+    CHECK_OK(setsockopt(weft_stream_fd(peer), IPPROTO_IP, IP_MINTTL, &(int){255}, sizeof(int)));
 }
 
 static struct link open_with_keepalive(enum link_kind kind) {
