@@ -128,7 +128,7 @@ class Symbols(Case):
     def test_a_stripped_program_is_named_from_its_debug_file(self) -> None:
         self.strip()
         self.assertRegex(self.output(self.file, "exercise"),
-                         r"main_task \(output\+0x\w+\) at subject\.c:\d+")
+                         r"hold_buffer \(output\+0x\w+\) at subject\.c:\d+")
 
     def test_the_debug_file_of_another_build_is_not_used(self) -> None:
         self.strip()
