@@ -2,7 +2,8 @@
  *
  * A task joins the lot before it unlocks the mutex, so whoever changes the condition under that
  * mutex finds it there. A signal wakes the first such task, and goes on to the C library for the
- * threads. Waking one of each is allowed, since any wait may end for no reason. */
+ * threads. Waking one of each is allowed, since any wait may end for no reason. So it also wakes
+ * the first task that blocks its thread, which may be the thread that the parked one needs. */
 #include <string.h>
 
 #include "locks.h"
@@ -41,17 +42,33 @@ static bool has_attribute(pthread_cond_t *condition, const unsigned bits[WORDS])
     return false;
 }
 
-/* Even inside a call of weft's own: the log hook may be feeding an intercepted task. */
-static void wake(const void *condition, bool all) {
-    uintptr_t key = (uintptr_t)condition;
+struct waiter {
+    struct weft__lot_entry entry;
+    /* A task that blocks its thread waits on this. The program's condition may be freed as soon as
+     * it is broadcast, even between two slices of the wait. */
+    pthread_cond_t own;
+};
+
+static uintptr_t key_of(const void *condition, bool parks) {
+    return (uintptr_t)condition + !parks;
+}
+
+static void wake_under(uintptr_t key, bool all) {
     if (!weft__lot_may_hold(key) || !weft__lot_lock(key)) return;
     do {
         struct weft__lot_entry *entry = weft__lot_first(key);
         if (!entry) break;
         weft__lot_remove(entry);
         weft_event_set(&entry->woken);
+        WEFT__NEXT(pthread_cond_signal)(&((struct waiter *)entry)->own);
     } while (all);
     weft__lot_unlock(key);
+}
+
+/* Even inside a call of weft's own: the log hook may be feeding an intercepted task. */
+static void wake(const void *condition, bool all) {
+    wake_under(key_of(condition, true), all);
+    wake_under(key_of(condition, false), all);
 }
 
 /* This and `block` give ETIMEDOUT for a wait that only the lot can tell the outcome of. */
@@ -86,16 +103,19 @@ static int block(pthread_cond_t *condition, pthread_mutex_t *mutex, weft_event *
 
 static int wait_in_lot(struct weft__interception *self, pthread_cond_t *condition,
                        pthread_mutex_t *mutex, bool may_park) {
-    struct weft__lot_entry entry = {.key = (uintptr_t)condition};
-    weft__lot_lock(entry.key);
-    weft__lot_add(&entry);
-    weft__lot_unlock(entry.key);
-    int error = may_park ? park(self, mutex, &entry.woken) : block(condition, mutex, &entry.woken);
+    struct waiter waiter = {{.key = key_of(condition, may_park)}, PTHREAD_COND_INITIALIZER};
+    struct weft__lot_entry *entry = &waiter.entry;
+    weft__lot_lock(entry->key);
+    weft__lot_add(entry);
+    weft__lot_unlock(entry->key);
+    int error =
+        may_park ? park(self, mutex, &entry->woken) : block(&waiter.own, mutex, &entry->woken);
     /* A signal that raced with the time limit was given to this task, and so must count. */
-    weft__lot_lock(entry.key);
-    bool was_woken = !entry.next;
-    if (!was_woken) weft__lot_remove(&entry);
-    weft__lot_unlock(entry.key);
+    weft__lot_lock(entry->key);
+    bool was_woken = !entry->next;
+    if (!was_woken) weft__lot_remove(entry);
+    weft__lot_unlock(entry->key);
+    pthread_cond_destroy(&waiter.own);
     return error == ETIMEDOUT && was_woken ? 0 : error;
 }
 

@@ -1,6 +1,7 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <threads.h>
@@ -219,6 +220,23 @@ static void *signal_between_slices(void *unused) {
 
 TASK_TEST(locks, looking_for_a_cancel_loses_no_signal) {
     run_beside_thread(be_signalled_under_a_second_lock, signal_between_slices);
+}
+
+/* A broadcast lets the condition be freed, so a wait that comes back to it is never safe. */
+static void *broadcast_to_an_untouched_condition(void *unused) {
+    static const unsigned char fresh[sizeof changed];
+    unsigned char now[sizeof changed];
+    CHECK_EQ(read(theirs, (char[1]){0}, 1), 1);
+    CHECK_OK(pthread_mutex_lock(&mutex));
+    memcpy(now, &changed, sizeof now);
+    CHECK_OK(pthread_mutex_unlock(&mutex));
+    CHECK_OK(pthread_cond_broadcast(&changed));
+    CHECK_EQ(memcmp(now, fresh, sizeof now), 0);
+    return unused;
+}
+
+TASK_TEST(locks, a_wait_in_slices_leaves_the_condition_alone) {
+    run_beside_thread(be_signalled_under_a_second_lock, broadcast_to_an_untouched_condition);
 }
 
 /* A library's pool of one connection, guarded by a condition or by a semaphore. */
