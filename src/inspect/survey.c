@@ -105,6 +105,12 @@ static void read_stackless(struct weft__sighting *sighting, weft_task *task, boo
     if (waits) read_ops(sighting, op->type ? op : op->object, op->type ? 1 : (size_t)op->number);
 }
 
+/* A library may have moved the task to a stack of its own, whose bounds are unknown. */
+static bool is_on_own_stack(const weft_task *task) {
+    uintptr_t sp = (uintptr_t)task->sp;
+    return sp >= (uintptr_t)task->stack->base && sp <= (uintptr_t)task->stack->top;
+}
+
 static struct weft__stack_view copy_stack(struct survey *survey, const weft_task *task) {
     const uintptr_t *from = task->sp;
     uintptr_t *to = survey->copied + survey->copied_count;
@@ -120,7 +126,7 @@ static void read_on_stack(struct survey *survey, struct weft__sighting *sighting
     sighting->deadline = task->deadline;
     sighting->likeness.shielded = task->shield;
     if (waits) read_ops(sighting, (struct weft__op *)task->awaits, WEFT__MAX(task->arms, 1U));
-    sighting->stack = copy_stack(survey, task);
+    if (is_on_own_stack(task)) sighting->stack = copy_stack(survey, task);
 }
 
 /* With no task in it, unless `task` is running. */
@@ -246,6 +252,7 @@ int weft__survey(weft_runtime *runtime, weft__sighting_visitor *visit, void *arg
 /* A function keeps the address of its moved frame in its real one, or in a saved register. */
 static void root_moved_frames(weft_task *task, void *survey) {
     if (turn_of(survey, task).task || weft__place_of(task) != WEFT__ON_STACK) return;
+    if (!is_on_own_stack(task)) return;
     for (void **word = task->sp; word < (void **)(void *)task->stack->top; word++) {
         void *start;
         void *end;

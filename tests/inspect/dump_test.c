@@ -2,6 +2,8 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <sys/mman.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #include "base/compiler.h"
@@ -274,3 +276,35 @@ Test(dump_signal, takes_only_a_free_signal_and_gives_it_back) {
     CHECK_OK(weft_dump_on_signal(0));
     CHECK(handler_of(SIGUSR2) == SIG_DFL);
 }
+
+#if !WEFT__ASAN && !WEFT__TSAN /* which must be told of each stack */
+static void sleep_a_while(void) {
+    CHECK_OK(weft_sleep(WEFT_SECONDS(2)));
+}
+
+/* Nothing can be read above the stack's top. */
+static int sleep_on_a_foreign_stack(void *unused) {
+    (void)unused;
+    const size_t size = 65536;
+    char *stack = mmap(NULL, 2 * size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK_OK(mprotect(stack, size, PROT_READ | PROT_WRITE));
+    ucontext_t home;
+    ucontext_t away;
+    CHECK_OK(getcontext(&away));
+    away.uc_stack = (stack_t){.ss_sp = stack, .ss_size = size};
+    away.uc_link = &home;
+    makecontext(&away, sleep_a_while, 0);
+    CHECK_OK(swapcontext(&home, &away));
+    return munmap(stack, 2 * size);
+}
+
+VIRTUAL_TEST(dump, shows_a_task_that_waits_on_a_foreign_stack) {
+    weft_task *task =
+        weft_spawn_with(&(weft_task_options){.name = "guest"}, sleep_on_a_foreign_stack, NULL);
+    CHECK_OK(weft_sleep(WEFT_SECONDS(1)));
+    char *text = dump_now();
+    CHECK_CONTAINS(text, "\"guest\": waiting in weft_sleep\n");
+    free(text);
+    CHECK_OK(weft_join(task));
+}
+#endif
