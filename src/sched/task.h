@@ -125,7 +125,8 @@ struct weft__extras {
     char *name;
     struct weft__locals *locals;
     struct weft__inherited *inherited;
-    struct weft__worker *pinned_to; /* the task alone changes this and `pin_depth` */
+    struct weft__inherited *original; /* what it inherited, once it `has_set_inherited` */
+    struct weft__worker *pinned_to;   /* the task alone changes this and `pin_depth` */
     weft__at_end *at_end;
     void *at_end_arg;
     struct weft__group *parent;
@@ -137,6 +138,7 @@ struct weft__extras {
     uint8_t stack_class;
     bool must_run;
     uint16_t shard; /* of its group, from 1; 0 if it went into the group's own list */
+    bool has_set_inherited;
     unsigned pin_depth;
     struct weft__running running; /* during a stackless wait */
 };

@@ -23,12 +23,13 @@ static WEFT__NOINLINE void clean_up(weft_task *task, int result, bool ran) {
     struct weft__extras *extras = task->extras;
     if (ran) destroy_locals(task);
     if (extras->at_end) extras->at_end(extras->at_end_arg, result, ran);
-    /* A destructor of either kind may set values of the other. */
-    while (extras->locals || extras->inherited) {
+    /* A destructor of either kind may set values of the other, and use the original ones. */
+    while (extras->locals || extras->inherited || extras->original) {
         if (ran) destroy_locals(task);
-        struct weft__inherited *inherited = extras->inherited;
-        extras->inherited = NULL;
-        weft__inherited_release(inherited);
+        struct weft__inherited **next = extras->inherited ? &extras->inherited : &extras->original;
+        struct weft__inherited *values = *next;
+        *next = NULL;
+        weft__inherited_release(values);
     }
     if (extras->pinned_to) weft__fetch_sub(&extras->pinned_to->remote.pinned_count, 1);
 }

@@ -94,21 +94,10 @@ static void *inherited_value(const weft_task *task, const weft_local *key) {
     return binding ? binding->entry.value : NULL;
 }
 
-static void release_original(void *values) {
-    weft__inherited_release(values);
-}
-
-/* A task keeps the values that it started with, under this key, so that it can put one back. */
-static const weft_local original_key = {.destroy = release_original};
-
-/* NULL without memory. */
-static struct entry *keep_original(weft_task *task) {
-    struct entry *entry = find(task, &original_key);
-    if (entry) return entry;
-    entry = add(task);
-    if (!entry) return NULL;
-    *entry = (struct entry){&original_key, weft__inherited_retain(task->extras->inherited)};
-    return entry;
+/* A task keeps the values that it started with until its very end, so that it can put one back. */
+static void keep_original(struct weft__extras *extras) {
+    if (!extras->has_set_inherited) extras->original = weft__inherited_retain(extras->inherited);
+    extras->has_set_inherited = true;
 }
 
 static struct binding *retain_binding(struct binding *binding) {
@@ -127,15 +116,17 @@ static struct binding *bind_value(const struct weft__inherited *original, struct
 
 static int set_inherited(weft_task *task, const weft_local *key, void *value) {
     if (inherited_value(task, key) == value) return 0; /* or it would be destroyed twice */
-    struct entry *original = keep_original(task);
-    if (!original) return -ENOMEM;
-    struct weft__inherited *old = task->extras->inherited;
+    struct weft__extras *extras = weft__task_need_extras(task);
+    if (!extras) return -ENOMEM;
+    keep_original(extras);
+    struct weft__inherited *old = extras->inherited;
     size_t old_count = old ? old->count : 0;
     struct weft__inherited *values = malloc(sizeof *values + (old_count + 1) * sizeof(void *));
     if (!values) return -ENOMEM;
     *values = (struct weft__inherited){.references = 1};
     if (value) {
-        values->bindings[values->count++] = bind_value(original->value, (struct entry){key, value});
+        values->bindings[values->count++] =
+            bind_value(extras->original, (struct entry){key, value});
         if (!values->bindings[0]) {
             free(values);
             return -ENOMEM;
@@ -148,7 +139,7 @@ static int set_inherited(weft_task *task, const weft_local *key, void *value) {
         free(values);
         values = NULL;
     }
-    task->extras->inherited = values;
+    extras->inherited = values;
     weft__inherited_release(old);
     return 0;
 }

@@ -121,6 +121,27 @@ VIRTUAL_TEST(inherited, a_child_may_put_back_what_it_inherited) {
     CHECK(parents == 1 && childs == 1);
 }
 
+static void expect_alive(void *count) {
+    CHECK_EQ(*(atomic_int *)count, 0);
+}
+
+static int save_and_drop_request(void *unused) {
+    (void)unused;
+    static const weft_local saved = {.destroy = expect_alive};
+    CHECK_OK(weft_local_set(&saved, weft_local_get(&request)));
+    CHECK_OK(weft_local_set(&request, NULL));
+    return weft_sleep(WEFT_SECONDS(1));
+}
+
+VIRTUAL_TEST(inherited, a_replaced_value_outlasts_the_childs_destructors) {
+    atomic_int destroyed = 0;
+    CHECK_OK(weft_local_set(&request, &destroyed));
+    weft_task *child = weft_spawn(save_and_drop_request, NULL);
+    CHECK_OK(weft_local_set(&request, NULL));
+    CHECK_OK(weft_join(child));
+    CHECK_EQ(destroyed, 1);
+}
+
 static const weft_local buffer_key = {.destroy = count_destroyed};
 
 static void set_another_local(void *count) {
