@@ -35,6 +35,7 @@ WEFT__HOOK(int, connect, int fd, __CONST_SOCKADDR_ARG address, socklen_t size) {
                                              .fd = fd,
                                              .events = POLLOUT,
                                              .is_socket = true,
+                                             .has_steps = true,
                                              .attempt = try_connect},
                                     .address = address,
                                     .size = size,

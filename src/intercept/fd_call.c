@@ -4,7 +4,8 @@
  * A blocked system call holds its file, even if the descriptor is closed and its number reused. So
  * does a parked one: it is in the lot under its number, and whoever closes that number first gives
  * it a copy to go on with. Each attempt after a wait holds the lot's lock, or a copy that it made
- * under that lock, so none meets a reused number.
+ * under that lock, so none meets a reused number. A call that may be done in steps joins the lot
+ * before the first.
  */
 #include "fd_call.h"
 
@@ -93,16 +94,21 @@ static int attempt_on_copy(void *arg) {
     struct weft__fd_call *call = attempt->call;
     weft__lot_lock(call->entry.key);
     int copy = copy_of(call->fd);
-    if (copy < 0) attempt->result = attempt_through_gate(call, call->fd);
+    if (copy >= 0) {
+        weft__lot_unlock(call->entry.key);
+        attempt->result = attempt_through_gate(call, copy);
+        WEFT__NEXT(close)(copy);
+        /* The copy may have taken the last number, which an accept needs. */
+        if (attempt->result != -EMFILE) return 0;
+        weft__lot_lock(call->entry.key);
+    }
+    attempt->result = attempt_through_gate(call, call->fd);
     weft__lot_unlock(call->entry.key);
-    if (copy < 0) return 0;
-    attempt->result = attempt_through_gate(call, copy);
-    WEFT__NEXT(close)(copy);
     return 0;
 }
 
 static ssize_t attempt_gated(struct weft__fd_call *call) {
-    if (!call->has_waited) return attempt_through_gate(call, call->fd);
+    if (!call->has_joined) return attempt_through_gate(call, call->fd);
     struct gated_attempt attempt = {call};
     if (call->uses_pool && !weft__locks_held(call->self)) {
         weft__interception_suspend(call->self);
@@ -117,9 +123,9 @@ static ssize_t attempt_gated(struct weft__fd_call *call) {
 
 static ssize_t attempt(struct weft__fd_call *call) {
     if (call->is_gated) return attempt_gated(call);
-    if (call->has_waited) weft__lot_lock(call->entry.key);
+    if (call->has_joined) weft__lot_lock(call->entry.key);
     ssize_t result = call->attempt(call, call->fd);
-    if (call->has_waited) weft__lot_unlock(call->entry.key);
+    if (call->has_joined) weft__lot_unlock(call->entry.key);
     return result;
 }
 
@@ -135,18 +141,15 @@ static bool find_due(struct weft__fd_call *call) {
     return true;
 }
 
-/* False if the call must not wait. */
-static bool enter_lot(struct weft__fd_call *call) {
-    if (!call->sets_due && (!weft__fd_blocks(call->fd) || !find_due(call))) return false;
-    call->has_waited = true;
-    call->entry.key = (uintptr_t)call->fd;
+static void join_lot(struct weft__fd_call *call) {
+    call->has_joined = true;
+    call->entry = (struct weft__lot_entry){.key = (uintptr_t)call->fd};
     int highest = atomic_load(&highest_fd);
     while (highest < call->fd && !atomic_compare_exchange_weak(&highest_fd, &highest, call->fd))
         continue;
     weft__lot_lock(call->entry.key);
     weft__lot_add(&call->entry);
     weft__lot_unlock(call->entry.key);
-    return true;
 }
 
 static void leave_lot(struct weft__fd_call *call) {
@@ -155,6 +158,24 @@ static void leave_lot(struct weft__fd_call *call) {
     if (!has_copy) weft__lot_remove(&call->entry);
     weft__lot_unlock(call->entry.key);
     if (has_copy && call->fd >= 0) WEFT__NEXT(close)(call->fd);
+    call->fd = (int)call->entry.key;
+    call->has_joined = call->has_waited = false;
+}
+
+/* A number that is no descriptor must not raise `highest_fd`, up to which closefrom searches. */
+static bool may_join_at_once(int fd) {
+    if (weft__lot_is_interrupted()) return false;
+    return fd <= atomic_load(&highest_fd) || fcntl(fd, F_GETFD) >= 0;
+}
+
+/* False if the call must not wait. One that has lost its descriptor goes on to fail with EBADF. */
+static bool begin_waiting(struct weft__fd_call *call) {
+    if (call->has_joined) weft__lot_lock(call->entry.key);
+    call->has_waited = call->sets_due || (call->has_joined && call->fd < 0) ||
+                       (weft__fd_blocks(call->fd) && find_due(call));
+    if (call->has_joined) weft__lot_unlock(call->entry.key);
+    if (call->has_waited && !call->has_joined) join_lot(call);
+    return call->has_waited;
 }
 
 /* The waits below give 0 to try again, -EAGAIN once the call is due, or another negative errno. */
@@ -180,8 +201,8 @@ static int wait_until_ready(struct weft__fd_call *call, int fd) {
 
 static int wait_to_retry(struct weft__fd_call *call, bool can_poll) {
     if (!call->has_waited) {
-        if (!enter_lot(call)) return -EAGAIN;
-        if (can_poll) return wait_until_ready(call, (int)call->entry.key);
+        if (!begin_waiting(call)) return -EAGAIN;
+        if (can_poll) return wait_until_ready(call, present_fd(call));
     }
     /* Another task may have been quicker. But if the descriptor is still ready, then being ready
      * is not enough, as for a datagram whose receiver is full, and waiting for that would spin. */
@@ -195,13 +216,14 @@ static int wait_to_retry(struct weft__fd_call *call, bool can_poll) {
 
 ssize_t weft__fd_call_run(struct weft__fd_call *call) {
     ssize_t result = 0;
-    if (call->waits_first && enter_lot(call)) result = wait_until_ready(call, (int)call->entry.key);
+    if (call->has_steps && may_join_at_once(call->fd)) join_lot(call);
+    if (call->waits_first && begin_waiting(call)) result = wait_until_ready(call, present_fd(call));
     while (result == 0) {
         result = attempt(call);
         if (result != -EAGAIN && result != WEFT__TRY_LATER) break;
         result = wait_to_retry(call, result == -EAGAIN);
     }
-    if (call->has_waited) leave_lot(call);
+    if (call->has_joined) leave_lot(call);
     return result;
 }
 

@@ -19,12 +19,14 @@ struct weft__fd_call {
     bool sets_due;    /* then neither the descriptor's flags nor its timeout count */
     bool waits_first; /* an attempt at once would most likely be wasted */
     bool uses_pool;   /* a gated call's attempts after a wait are made on the blocking pool */
+    bool has_steps;   /* an attempt may do a part, whose rest must reach the same file */
     /* The call's result, or -EAGAIN or WEFT__TRY_LATER to be called again. */
     ssize_t (*attempt)(struct weft__fd_call *call, int fd);
 
     bool is_gated;   /* see weft__fd_call_gate */
     ino_t inode;     /* of a gated call's file */
-    bool has_waited; /* then the descriptor is known to block, and the call is in the lot */
+    bool has_joined; /* the lot; then `fd` changes under the lot's lock */
+    bool has_waited; /* then the descriptor is known to block, and the call has joined */
     unsigned vain;   /* attempts in a row that failed though the descriptor was ready */
     int64_t due;     /* by the socket's timeout, unless the hook sets it */
 };

@@ -4,6 +4,8 @@
 
 struct weft__lot_row weft__lot[WEFT__LOT_ROWS];
 static pid_t owner;
+/* The locks that this thread holds, or is in the middle of taking or releasing. */
+static _Thread_local volatile int locks_in_use __attribute__((tls_model("initial-exec")));
 
 /* The child of a fork has none of the waits, and none of the threads that held the locks. */
 static void reset(void) {
@@ -23,11 +25,19 @@ bool weft__lot_is_borrowed(void) {
 }
 
 bool weft__lot_lock(uintptr_t key) {
-    return WEFT__NEXT(pthread_mutex_lock)(&weft__lot_row_of(key)->lock) == 0;
+    locks_in_use++;
+    if (WEFT__NEXT(pthread_mutex_lock)(&weft__lot_row_of(key)->lock) == 0) return true;
+    locks_in_use--;
+    return false;
 }
 
 void weft__lot_unlock(uintptr_t key) {
     WEFT__NEXT(pthread_mutex_unlock)(&weft__lot_row_of(key)->lock);
+    locks_in_use--;
+}
+
+bool weft__lot_is_interrupted(void) {
+    return locks_in_use > 0;
 }
 
 /* Relaxed, here and below: the lock orders them. */

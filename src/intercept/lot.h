@@ -34,6 +34,8 @@ static inline bool weft__lot_may_hold(uintptr_t key) {
 /* False if this thread has the lock already, which takes a signal handler. */
 bool weft__lot_lock(uintptr_t key);
 void weft__lot_unlock(uintptr_t key);
+/* Whether the caller is a signal handler whose thread was using one of the locks. */
+bool weft__lot_is_interrupted(void);
 
 /* The rest needs the lock. Entries with one key keep their order. */
 void weft__lot_add(struct weft__lot_entry *entry);

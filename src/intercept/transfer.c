@@ -52,6 +52,7 @@ static bool advance(struct transfer *transfer, size_t count) {
 /* Bytes that have moved are reported, rather than what stopped the rest. */
 static ssize_t run(struct transfer *transfer, ssize_t (*attempt)(struct weft__fd_call *, int)) {
     transfer->call.attempt = attempt;
+    transfer->call.has_steps = transfer->call.events == POLLOUT || transfer->least > 1;
     ssize_t result = weft__fd_call_run(&transfer->call);
     return transfer->done > 0 ? (ssize_t)transfer->done : result;
 }

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/resource.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -190,4 +191,18 @@ INTERCEPTED_TEST(getaddrinfo, the_deadline_leaves_a_stuck_lookup_behind_even_und
         CHECK_EQ(errno, ETIMEDOUT);
     }
     CHECK_OK(pthread_mutex_unlock(&mutex));
+}
+
+SIDE_BY_SIDE(accept, one_free_descriptor_is_enough) {
+    mine = bind_loopback(SOCK_STREAM, 1, &address);
+    call_in();
+    int lowest_free = dup(mine);
+    CHECK_OK(close(lowest_free));
+    struct rlimit limit;
+    CHECK_OK(getrlimit(RLIMIT_NOFILE, &limit));
+    CHECK_OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){(rlim_t)lowest_free + 1, limit.rlim_max}));
+    int client = accept(mine, NULL, NULL);
+    CHECK_OK(setrlimit(RLIMIT_NOFILE, &limit));
+    CHECK_EQ(client, lowest_free);
+    CHECK_OK(close(client));
 }

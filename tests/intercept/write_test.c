@@ -1,3 +1,5 @@
+#include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -94,6 +96,23 @@ SIDE_BY_SIDE(write, all_of_a_sendfile_goes_to_one_socket_though_the_number_is_re
     when_blocked(reuse_the_number_and_read_it_all);
     CHECK_EQ(sendfile(mine, fileno(file), NULL, SIZE), SIZE);
     CHECK_OK(fclose(file));
+}
+
+static void *reuse_the_number_at_the_first_byte(void *unused) {
+    CHECK_EQ(poll(&(struct pollfd){theirs, POLLIN}, 1, -1), 1);
+    reuse_the_number_and_read_it_all();
+    return unused;
+}
+
+SIDE_BY_SIDE(write, the_rest_goes_to_the_same_file_however_soon_the_number_is_reused) {
+    make_bytes();
+    for (size_t i = 0; i < 40; i++) {
+        kinds[i % (sizeof kinds / sizeof *kinds)]();
+        pthread_t thread;
+        CHECK_OK(pthread_create(&thread, NULL, reuse_the_number_at_the_first_byte, NULL));
+        CHECK_EQ(write(mine, bytes, SIZE), SIZE);
+        CHECK_OK(pthread_join(thread, NULL));
+    }
 }
 #endif
 
