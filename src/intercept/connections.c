@@ -84,9 +84,9 @@ WEFT__HOOK(int, accept4, int fd, __SOCKADDR_ARG address, socklen_t *size, int fl
                                   .address = address,
                                   .size = size,
                                   .flags = flags};
-    ino_t inode = 0;
-    weft__fd_kind_of(fd, &inode);
-    weft__fd_call_gate(&accepting.call, inode);
+    struct weft__file_id file = {0};
+    weft__fd_kind_of(fd, &file);
+    weft__fd_call_gate(&accepting.call, file);
     ssize_t result = weft__fd_call_begin(self, fd, true);
     if (result == 0) result = weft__fd_call_run(&accepting.call);
     return (int)weft__libc_result(result, saved_errno);

@@ -13,8 +13,6 @@
 #include <limits.h>
 #include <sys/stat.h>
 
-enum { GATES = 509 };
-
 /* The highest descriptor that was ever in the lot. */
 static atomic_int highest_fd;
 
@@ -27,10 +25,10 @@ bool weft__fd_blocks(int fd) {
     return flags >= 0 && !(flags & O_NONBLOCK);
 }
 
-enum weft__fd_kind weft__fd_kind_of(int fd, ino_t *inode) {
+enum weft__fd_kind weft__fd_kind_of(int fd, struct weft__file_id *file) {
     struct stat status;
     if (fstat(fd, &status) != 0) return WEFT__FD_OTHER;
-    if (inode) *inode = status.st_ino;
+    if (file) *file = (struct weft__file_id){status.st_dev, status.st_ino};
     if (S_ISSOCK(status.st_mode)) return WEFT__FD_SOCKET;
     if (S_ISFIFO(status.st_mode)) return WEFT__FD_PIPE;
     return status.st_mode & S_IFMT ? WEFT__FD_OTHER : WEFT__FD_EVENTS;
@@ -71,14 +69,12 @@ static int present_fd(struct weft__fd_call *call) {
     return fd;
 }
 
-/* The gate keeps two tasks from acting on one readiness, which would block the second's thread. */
 static ssize_t attempt_through_gate(struct weft__fd_call *call, int fd) {
-    static atomic_bool gates[GATES][2];
-    atomic_bool *gate = &gates[call->inode % GATES][call->events == POLLOUT];
+    struct weft__gate gate = {.file = call->file, .events = call->events};
     if (fd < 0) return -EBADF;
-    if (atomic_exchange(gate, true)) return -EAGAIN;
+    if (!weft__gate_take(&gate)) return -EAGAIN;
     ssize_t result = is_ready(fd, call->events) ? call->attempt(call, fd) : -EAGAIN;
-    atomic_store(gate, false);
+    weft__gate_release(&gate);
     return result;
 }
 

@@ -2,6 +2,7 @@
 #ifndef WEFT_INTERCEPT_FD_CALL_H
 #define WEFT_INTERCEPT_FD_CALL_H
 
+#include "gate.h"
 #include "lot.h"
 #include "waits.h"
 
@@ -23,8 +24,9 @@ struct weft__fd_call {
     /* The call's result, or -EAGAIN or WEFT__TRY_LATER to be called again. */
     ssize_t (*attempt)(struct weft__fd_call *call, int fd);
 
+    struct weft__file_id file; /* of a gated call */
+
     bool is_gated;   /* see weft__fd_call_gate */
-    ino_t inode;     /* of a gated call's file */
     bool has_joined; /* the lot; then `fd` changes under the lot's lock */
     bool has_waited; /* then the descriptor is known to block, and the call has joined */
     unsigned vain;   /* attempts in a row that failed though the descriptor was ready */
@@ -41,9 +43,9 @@ int weft__fd_call_begin(struct weft__interception *self, int fd, bool may_yield)
 
 /* For a call that has no flag against blocking. Its attempts are made only when poll(2) has found
  * the descriptor ready, and one at a time. */
-static inline void weft__fd_call_gate(struct weft__fd_call *call, ino_t inode) {
+static inline void weft__fd_call_gate(struct weft__fd_call *call, struct weft__file_id file) {
     call->is_gated = true;
-    call->inode = inode;
+    call->file = file;
 }
 
 /* Gives the calls that wait on a descriptor from `first` to `last` a copy to go on with, because
@@ -63,6 +65,6 @@ enum weft__fd_kind {
     WEFT__FD_EVENTS, /* an eventfd, a timerfd, a signalfd or inotify */
     WEFT__FD_OTHER   /* a file, a device, or no descriptor at all */
 };
-enum weft__fd_kind weft__fd_kind_of(int fd, ino_t *inode);
+enum weft__fd_kind weft__fd_kind_of(int fd, struct weft__file_id *file);
 
 #endif

@@ -245,14 +245,14 @@ static ssize_t try_write(struct weft__fd_call *call, int fd) {
 }
 
 /* Named pipes refuse RWF_NOWAIT, and so do all pipes before Linux 6.4. */
-static ssize_t run_on_pipe(struct transfer *transfer, ino_t inode,
+static ssize_t run_on_pipe(struct transfer *transfer, struct weft__file_id file,
                            ssize_t (*attempt)(struct weft__fd_call *, int)) {
     ssize_t result = run(transfer, attempt);
     if (result != -EOPNOTSUPP) return result;
     /* The wrong end of a pipe would never poll ready. */
     int wrong_mode = transfer->call.events == POLLIN ? O_WRONLY : O_RDONLY;
     if ((fcntl(transfer->call.fd, F_GETFL) & O_ACCMODE) == wrong_mode) return -EBADF;
-    weft__fd_call_gate(&transfer->call, inode);
+    weft__fd_call_gate(&transfer->call, file);
     return run(transfer, attempt);
 }
 
@@ -268,10 +268,10 @@ ssize_t weft__any_read(struct weft__interception *self, int fd, const struct iov
     if (count >= 0 && count <= IOV_MAX && !is_empty(parts, count)) {
         ssize_t result = weft__socket_receive(self, fd, &message, 0, WEFT__BYTES_ONLY);
         if (result != -ENOTSOCK) return result;
-        ino_t inode = 0;
+        struct weft__file_id file = {0};
         struct transfer transfer = transfer_of(self, fd, POLLIN, &message);
-        if (weft__fd_kind_of(fd, &inode) != WEFT__FD_OTHER && weft__fd_blocks(fd))
-            return run_on_pipe(&transfer, inode, try_read);
+        if (weft__fd_kind_of(fd, &file) != WEFT__FD_OTHER && weft__fd_blocks(fd))
+            return run_on_pipe(&transfer, file, try_read);
     }
     return weft__or_errno(WEFT__NEXT(readv)(fd, parts, count));
 }
@@ -282,11 +282,11 @@ ssize_t weft__any_write(struct weft__interception *self, int fd, const struct io
     if (count > 0 && count <= IOV_MAX) {
         ssize_t result = weft__socket_send(self, fd, &message, 0);
         if (result != -ENOTSOCK) return result;
-        ino_t inode = 0;
+        struct weft__file_id file = {0};
         struct transfer transfer = transfer_of(self, fd, POLLOUT, &message);
-        if (weft__fd_kind_of(fd, &inode) == WEFT__FD_PIPE)
+        if (weft__fd_kind_of(fd, &file) == WEFT__FD_PIPE)
             return weft__fd_blocks(fd) && !is_empty(parts, count)
-                       ? run_on_pipe(&transfer, inode, try_write)
+                       ? run_on_pipe(&transfer, file, try_write)
                        : write_without_signal(fd, &message, 0);
     }
     return weft__or_errno(WEFT__NEXT(writev)(fd, parts, count));
