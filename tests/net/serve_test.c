@@ -419,7 +419,10 @@ TASK_TEST(serve, a_reply_arrives_whole_though_the_client_talks_on) {
     for (const char *way = "lpLP"; *way; way++) {
         check_context("way %c", *way);
         weft_stream *client = connect_to(service.listener);
-        CHECK_OK(weft_stream_set_option(client, SOL_SOCKET, SO_RCVBUF, 64 * 1024));
+        /* The client must talk while the reply is on its way. A ring of Linux 6.1 would take all of
+         * it at once, and gets no descriptor that was given out. */
+        int fd = weft_stream_fd(client);
+        CHECK_OK(setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &(int){64 * 1024}, sizeof(int)));
         CHECK_EQ(weft_write(client, way, 1), 1);
         if (*way == 'L' || *way == 'P') CHECK_OK(push_framer(client));
         say(client, "?");
