@@ -4,6 +4,7 @@
 
 #include "net/listener.h"
 #include "net/serving.h"
+#include "support/emulator.h"
 #include "support/logs.h"
 
 /* Answers each byte with "k" to keep the connection, or with "c" as the last word. */
@@ -249,6 +250,7 @@ VIRTUAL_TEST(drain, serving_until_an_op_refuses_new_clients_while_it_drains) {
 
 /* With a stop between its two steps, the close leaves time to see where new clients go. */
 TASK_TEST(drain, a_closing_listener_that_shares_its_port_takes_no_new_client) {
+    if (EMULATED) return; /* qemu-user 7.2 has no IP_MINTTL. */
     weft_listener *listener;
     CHECK_OK(
         weft_listen_with(&listener, "127.0.0.1:0", &(weft_listen_options){.reuse_port = true}));
