@@ -137,10 +137,8 @@ LINK_TEST(read, after_a_try_in_vain_readable_waits_for_new_bytes) {
 
 LINK_TEST(read, a_try_sees_what_came_after_a_short_read) {
     char buffer[16];
+    /* Before any bytes, which a ring would take where poll cannot see them. */
     struct pollfd arrival = {weft_stream_fd(link.far), POLLIN};
-    /* A ring may still take these bytes where poll cannot see them, but no later ones. */
-    say(link.near, "first");
-    hear(link.far, "first");
     for (int i = 0; i < 3; i++) {
         say(link.near, "ab");
         CHECK_EQ(poll(&arrival, 1, -1), 1);
