@@ -97,14 +97,18 @@ void weft__forest_tidy(struct weft__forest *forest, struct weft__family *family,
     forest->free_families = family;
 }
 
+int64_t weft__forest_split_time(const struct weft__forest *forest) {
+    return WEFT__SPLIT_TIME << WEFT__MIN(forest->buried / WEFT__FAMILIES_PER_DOUBLING,
+                                         MOST_DOUBLINGS);
+}
+
 void weft__forest_charge(struct weft__forest *forest, int64_t elapsed) {
     if (!forest->round) return;
     struct weft__tree *tree = weft__tree_of(forest->round);
     if (tree->id != forest->last_tree) return; /* the one that ran has ended */
 
-    unsigned doublings = WEFT__MIN(forest->buried / WEFT__FAMILIES_PER_DOUBLING, MOST_DOUBLINGS);
     tree->served += elapsed;
-    if (tree->oldest != tree->newest && tree->served >= WEFT__SPLIT_TIME << doublings) {
+    if (tree->oldest != tree->newest && tree->served >= weft__forest_split_time(forest)) {
         struct weft__family *family = tree->oldest;
         take_off(forest, family);
         put_on_top(forest, open_tree(forest), family);
@@ -129,10 +133,13 @@ static void take_some(struct weft__forest *forest, struct weft__family *family, 
     weft__forest_tidy(forest, family, yielders);
 }
 
-void weft__forest_take_oldest(struct weft__forest *forest, unsigned parts,
+void weft__forest_take_oldest(struct weft__forest *forest, unsigned parts, bool leaves_buried,
                               struct weft__tasks *taken, struct weft__tasks *yielders) {
     if (!forest->count) return;
-    struct weft__family *family = weft__tree_of(forest->round->prev)->oldest;
+    struct weft__link *at = forest->round->prev;
+    for (; leaves_buried && weft__tree_of(at)->oldest->newer; at = at->prev)
+        if (at == forest->round) return;
+    struct weft__family *family = weft__tree_of(at)->oldest;
     size_t share = (family->children.count - family->yielders + parts - 1) / parts;
     /* Where many trees are no more than one family each, splitting those would move too little. */
     if (!forest->buried)

@@ -60,12 +60,15 @@ struct weft__family *weft__forest_open(struct weft__forest *forest, struct weft_
 void weft__forest_tidy(struct weft__forest *forest, struct weft__family *family,
                        struct weft__tasks *yielders);
 
+/* How long to wait before another buried family becomes a tree here. See WEFT__SPLIT_TIME. */
+int64_t weft__forest_split_time(const struct weft__forest *forest);
 /* Accounts for the time that the tasks taken last have run. */
 void weft__forest_charge(struct weft__forest *forest, int64_t elapsed);
 
 /* For thieves. Takes one in `parts` of the oldest family of the tree whose turn is furthest off. In
- * a recursion those are the largest pieces of work. */
-void weft__forest_take_oldest(struct weft__forest *forest, unsigned parts,
+ * a recursion those are the largest pieces of work. One that `leaves_buried` passes over the trees
+ * that have several families. */
+void weft__forest_take_oldest(struct weft__forest *forest, unsigned parts, bool leaves_buried,
                               struct weft__tasks *taken, struct weft__tasks *yielders);
 /* For stand-ins, which parents must share. Takes one task, from each family in turn, and puts the
  * family's id in `*borrowed`. That family lends no other for as long as it stays there, except to

@@ -179,7 +179,8 @@ static size_t steal_from_level(struct weft__level *level, const struct weft__ste
             weft__forest_lend(&level->forest, steal->borrowed, steal->ignores_loans, children,
                               &yielders);
         else
-            weft__forest_take_oldest(&level->forest, steal->parts, children, &yielders);
+            weft__forest_take_oldest(&level->forest, steal->parts, steal->leaves_buried, children,
+                                     &yielders);
         weft__level_release(level, &yielders);
     }
     size_t count = 0;
@@ -216,6 +217,7 @@ void weft__run_queue_deposit(struct weft__run_queue *queue, struct weft__loot *l
             weft__fifo_prepend(&level->woken, tasks);
         } else if (origin == WEFT__FROM_SPAWN) {
             weft__forest_adopt(&level->forest, tasks, queue->clock);
+            loot->split_time = weft__forest_split_time(&level->forest);
         } else {
             weft_task *task = tasks->first;
             for (size_t left = tasks->count; left; left--, task = task->next) {

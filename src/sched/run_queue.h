@@ -75,7 +75,7 @@ struct weft__steal {
     unsigned parts;   /* it takes one in this many */
     unsigned refused; /* traits */
     bool thorough;    /* it looks past any number of tasks that it cannot take */
-    bool leaves_yielded, ignores_loans;
+    bool leaves_yielded, leaves_buried, ignores_loans;
     _Atomic uint64_t *borrowed; /* if set, see weft__forest_lend */
 };
 
@@ -83,6 +83,7 @@ struct weft__steal {
 struct weft__loot {
     struct weft__tasks tasks[WEFT__ORIGINS];
     int64_t turns[WEFT__ORIGINS];
+    int64_t split_time; /* once new tasks are deposited: that of the forest that got them */
 };
 
 /* `queue` starts as all zero. No two in a runtime have the same `number`. It needs no lock. */

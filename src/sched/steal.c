@@ -17,6 +17,8 @@ static size_t steal_queued(struct weft__worker *thief, struct weft__worker *vict
     weft__run_queue_lock(&thief->queue);
     weft__run_queue_deposit(&thief->queue, &loot);
     weft__run_queue_unlock(&thief->queue);
+    if (loot.split_time && !steal->leaves_buried)
+        thief->thief.split_at = thief->pace.began + loot.split_time;
     return count;
 }
 
@@ -26,6 +28,9 @@ static bool steal_from(struct weft__worker *thief, struct weft__worker *victim,
     assert(weft__is_at_home(thief) && thief != victim && thief->crew == victim->crew);
     steal.refused |= weft__peek(&thief->refused);
     if (!weft__peek(&victim->monitored.held)) steal.refused |= WEFT__SPREAD;
+    /* A piece of a recursion costs a busy thief a path of stacks, just as a split does. */
+    steal.leaves_buried =
+        weft__worker_ready_count(thief) && thief->pace.began < thief->thief.split_at;
     size_t count = steal.parts ? steal_queued(thief, victim, &steal) : 0;
     struct weft__tasks mail = {0};
     weft__mail_steal(victim, steal.refused, &mail);
