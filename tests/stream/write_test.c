@@ -259,7 +259,11 @@ static ssize_t write_by_path(int path, weft_stream *stream, int file) {
     case 1:
         return weft_writev(stream, parts, 2);
     case 2:
-        return weft_try_write(stream, "a", 1);
+        /* A peer that lingers on a slow worker lets the buffers fill before it resets. */
+        result = weft_try_write(stream, "a", 1);
+        if (result != -EAGAIN) return result;
+        weft_op writable = weft_op_writable(stream);
+        return weft_select(&writable, 1);
     case 3:
         return weft_sendfile(stream, file, 0, 1);
     default:
