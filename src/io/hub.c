@@ -85,6 +85,7 @@ static void hub_poll(struct weft__poller *poller, size_t room) {
     struct weft__ring *ring = hub->ring;
     struct weft__tasks woken = {0};
     room = WEFT__MIN(room, most_per_poll(hub));
+    if (!hub->owner) weft__store(&hub->is_delivering, true, seq_cst);
     weft__spin_lock(&hub->reaper);
     size_t total = weft__deliver_deferred(hub, &woken);
     if (ring)
@@ -95,6 +96,7 @@ static void hub_poll(struct weft__poller *poller, size_t room) {
     weft__tally(&hub->completed, total);
     weft__spin_unlock(&hub->reaper);
     weft__wake_all(&woken);
+    if (!hub->owner) weft__store(&hub->is_delivering, false, seq_cst);
 }
 
 static bool hub_rescue(struct weft__poller *poller) {
@@ -173,7 +175,10 @@ static bool is_awaited(struct weft__hub *hub, struct weft__source *source) {
 
 static bool hub_is_busy(struct weft__poller *poller) {
     struct weft__hub *hub = weft__hub_of(poller);
-    return visit_slots(hub, is_awaited) || weft__polls_are_awaited(hub);
+    if (visit_slots(hub, is_awaited) || weft__polls_are_awaited(hub)) return true;
+    /* A task that has left its source but is not woken yet would look like a deadlock. */
+    for (unsigned rounds = 0; weft__load(&hub->is_delivering, seq_cst);) weft__backoff(&rounds);
+    return false;
 }
 
 /* A source may outlive the runtime, and have waiters in another: they must watch it afresh. */
