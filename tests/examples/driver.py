@@ -207,6 +207,14 @@ class Case(unittest.TestCase):
         self.addCleanup(master.terminate)
         return site
 
+    def stop_wrk_without_failures(self, wrk: subprocess.Popen[bytes]) -> None:
+        assert wrk.stdout
+        wrk.send_signal(signal.SIGINT)
+        said = wrk.stdout.read().decode()
+        self.assertIn("requests in", said)
+        self.assertNotIn("Socket errors", said)
+        self.assertNotIn("Non-2xx", said)
+
 
 def main() -> None:
     # Debian keeps nginx out of an ordinary user's path, and no client may leave loopback.

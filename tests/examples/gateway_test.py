@@ -138,11 +138,7 @@ class Gateway(Case):
             server.restart()
         self.assertEqual(server.process.wait(PATIENCE), 0)
         self.assertIn(b"round\n", wrk.stdout)
-        wrk.send_signal(signal.SIGINT)
-        said = wrk.stdout.read().decode()
-        self.assertIn("requests in", said)
-        self.assertNotIn("Socket errors", said)
-        self.assertNotIn("Non-2xx", said)
+        self.stop_wrk_without_failures(wrk)
 
 
 main()

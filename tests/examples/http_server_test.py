@@ -198,11 +198,7 @@ class Http(Case):
                     self.assertIn(b"round\n", wrk.stdout)
                     server.restart()
                 self.assertEqual(server.process.wait(PATIENCE), 0)
-                wrk.send_signal(signal.SIGINT)
-                said = wrk.stdout.read().decode()
-                self.assertIn("requests in", said)
-                self.assertNotIn("Socket errors", said)
-                self.assertNotIn("Non-2xx", said)
+                self.stop_wrk_without_failures(wrk)
                 self.assertEqual(statuses(self.exchange(server, LAST_GET)), [200])
                 server.stop()
 
@@ -241,11 +237,7 @@ class Http(Case):
             if rounds_with_all == 2:
                 break
         self.assertEqual(rounds_with_all, 2)
-        wrk.send_signal(signal.SIGINT)
-        said = wrk.stdout.read().decode()
-        self.assertIn("requests in", said)
-        self.assertNotIn("Socket errors", said)
-        self.assertNotIn("Non-2xx", said)
+        self.stop_wrk_without_failures(wrk)
 
 
 main()
