@@ -99,13 +99,12 @@ static void hub_poll(struct weft__poller *poller, size_t room) {
     if (!hub->owner) weft__store(&hub->is_delivering, false, seq_cst);
 }
 
-static bool hub_rescue(struct weft__poller *poller) {
-    struct weft__hub *hub = weft__hub_of(poller);
+void weft__hub_rescue(struct weft__hub *hub) {
     struct weft__tasks woken = {0};
-    if (!weft__spin_try_lock(&hub->reaper)) return false;
+    if (!weft__spin_try_lock(&hub->reaper)) return;
     if (hub->slots.is_closed) { /* its owner counts on seeing the last events itself */
         weft__spin_unlock(&hub->reaper);
-        return true;
+        return;
     }
     struct weft__ring *ring = hub->ring;
     size_t total = weft__deliver_deferred(hub, &woken);
@@ -116,7 +115,6 @@ static bool hub_rescue(struct weft__poller *poller) {
     weft__tally(&hub->rescued, total);
     weft__spin_unlock(&hub->reaper);
     weft__wake_all(&woken);
-    return true;
 }
 
 static void sleep_in_kernel(struct weft__hub *hub, int64_t timeout) {
@@ -223,9 +221,7 @@ static const struct weft__poller_calls hub_calls = {
     .poll = hub_poll,
     .wait = hub_wait,
     .wake = hub_wake,
-    .rescue = hub_rescue,
-    .rescue_soon = weft__io_rescue_soon,
-    .catch_up = weft__io_catch_up,
+    .rescue = weft__io_rescue,
     .is_busy = hub_is_busy,
     .retire = hub_retire,
 };

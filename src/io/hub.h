@@ -55,6 +55,9 @@ struct weft__hub {
 int weft__hub_open(struct weft__hub **out, weft_runtime *runtime, struct weft__worker *owner);
 void weft__hub_close(struct weft__hub *hub);
 
+/* An I/O thread: polls for a stuck owner, unless another thread is the reaper just now. */
+void weft__hub_rescue(struct weft__hub *hub);
+
 WEFT__INLINE struct weft__hub *weft__hub_of(struct weft__poller *poller) {
     return (struct weft__hub *)poller;
 }
@@ -63,6 +66,12 @@ WEFT__INLINE struct weft__hub *weft__hub_of(struct weft__poller *poller) {
 WEFT__INLINE struct weft__hub *weft__own_hub(void) {
     struct weft__worker *worker = weft__this_worker();
     return worker ? weft__hub_of(weft__worker_poller(worker)) : NULL;
+}
+
+/* The `poll` of that hub, if there is one. No source may be locked. */
+WEFT__INLINE void weft__poll_own_hub(size_t room) {
+    struct weft__hub *own = weft__own_hub();
+    if (own) own->poller.calls->poll(&own->poller, room);
 }
 
 #endif

@@ -47,7 +47,7 @@ static bool arm_first(struct weft__op *op) {
 #define POLL_OP(try)                                                                               \
     {                                                                                              \
         .call = "weft_poll", .try_now = (try), .enlist = weft__polls_enlist,                       \
-        .withdraw = weft__polls_withdraw                                                           \
+        .withdraw = weft__polls_withdraw, .try_last = look                                         \
     }
 
 static weft_op op_of(const struct weft__op_type *type, int fd, short events) {

@@ -151,14 +151,15 @@ static void take_over(struct weft__event *event) {
         ring->stale_receives++;
 }
 
-void weft__receive_catch_up(struct weft__source *source, struct weft__tasks *woken) {
+int weft__receive_catch_up(struct weft__source *source, struct weft__tasks *woken) {
     struct weft__hub *hub = source->ring_hub;
-    if (!try_to_become_reaper(source)) return;
+    if (!try_to_become_reaper(source)) return -EBUSY;
     struct weft__event event = {hub, source, .origin = WEFT__FROM_STANDBY, .ready[WEFT__IN] = true};
     take_over(&event);
     if (event.received || !source->ring_hub) weft__source_notify(&event, woken);
     if (source->is_cancelling) leave_now(source); /* so that the caller can read the rest */
     weft__spin_unlock(&hub->reaper);
+    return event.received;
 }
 
 void weft__receive_apply(struct weft__event *event) {

@@ -14,8 +14,9 @@ void weft__receive_cancel(struct weft__source *source);
 /* Any thread: takes the source off its ring. False if that has to wait for a last event, which the
  * owner or the I/O thread will deliver. */
 bool weft__receive_leave(struct weft__source *source);
-/* Any thread: reads what the ring has not yet completed, as an event, if that is safe just now. */
-void weft__receive_catch_up(struct weft__source *source, struct weft__tasks *woken);
+/* Any thread: reads once in the ring's place, and makes an event of what that gives. Returns 1 if
+ * it gave anything, 0 if not, and -EBUSY if a read is not safe just now. */
+int weft__receive_catch_up(struct weft__source *source, struct weft__tasks *woken);
 
 /* The reaper, before it tells the source of an event from the ring or the standby set. */
 void weft__receive_apply(struct weft__event *event);

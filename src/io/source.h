@@ -64,20 +64,22 @@ struct weft__source_op {
 };
 
 bool weft__source_try(struct weft__op *op);
+bool weft__source_try_last(struct weft__op *op);
 bool weft__source_enlist(struct weft__op *op);
 void weft__source_withdraw(struct weft__op *op);
 
 void weft__source_hold_op(struct weft__op *op, bool held);
 
 #define WEFT__SOURCE_OP(name, direction, attempt)                                                  \
-    WEFT__SOURCE_OP_WITH(weft__source_try, name, direction, attempt)
-#define WEFT__SOURCE_OP_WITH(try, name, direction, attempt)                                        \
+    WEFT__SOURCE_OP_WITH(weft__source_try, weft__source_try_last, name, direction, attempt)
+#define WEFT__SOURCE_OP_WITH(try, last, name, direction, attempt)                                  \
     {                                                                                              \
         {.call = (name),                                                                           \
          .try_now = (try),                                                                         \
          .enlist = weft__source_enlist,                                                            \
          .withdraw = weft__source_withdraw,                                                        \
-         .hold = weft__source_hold_op},                                                            \
+         .hold = weft__source_hold_op,                                                             \
+         .try_last = (last)},                                                                      \
             direction, attempt                                                                     \
     }
 

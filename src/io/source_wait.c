@@ -45,6 +45,14 @@ bool weft__source_try(struct weft__op *op) {
     return done;
 }
 
+/* A write goes on only when there is enough room for an event. One that took any room that there is
+ * would send a part and then time out, where it could have failed with nothing sent. */
+bool weft__source_try_last(struct weft__op *op) {
+    bool may_succeed = weft__source_op_of(op)->direction == WEFT__IN ||
+                       weft__source_is_writable(op->object, NULL) == 0;
+    return may_succeed && op->type->try_now(op);
+}
+
 bool weft__source_enlist(struct weft__op *op) {
     struct weft__source *source = op->object;
     weft__source_lock(source);

@@ -13,7 +13,6 @@ struct WEFT__OWN_LINE weft__io_thread {
     unsigned group;
     _Atomic bool must_exit;
     _Atomic uint32_t stuck; /* a bit for each worker of the group that is to be rescued */
-    _Atomic uint64_t polls_asked, polls_done;
 };
 
 static void wake(struct weft__io_thread *thread) {
@@ -24,10 +23,8 @@ static void rescue_stuck(struct weft__io_thread *thread) {
     if (!weft__load(&thread->stuck, seq_cst)) return;
     struct weft__worker **workers =
         thread->hub->runtime->workers + (size_t)thread->group * WEFT__WORKERS_PER_IO_THREAD;
-    for (uint32_t stuck = weft__swap(&thread->stuck, 0); stuck; stuck &= stuck - 1) {
-        struct weft__poller *poller = weft__worker_poller(workers[__builtin_ctz(stuck)]);
-        poller->calls->rescue(poller);
-    }
+    for (uint32_t stuck = weft__swap(&thread->stuck, 0); stuck; stuck &= stuck - 1)
+        weft__hub_rescue(weft__hub_of(weft__worker_poller(workers[__builtin_ctz(stuck)])));
 }
 
 static void *serve(void *arg) {
@@ -36,10 +33,7 @@ static void *serve(void *arg) {
     weft__thread_name("weft-io-%u", thread->group);
     while (!weft__load(&thread->must_exit, seq_cst)) {
         poller->calls->wait(poller, WEFT_FOREVER);
-        uint64_t asked = weft__load(&thread->polls_asked, seq_cst);
         poller->calls->poll(poller, SIZE_MAX);
-        if (weft__peek(&thread->polls_done) != asked)
-            weft__store(&thread->polls_done, asked, seq_cst);
         rescue_stuck(thread);
     }
     poller->calls->retire(poller);
@@ -100,29 +94,15 @@ struct weft__hub *weft__io_hub_of(const struct weft__worker *worker) {
     return group ? first->threads[group - 1].hub : first;
 }
 
-void weft__io_rescue_soon(struct weft__poller *poller) {
+void weft__io_rescue(struct weft__poller *poller) {
     struct weft__worker *owner = weft__hub_of(poller)->owner;
     struct weft__hub *first = first_hub_of(owner);
     unsigned group = group_of(owner);
     if (!group || group > first->thread_count) {
-        poller->calls->rescue(poller);
+        weft__hub_rescue(weft__hub_of(poller));
         return;
     }
     struct weft__io_thread *thread = &first->threads[group - 1];
     uint32_t bit = UINT32_C(1) << weft__worker_index(owner) % WEFT__WORKERS_PER_IO_THREAD;
     if (!weft__fetch_or(&thread->stuck, bit)) wake(thread);
-}
-
-void weft__io_catch_up(struct weft__poller *poller) {
-    struct weft__hub *first = weft__hub_of(poller);
-    for (unsigned i = 0; i < first->thread_count; i++) {
-        weft__fetch_add(&first->threads[i].polls_asked, 1);
-        wake(&first->threads[i]);
-    }
-    for (unsigned i = 0; i < first->thread_count; i++) {
-        struct weft__io_thread *thread = &first->threads[i];
-        uint64_t asked = weft__peek(&thread->polls_asked); /* only this thread changes it */
-        for (unsigned rounds = 0; weft__load(&thread->polls_done, seq_cst) != asked;)
-            weft__backoff(&rounds);
-    }
 }

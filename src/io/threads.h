@@ -22,8 +22,7 @@ struct weft__hub *weft__io_hub_of(const struct weft__worker *worker);
 /* Any thread: puts a hub in its runtime's list, which keeps it until the runtime is freed. */
 void weft__hub_list(struct weft__hub *first, struct weft__hub *hub);
 
-/* The poller's calls of the same names. */
-void weft__io_rescue_soon(struct weft__poller *poller);
-void weft__io_catch_up(struct weft__poller *poller);
+/* The poller's `rescue`. */
+void weft__io_rescue(struct weft__poller *poller);
 
 #endif

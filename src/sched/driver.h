@@ -23,13 +23,8 @@ struct weft__poller_calls {
     void (*wake)(struct weft__poller *poller);
 
     /* The I/O thread, on each tick that finds the owning worker inside the same task: does `poll`
-     * for it. Returns false if another thread is doing so, and may not have finished. */
-    bool (*rescue)(struct weft__poller *poller);
-    /* The same, but it may leave that to another thread, so that many rescues run side by side. */
-    void (*rescue_soon)(struct weft__poller *poller);
-
-    /* The owner of the runtime's poller: returns once any further I/O threads have polled. */
-    void (*catch_up)(struct weft__poller *poller);
+     * for it, or has another thread do so, so that many rescues run side by side. */
+    void (*rescue)(struct weft__poller *poller);
 
     /* Any thread: whether anything in flight could still wake a task. Tells a deadlock under
      * virtual time. */

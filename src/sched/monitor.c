@@ -74,13 +74,7 @@ static void report_if_stalled(struct weft__worker *worker, weft_task *task, int6
 
 static void cover_for(struct weft__worker *worker, bool in_task, int64_t now) {
     struct weft__poller *poller = weft__worker_poller(worker);
-    if (poller && in_task) {
-        /* Bytes that have come must be delivered before a timer can end their wait. */
-        if (!weft__wheel_may_be_due(&worker->wheel, now))
-            poller->calls->rescue_soon(poller);
-        else if (!poller->calls->rescue(poller))
-            return;
-    }
+    if (poller && in_task) poller->calls->rescue(poller);
     if (!worker->runtime->has_helpers) return;
     /* A thread that has lost its core may hold the wheel's lock. */
     while (weft__wheel_may_be_due(&worker->wheel, now) && !weft__wheel_is_locked(&worker->wheel))
@@ -179,12 +173,7 @@ void *weft__monitor_thread(void *arg) {
     while (!weft__load(&runtime->monitor_exits, seq_cst)) {
         int64_t timeout = asleep ? WEFT_FOREVER : look_at_time - weft__clock();
         if (timeout > 0) poller->calls->wait(poller, timeout);
-        uint64_t asked = weft__load(&runtime->polls_asked, seq_cst);
         poller->calls->poll(poller, SIZE_MAX);
-        if (weft__peek(&runtime->polls_done) != asked) {
-            poller->calls->catch_up(poller);
-            weft__store(&runtime->polls_done, asked, seq_cst);
-        }
         int64_t now = weft__clock();
         if (!asleep && now < look_at_time) continue;
         asleep = !look(runtime, &staffing, now) && weft__monitor_may_sleep(runtime);

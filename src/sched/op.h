@@ -39,6 +39,11 @@ struct weft__op_type {
      * costs nothing if the wait never parks. */
     void (*retain)(struct weft__op *op, bool retained);
 
+    /* Only for an op that a poller wakes, whose news may be late: `try_now` for a wait that has
+     * parked and that the clock is about to end. It sees all that the kernel had before the call.
+     */
+    bool (*try_last)(struct weft__op *op);
+
     /* It takes a lock, so a background task waits for it as a normal one: see class.h. */
     bool locks;
     /* It waits for tasks to end, so its task stays a part of the recursion: see forest.h. */

@@ -96,7 +96,6 @@ struct weft_runtime {
     WEFT__OWN_LINE struct weft__crew foreground;
     WEFT__OWN_LINE struct weft__crew background;
     WEFT__OWN_LINE struct weft__gate gate;
-    WEFT__OWN_LINE _Atomic uint64_t polls_asked, polls_done; /* of the I/O thread; see tick.c */
 
     struct weft__heap heap;
     struct weft__pool records, extras;

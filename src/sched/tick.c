@@ -7,8 +7,6 @@
 #include "sched/supply.h"
 #include "sched/wake.h"
 
-#define NO_TIMERS INT64_MIN
-
 /* With the time in system calls at home, since the worker answers no visitor there either. A thread
  * that can lose its core for long takes no bias, so that it never holds a visitor up. */
 static void review_biases(struct weft__worker *worker, int64_t elapsed) {
@@ -39,45 +37,6 @@ static size_t room_for_events(struct weft__worker *worker) {
     return room;
 }
 
-static void ask_for_poll(struct weft__worker *worker) {
-    weft_runtime *runtime = worker->runtime;
-    uint64_t ticket = weft__fetch_add(&runtime->polls_asked, 1) + 1;
-    worker->catch_up = (struct weft__catch_up){ticket, worker->now};
-    runtime->poller->calls->wake(runtime->poller);
-}
-
-/* The time up to which timers may fire, or NO_TIMERS.
- *
- * Timers that are very late may mean that the whole process was stopped. The I/O thread then has
- * events for the same waits, so they are held back until it has polled, unless it is stuck too. */
-static int64_t timer_limit(struct weft__worker *worker) {
-    weft_runtime *runtime = worker->runtime;
-    struct weft__catch_up *catch_up = &worker->catch_up;
-    int64_t now = worker->now;
-    if (!weft__wheel_may_be_due(&worker->wheel, now)) {
-        catch_up->ticket = 0;
-        return NO_TIMERS;
-    }
-    if (!catch_up->ticket) {
-        if (runtime->config.virtual_time || now - catch_up->time < WEFT__MONITOR_TIME ||
-            weft__wheel_next(&worker->wheel) > now - WEFT__MONITOR_TIME)
-            return now;
-        ask_for_poll(worker);
-    }
-    int64_t asked_at = catch_up->time;
-    bool is_answered = weft__load(&runtime->polls_done, seq_cst) >= catch_up->ticket;
-    if (!is_answered && now - asked_at < WEFT__STALL_TIME) {
-        if (!weft__worker_ready_count(worker)) weft__backoff(&catch_up->rounds);
-        return NO_TIMERS;
-    }
-    if (is_answered && now - asked_at >= WEFT__MONITOR_TIME) {
-        ask_for_poll(worker); /* an old answer says nothing of the deadlines since */
-        return asked_at;
-    }
-    *catch_up = (struct weft__catch_up){.time = now};
-    return now;
-}
-
 static void plan_next(struct weft__worker *worker) {
     struct weft__pace *pace = &worker->pace;
     if (!worker->runtime->config.virtual_time) pace->clock = pace->ended;
@@ -98,12 +57,10 @@ void weft__tick(struct weft__worker *worker) {
     pace->began = pace->ended = now;
     if (!worker->runtime->config.virtual_time) worker->now = now;
 
-    /* I/O comes before timers, so that a wait whose bytes have come does not time out. */
-    int64_t limit = timer_limit(worker);
-    bool timers_are_due = limit != NO_TIMERS;
     struct weft__poller *poller = weft__worker_poller(worker);
-    if (poller) poller->calls->poll(poller, timers_are_due ? SIZE_MAX : room_for_events(worker));
-    if (timers_are_due) weft__fire_timers(&worker->wheel, limit);
+    if (poller) poller->calls->poll(poller, room_for_events(worker));
+    if (weft__wheel_may_be_due(&worker->wheel, worker->now))
+        weft__fire_timers(&worker->wheel, worker->now);
     struct weft__tasks mail = {0};
     weft__mail_collect(worker, &mail);
     worker->thief.was_fed |= mail.count != 0;

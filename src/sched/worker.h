@@ -50,13 +50,6 @@ struct weft__pace {
     int64_t began, ended;   /* the last tick, by the real clock */
 };
 
-/* Its last request that the I/O thread poll before late timers fire. */
-struct weft__catch_up {
-    uint64_t ticket; /* 0 once it is answered */
-    int64_t time;    /* of the request, and then of the answer */
-    unsigned rounds;
-};
-
 /* Its own record as a thief. */
 struct weft__thief {
     int64_t back_off;            /* the last, or 0 after a steal */
@@ -158,7 +151,6 @@ struct WEFT__OWN_LINE weft__worker {
     struct weft__cache buffers[WEFT__BUFFER_CLASSES];
     struct weft__cache large_stacks[WEFT__STACK_CLASSES - 1]; /* empty; only their depots count */
     struct weft__pace pace;
-    struct weft__catch_up catch_up;
     struct weft__thief thief;
     struct weft__trim trim;
     _Atomic uint64_t long_turn; /* the latest turn that is expected to hold it */

@@ -3,20 +3,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "io/receive.h"
 #include "stream/keepalive.h"
 #include "stream/linger.h"
 #include "stream/passing.h"
 #include "stream/stream.h"
-
-/* Gives up the lock meanwhile. */
-static void poll_own_hub(weft_stream *stream, unsigned *rounds) {
-    struct weft__hub *own = weft__own_hub();
-    weft__stream_unlock(stream);
-    if (own) own->poller.calls->poll(&own->poller, SIZE_MAX);
-    weft__backoff(rounds);
-    weft__stream_lock(stream);
-}
 
 /* Others may hold the descriptor from now on, so no ring may take its bytes. This may give up the
  * lock for a while. */
@@ -26,11 +16,13 @@ static void mark_shared(weft_stream *stream) {
     if (stream->nonblocking == WEFT__FLAG_IS_SET) stream->nonblocking = WEFT__PER_CALL;
     if (!source->ring_hub) return;
     bool is_own_ring = source->ring_hub == weft__own_hub();
-    unsigned rounds = 0;
-    /* It cannot leave while the ring's owner is inside the ring, or an event of its is deferred. */
-    while (source->ring_hub && !weft__receive_leave(source)) poll_own_hub(stream, &rounds);
+    weft__stream_leave_ring(stream);
     /* The ring holds the socket until the cancel has completed, which only its owner can do. */
-    if (is_own_ring) poll_own_hub(stream, &rounds);
+    if (is_own_ring) {
+        weft__stream_unlock(stream);
+        weft__poll_own_hub(SIZE_MAX);
+        weft__stream_lock(stream);
+    }
     stream->would_block = false;
     stream->wake_readers = true; /* they need a new watch */
 }

@@ -1,4 +1,5 @@
 /* A stream's lock. A step notes whom to wake, and the unlock does it. */
+#include "io/receive.h"
 #include "stream/stream.h"
 
 void weft__stream_wake(weft_stream *stream, struct weft__tasks *woken) {
@@ -33,6 +34,37 @@ bool weft__stream_try(struct weft__op *op) {
     weft__source_unlock(&stream->source);
     weft__wake_all(&woken);
     return done;
+}
+
+/* Another reader may put it on a ring again meanwhile, but only after a read that found nothing. */
+void weft__stream_leave_ring(weft_stream *stream) {
+    struct weft__source *source = &stream->source;
+    if (!source->ring_hub || weft__receive_leave(source)) return;
+    unsigned rounds = 0;
+    do {
+        weft__stream_unlock(stream);
+        weft__poll_own_hub(0); /* an event that is deferred there has nobody else to deliver it */
+        weft__backoff(&rounds);
+        weft__stream_lock(stream);
+    } while (source->is_leaving && !weft__receive_leave(source));
+}
+
+/* Makes the next read see all that has come. An owner that sleeps in its ring may have taken bytes
+ * that are neither in the socket nor reported yet, so then there is no way around waking it. */
+static void catch_up(weft_stream *stream) {
+    struct weft__tasks woken = {0};
+    int result = 1;
+    weft__stream_lock(stream);
+    while (result > 0 && weft__stream_is_receiving(stream))
+        result = weft__receive_catch_up(&stream->source, &woken);
+    if (result == -EBUSY) weft__stream_leave_ring(stream);
+    stream->would_block = false;
+    weft__stream_unlock_waking(stream, &woken);
+}
+
+bool weft__stream_try_last(struct weft__op *op) {
+    if (weft__source_op_of(op)->direction == WEFT__IN) catch_up(op->object);
+    return weft__source_try_last(op);
 }
 
 void weft__stream_fail(weft_stream *stream, int fault, struct weft__tasks *woken) {

@@ -180,7 +180,11 @@ static bool enlist_reader(struct weft__op *op) {
 }
 
 #define READ_OP(name, attempt)                                                                     \
-    { {name, weft__stream_try, enlist_reader, weft__source_withdraw}, WEFT__IN, attempt }
+    {                                                                                              \
+        {name, weft__stream_try, enlist_reader, weft__source_withdraw,                             \
+         .try_last = weft__stream_try_last},                                                       \
+            WEFT__IN, attempt                                                                      \
+    }
 
 static const struct weft__source_op reading_some = READ_OP("weft_read", attempt_some);
 static const struct weft__source_op reading_exact = READ_OP("weft_read_exact", attempt_exact);

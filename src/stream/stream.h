@@ -153,13 +153,17 @@ WEFT__INLINE int weft__stream_begin(weft_stream *stream, const char *call) {
 
 /* An op whose attempt checks `fault` and sets its own watch. */
 bool weft__stream_try(struct weft__op *op);
+bool weft__stream_try_last(struct weft__op *op);
 #define WEFT__STREAM_OP(name, direction, attempt)                                                  \
-    WEFT__SOURCE_OP_WITH(weft__stream_try, name, direction, attempt)
+    WEFT__SOURCE_OP_WITH(weft__stream_try, weft__stream_try_last, name, direction, attempt)
 
 /* All the rest needs the lock, unless it says otherwise. */
 
 /* Does now what `wake_readers` and `wake_writers` ask for. */
 void weft__stream_wake(weft_stream *stream, struct weft__tasks *woken);
+/* Takes the stream off its ring, if it is on one, so that it has all that the ring took. This gives
+ * up the lock for as long as the ring's owner is inside the ring. */
+void weft__stream_leave_ring(weft_stream *stream);
 /* Sets `fault`, and fails all waits with it. */
 void weft__stream_fail(weft_stream *stream, int fault, struct weft__tasks *woken);
 

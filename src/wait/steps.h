@@ -13,6 +13,8 @@
  *   the task writes `claim` and then reads `life`. With a fence in each, one sees the other.
  * - The task is woken before it has left its stack: it is queued at once, and the worker that picks
  *   it waits for `place` to say that it has left.
+ * - The timer wins while the kernel has what the task waits for, as after the process was stopped:
+ *   `settle` asks the kernel itself, through `try_last`. So timers need not wait for any poller.
  * - The primitive is freed while a loser withdraws: see waiters.h. */
 #ifndef WEFT_WAIT_STEPS_H
 #define WEFT_WAIT_STEPS_H
@@ -152,6 +154,19 @@ WEFT__INLINE bool weft__wait_suspend(struct weft__wait *wait, struct weft__worke
     return true;
 }
 
+/* For a wait that has parked, whose limit has passed. */
+WEFT__INLINE int weft__wait_expire(struct weft__wait *wait, int64_t now) {
+    if (weft__is_cancelled(wait->task, wait->shield, wait->group)) return -ECANCELED;
+    for (int i = 0; i < wait->count; i++) {
+        struct weft__op *op = weft__wait_op(wait, i);
+        if (op->type->try_last && op->type->try_last(op)) return i;
+    }
+    /* A sleeper that came before the deadline wins, though both may have passed by now. */
+    if (!weft__wait_sleeper_is_due(wait, now)) return -ETIMEDOUT;
+    struct weft__op *op = weft__wait_op(wait, wait->sleeper);
+    return op->type->try_now(op) ? wait->sleeper : WEFT__PENDING;
+}
+
 WEFT__INLINE int weft__wait_find_outcome(struct weft__wait *wait, struct weft__worker *worker) {
     /* The timer may have fired on a worker whose cached time is later than this one's. */
     if (worker && weft__wait_limit(wait) != WEFT_FOREVER && wait->timer &&
@@ -174,13 +189,10 @@ WEFT__INLINE int weft__wait_find_outcome(struct weft__wait *wait, struct weft__w
         if (op->type->try_now(op)) return winner;
         weft__poke(&op->state, WEFT__OP_IDLE);
         op->retried = true;
-    } else if (weft__wait_sleeper_is_due(wait, weft__cached_now(worker)) &&
-               !weft__is_cancelled(wait->task, wait->shield, wait->group)) {
-        /* It came before the deadline, though both may have passed by now. */
-        struct weft__op *op = weft__wait_op(wait, wait->sleeper);
-        if (op->type->try_now(op)) return wait->sleeper;
     }
-    return weft__wait_attempt(wait, worker);
+    int64_t now = weft__cached_now(worker);
+    return weft__wait_limit(wait) <= now ? weft__wait_expire(wait, now)
+                                         : weft__wait_attempt(wait, worker);
 }
 
 WEFT__INLINE int weft__wait_settle(struct weft__wait *wait, struct weft__worker *worker) {

@@ -214,6 +214,22 @@ MODEL_TEST(io, a_try_never_overtakes_the_ring, 2, 2, 2, 2) {
              scene_new(variant));
 }
 
+static int select_against_a_timer(void *arg) {
+    struct scene *scene = arg;
+    meet(!(scene->variant & 1));
+    write_once(scene);
+    weft_op ops[] = {weft_op_readable(scene->stream), weft_op_sleep(1)};
+    EXPECT_EQ(weft_select(ops, 2), 0);
+    EXPECT_EQ(read_once(scene), 2);
+    return 0;
+}
+
+/* The receive is on the other worker's ring, which sleeps there or is stuck. */
+MODEL_TEST(io, no_timer_beats_bytes_that_have_come, 2, 2, 2, 2) {
+    run_pair(WEFT_BACKEND_URING, leave_a_receive_and_hold, select_against_a_timer,
+             scene_new(variant));
+}
+
 static int park_reader_and_hold(void *arg) {
     struct scene *scene = arg;
     weft_task *reader = spawn_parked(read_once, scene);

@@ -244,6 +244,14 @@ ssize_t recv(int fd, void *buffer, size_t size, int flags) {
     return (ssize_t)take_bytes(&file->in, buffer, size);
 }
 
+int poll(struct pollfd *fds, nfds_t count, int timeout) {
+    if (count != 1 || timeout) model_fail("a poll that the mock does not know");
+    SYSTEM_CALL();
+    uint32_t ready = readiness(file_of(fds->fd));
+    fds->revents = (short)(fds->events & (short)ready);
+    return fds->revents != 0;
+}
+
 ssize_t send(int fd, const void *data, size_t size, int flags) {
     (void)flags;
     SYSTEM_CALL();

@@ -42,6 +42,7 @@
 #define epoll_wait model_epoll_wait
 #define eventfd model_eventfd
 #define eventfd_write model_eventfd_write
+#define poll model_poll
 #define pthread_getspecific model_pthread_getspecific
 #define pthread_setspecific model_pthread_setspecific
 #define recv model_recv
