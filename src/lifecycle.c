@@ -8,6 +8,7 @@
 #include "sched/idle.h"
 #include "sched/loop.h"
 #include "sched/monitor.h"
+#include "sched/run.h"
 #include "sched/sleep.h"
 #include "sched/stop.h"
 #include "sched/supply.h"
@@ -15,6 +16,7 @@
 #include "task/records.h"
 #include "task/spawn.h"
 #include "wait/latch.h"
+#include "wait/steps.h"
 
 static bool init_crew(struct weft__crew *crew, unsigned slots, unsigned members) {
     crew->members = calloc(members, sizeof(void *));
@@ -45,8 +47,24 @@ static void free_workers(weft_runtime *runtime) {
     for (size_t i = 0; i < WEFT__BUFFER_CLASSES; i++) weft__pool_destroy(&runtime->buffers[i]);
 }
 
+/* The one worker has no ready task, so each that has started is in a wait. Its ops stay until the
+ * worker runs it, so this also sees one that another thread is in the middle of waking. */
+static void note_if_it_may_wake(weft_task *task, void *any_may_wake) {
+    bool *found = any_may_wake;
+    enum weft__place place = weft__place_of(task);
+    if (place != WEFT__ON_STACK && place != WEFT__STACKLESS) return;
+    size_t count;
+    struct weft__op *ops = weft__parked_ops(task, place, &count);
+    for (size_t i = 0; i < count && !*found; i++) {
+        struct weft__op *op = weft__op_at(ops, i);
+        *found = op->type->may_wake && op->type->may_wake(op);
+    }
+}
+
 static bool end_deadlock(weft_runtime *runtime) {
-    if (!weft__all_tasks_wait(runtime)) return false;
+    bool any_may_wake = false;
+    weft__each_task(runtime, note_if_it_may_wake, &any_may_wake);
+    if (any_may_wake || !weft__all_tasks_wait(runtime)) return false;
     if (!runtime->deadlocked) {
         weft__log(WEFT_LOG_ERROR, "deadlock: every task waits, and nothing can wake any of them");
         if (runtime->observer.deadlock) runtime->observer.deadlock(runtime);

@@ -83,7 +83,9 @@ static void resume_workers(weft_runtime *runtime) {
     weft__spin_unlock(&runtime->roster);
 }
 
-static void read_ops(struct weft__sighting *sighting, struct weft__op *ops, size_t count) {
+static void read_ops(struct weft__sighting *sighting, enum weft__place place) {
+    size_t count;
+    struct weft__op *ops = weft__parked_ops(sighting->task, place, &count);
     const char **calls = sighting->likeness.calls;
     if (count == 1) sighting->object = ops->object;
     for (size_t i = 0; i < WEFT__MIN(count, MOST_OPS_READ); i++) {
@@ -102,7 +104,7 @@ static void read_stackless(struct weft__sighting *sighting, weft_task *task, boo
         sighting->deadline = task->extras->deadline;
         sighting->likeness.shielded = task->extras->shield;
     }
-    if (waits) read_ops(sighting, op->type ? op : op->object, op->type ? 1 : (size_t)op->number);
+    if (waits) read_ops(sighting, WEFT__STACKLESS);
 }
 
 /* A library may have moved the task to a stack of its own, whose bounds are unknown. */
@@ -125,7 +127,7 @@ static void read_on_stack(struct survey *survey, struct weft__sighting *sighting
                           bool waits) {
     sighting->deadline = task->deadline;
     sighting->likeness.shielded = task->shield;
-    if (waits) read_ops(sighting, (struct weft__op *)task->awaits, WEFT__MAX(task->arms, 1U));
+    if (waits) read_ops(sighting, WEFT__ON_STACK);
     if (is_on_own_stack(task)) sighting->stack = copy_stack(survey, task);
 }
 

@@ -45,7 +45,8 @@ static void withdraw(struct weft__op *op) {
 }
 
 void weft__source_lock_or_park(struct weft__source *source, const char *call) {
-    const struct weft__op_type unlocking = {call, is_worth_a_try, enlist, withdraw};
+    const struct weft__op_type unlocking = {call, is_worth_a_try, enlist, withdraw,
+                                            .may_wake = weft__may_always_wake};
     bool has_parked = false;
     for (unsigned rounds = 0; !weft__source_try_lock(source); weft__backoff(&rounds)) {
         if (rounds < SPIN_ROUNDS || !(weft__peek(&source->lock) & WEFT__HELD_LONG)) continue;

@@ -80,23 +80,32 @@ static size_t most_per_poll(struct weft__hub *hub) {
     return weft__peek(&hub->slots.used) + BATCH;
 }
 
-static void hub_poll(struct weft__poller *poller, size_t room) {
-    struct weft__hub *hub = weft__hub_of(poller);
+/* Returns whether there was any event, deferred ones included. */
+static bool poll_hub(struct weft__hub *hub, size_t room, bool trusts_hints) {
     struct weft__ring *ring = hub->ring;
     struct weft__tasks woken = {0};
     room = WEFT__MIN(room, most_per_poll(hub));
-    if (!hub->owner) weft__store(&hub->is_delivering, true, seq_cst);
     weft__spin_lock(&hub->reaper);
     size_t total = weft__deliver_deferred(hub, &woken);
+    if (!trusts_hints) hub->set->may_have_more = true;
     if (ring)
         total += serve_ring(hub, ring, room, &woken);
     else if (!weft__set_has_events(hub->set))
         hub->set->may_have_more = weft__peek(&hub->slots.used) != 0;
     if (room) total += drain_set(hub, hub->set, WEFT__MAX(room, LEAST_FROM_SET), &woken);
     weft__tally(&hub->completed, total);
+    bool had_events = total || hub->deferred_count;
     weft__spin_unlock(&hub->reaper);
     weft__wake_all(&woken);
-    if (!hub->owner) weft__store(&hub->is_delivering, false, seq_cst);
+    return had_events;
+}
+
+static void hub_poll(struct weft__poller *poller, size_t room) {
+    poll_hub(weft__hub_of(poller), room, true);
+}
+
+static bool hub_drain(struct weft__poller *poller) {
+    return poll_hub(weft__hub_of(poller), SIZE_MAX, false);
 }
 
 void weft__hub_rescue(struct weft__hub *hub) {
@@ -139,49 +148,8 @@ static void hub_wake(struct weft__poller *poller) {
     if (weft__swap(&hub->sleep_state, WOKEN) == ASLEEP) eventfd_write(hub->wake_fd, 1);
 }
 
-/* Visits each watched source until `visit` returns true. A request is visited as NULL. */
-static bool visit_slots(struct weft__hub *hub,
-                        bool (*visit)(struct weft__hub *hub, struct weft__source *source)) {
-    bool found = false;
-    weft__spin_lock(&hub->lock);
-    for (uint32_t i = 0; i < hub->slots.touched && !found; i++) {
-        struct weft__source *source = hub->slots.at[i].subject;
-        if (!source) continue;
-        if (hub->slots.at[i].kind == WEFT__RING_REQUEST) {
-            found = visit(hub, NULL);
-            continue;
-        }
-        weft__source_hold(source);
-        weft__spin_unlock(&hub->lock);
-        found = visit(hub, source);
-        weft__source_release(source);
-        weft__spin_lock(&hub->lock);
-    }
-    weft__spin_unlock(&hub->lock);
-    return found;
-}
-
-static bool is_awaited(struct weft__hub *hub, struct weft__source *source) {
-    (void)hub;
-    if (!source) return true;
-    weft__source_lock(source);
-    bool has_waiters = source->waiters[WEFT__IN] || source->waiters[WEFT__OUT];
-    bool awaited = (has_waiters && !source->is_internal) || weft__source_is_closing(source);
-    weft__source_unlock(source);
-    return awaited;
-}
-
-static bool hub_is_busy(struct weft__poller *poller) {
-    struct weft__hub *hub = weft__hub_of(poller);
-    if (visit_slots(hub, is_awaited) || weft__polls_are_awaited(hub)) return true;
-    /* A task that has left its source but is not woken yet would look like a deadlock. */
-    for (unsigned rounds = 0; weft__load(&hub->is_delivering, seq_cst);) weft__backoff(&rounds);
-    return false;
-}
-
 /* A source may outlive the runtime, and have waiters in another: they must watch it afresh. */
-static bool evict(struct weft__hub *hub, struct weft__source *source) {
-    if (!source) return false;
+static void evict(struct weft__hub *hub, struct weft__source *source) {
     struct weft__tasks woken = {0};
     weft__source_lock(source);
     if (source->ring_hub == hub) weft__receive_leave(source);
@@ -189,7 +157,20 @@ static bool evict(struct weft__hub *hub, struct weft__source *source) {
     weft__source_notify(&(struct weft__event){hub, source, .ready = {true, true}}, &woken);
     weft__source_unlock(source);
     weft__wake_all(&woken);
-    return false;
+}
+
+static void evict_all(struct weft__hub *hub) {
+    weft__spin_lock(&hub->lock);
+    for (uint32_t i = 0; i < hub->slots.touched; i++) {
+        struct weft__source *source = hub->slots.at[i].subject;
+        if (!source || hub->slots.at[i].kind == WEFT__RING_REQUEST) continue;
+        weft__source_hold(source);
+        weft__spin_unlock(&hub->lock);
+        evict(hub, source);
+        weft__source_release(source);
+        weft__spin_lock(&hub->lock);
+    }
+    weft__spin_unlock(&hub->lock);
 }
 
 static bool holds_anything(struct weft__hub *hub) {
@@ -209,7 +190,7 @@ static void hub_retire(struct weft__poller *poller) {
     hub->slots.is_closed = true;
     weft__spin_unlock(&hub->lock);
     weft__spin_unlock(&hub->reaper);
-    visit_slots(hub, evict);
+    evict_all(hub);
     while (holds_anything(hub)) {
         hub_poll(poller, SIZE_MAX);
         if (holds_anything(hub)) hub_wait(poller, WEFT_FOREVER);
@@ -222,7 +203,7 @@ static const struct weft__poller_calls hub_calls = {
     .wait = hub_wait,
     .wake = hub_wake,
     .rescue = weft__io_rescue,
-    .is_busy = hub_is_busy,
+    .drain = hub_drain,
     .retire = hub_retire,
 };
 

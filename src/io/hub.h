@@ -45,7 +45,6 @@ struct weft__hub {
     _Atomic uint32_t sleep_state;
 
     WEFT__OWN_LINE weft__spin reaper; /* held to submit, to complete and to sleep */
-    _Atomic bool is_delivering;       /* an I/O thread is in a poll, and may hold tasks to wake */
     _Atomic uint64_t completed, rescued;
     size_t deferred_count;
     struct weft__event deferred[WEFT__MOST_DEFERRED]; /* in the order in which they came */

@@ -44,10 +44,14 @@ static bool arm_first(struct weft__op *op) {
     return arm(op) || (!op->object && weft__polls_unpack(op).fd >= 0 && look(op));
 }
 
+static bool is_armed(struct weft__op *op) {
+    return op->object;
+}
+
 #define POLL_OP(try)                                                                               \
     {                                                                                              \
         .call = "weft_poll", .try_now = (try), .enlist = weft__polls_enlist,                       \
-        .withdraw = weft__polls_withdraw, .try_last = look                                         \
+        .withdraw = weft__polls_withdraw, .try_last = look, .may_wake = is_armed                   \
     }
 
 static weft_op op_of(const struct weft__op_type *type, int fd, short events) {

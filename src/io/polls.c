@@ -97,18 +97,6 @@ void weft__polls_close(struct weft__hub *hub) {
     if (polls_of(hub)) free_polls(polls_of(hub));
 }
 
-bool weft__polls_are_awaited(struct weft__hub *hub) {
-    struct weft__polls *polls = polls_of(hub);
-    if (!polls) return false;
-    bool awaited = false;
-    weft__spin_lock(&polls->source.lock);
-    for (size_t i = 0; i < polls->page_count; i++)
-        for (size_t j = 0; polls->pages[i] && j < PAGE && !awaited; j++)
-            awaited = polls->pages[i][j].waiters != NULL;
-    weft__spin_unlock(&polls->source.lock);
-    return awaited;
-}
-
 /* NULL without memory. */
 static struct watch *watch_for(struct weft__polls *polls, int fd) {
     size_t page = (size_t)fd / PAGE;

@@ -11,8 +11,6 @@ int weft__polls_open(struct weft__hub *hub);
 /* Once the hub has retired. */
 void weft__polls_close(struct weft__hub *hub);
 
-bool weft__polls_are_awaited(struct weft__hub *hub);
-
 /* The steps of an op. Its `number` holds the descriptor and the events, and these set its `object`
  * and, until it takes effect, its `result`. */
 

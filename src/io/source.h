@@ -33,7 +33,6 @@ struct weft__source {
      * such a one goes on a ring, since only its close can use shutdown(2) without harm to others.
      */
     bool is_private : 1;
-    bool is_internal : 1;       /* only weft's own streams can make it ready, so it can deadlock */
     bool is_cancelling : 1;     /* Its request was cancelled, and a last event is to come. */
     bool is_leaving : 1;        /* It leaves the ring with that event. */
     bool must_retry : 1;        /* the attempt under way is to be made again, with no wait */
@@ -71,15 +70,17 @@ void weft__source_withdraw(struct weft__op *op);
 void weft__source_hold_op(struct weft__op *op, bool held);
 
 #define WEFT__SOURCE_OP(name, direction, attempt)                                                  \
-    WEFT__SOURCE_OP_WITH(weft__source_try, weft__source_try_last, name, direction, attempt)
-#define WEFT__SOURCE_OP_WITH(try, last, name, direction, attempt)                                  \
+    WEFT__SOURCE_OP_WITH(weft__source_try, weft__source_try_last, weft__may_always_wake, name,     \
+                         direction, attempt)
+#define WEFT__SOURCE_OP_WITH(try, last, wakes, name, direction, attempt)                           \
     {                                                                                              \
         {.call = (name),                                                                           \
          .try_now = (try),                                                                         \
          .enlist = weft__source_enlist,                                                            \
          .withdraw = weft__source_withdraw,                                                        \
          .hold = weft__source_hold_op,                                                             \
-         .try_last = (last)},                                                                      \
+         .try_last = (last),                                                                       \
+         .may_wake = (wakes)},                                                                     \
             direction, attempt                                                                     \
     }
 

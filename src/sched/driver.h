@@ -26,9 +26,9 @@ struct weft__poller_calls {
      * for it, or has another thread do so, so that many rescues run side by side. */
     void (*rescue)(struct weft__poller *poller);
 
-    /* Any thread: whether anything in flight could still wake a task. Tells a deadlock under
-     * virtual time. */
-    bool (*is_busy)(struct weft__poller *poller);
+    /* The owner, before a virtual clock jumps: a `poll` that asks the kernel whatever the hints
+     * say. Returns whether there was any event. One may cause another, and wake no task. */
+    bool (*drain)(struct weft__poller *poller);
 
     /* The owner's last call, when all tasks have ended: gets back all that the kernel holds. The
      * workers retire first, the I/O thread last. `wake` may still be called afterwards. */

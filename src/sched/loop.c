@@ -82,16 +82,13 @@ static int64_t next_deadline(struct weft__worker *worker) {
     return WEFT__MIN(timer, starved);
 }
 
-static bool is_busy(struct weft__poller *poller) {
-    return poller && poller->calls->is_busy(poller);
-}
-
 /* Every task waits. False if only something outside can change that. */
 static bool pass_virtual_time(struct weft__worker *worker) {
     weft_runtime *runtime = worker->runtime;
     /* In this order: what stops being outstanding has woken its task by then. */
     if (weft__load(&runtime->outside_jobs, seq_cst)) return false;
-    bool expects_io = is_busy(weft__worker_poller(worker)) || is_busy(runtime->poller);
+    struct weft__poller *poller = weft__worker_poller(worker);
+    if (poller && poller->calls->drain(poller)) return true;
     if (weft__load(&worker->remote.notified, seq_cst)) return true;
 
     int64_t next = next_deadline(worker);
@@ -99,8 +96,7 @@ static bool pass_virtual_time(struct weft__worker *worker) {
         worker->now = WEFT__MAX(worker->now, next);
         return true;
     }
-    if (expects_io || !runtime->ends_on_deadlock) return false;
-    return runtime->upcalls->end_deadlock(runtime);
+    return runtime->ends_on_deadlock && runtime->upcalls->end_deadlock(runtime);
 }
 
 /* Before it waits for anything. It would not answer a visitor meanwhile. */

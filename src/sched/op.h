@@ -44,6 +44,11 @@ struct weft__op_type {
      */
     bool (*try_last)(struct weft__op *op);
 
+    /* Only for an op that the kernel or a thread of the library's may wake, with no task's doing:
+     * whether that could still happen, or has. The worker asks it of a parked task under virtual
+     * time, before it reports a deadlock. */
+    bool (*may_wake)(struct weft__op *op);
+
     /* It takes a lock, so a background task waits for it as a normal one: see class.h. */
     bool locks;
     /* It waits for tasks to end, so its task stays a part of the recursion: see forest.h. */

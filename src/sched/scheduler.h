@@ -26,7 +26,8 @@ struct weft__upcalls {
     struct weft__resume (*stack_entry)(void *worker);
     /* Ends a task that will never get a stack. */
     void (*end_unrun)(struct weft__worker *worker, weft_task *task);
-    /* Under virtual time, nothing can wake a task. Returns whether the worker has tasks again. */
+    /* Under virtual time, every task waits and there is no timer. If that is a deadlock, it ends
+     * the waits. Returns whether the worker has tasks again. */
     bool (*end_deadlock)(weft_runtime *runtime);
     /* The workers have been told to exit. */
     void (*exited)(weft_runtime *runtime);

@@ -12,7 +12,8 @@
  * lock for a while. */
 static void mark_shared(weft_stream *stream) {
     struct weft__source *source = &stream->source;
-    source->is_internal = source->is_private = false;
+    weft__pair_give_out(stream);
+    source->is_private = false;
     if (stream->nonblocking == WEFT__FLAG_IS_SET) stream->nonblocking = WEFT__PER_CALL;
     if (!source->ring_hub) return;
     bool is_own_ring = source->ring_hub == weft__own_hub();
@@ -52,6 +53,7 @@ void weft_abort(weft_stream *stream) {
 
 /* Once no call is under way: frees all that the stream holds but its descriptor. */
 static void free_parts(weft_stream *stream) {
+    weft__pair_leave(stream);
     weft__keepalive_stop(stream);
     weft__passing_free(stream);
     weft__layers_free(stream);

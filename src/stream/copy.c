@@ -49,9 +49,9 @@ static const struct weft__source_op reading_block =
     WEFT__STREAM_OP("weft_copy", WEFT__IN, attempt_read);
 static const struct weft__source_op writing_block =
     WEFT__STREAM_OP("weft_copy", WEFT__OUT, attempt_write);
-/* It waits among the writers, since they are woken less often. */
+/* It waits among the writers, since they are woken less often. No event can end it. */
 static const struct weft__source_op watching_other =
-    WEFT__STREAM_OP("weft_copy", WEFT__OUT, attempt_other);
+    WEFT__SOURCE_OP_WITH(weft__stream_try, NULL, NULL, "weft_copy", WEFT__OUT, attempt_other);
 
 static int wait_on(const struct weft__source_op *op, weft_stream *stream, weft_stream *other,
                    struct copy *copy) {

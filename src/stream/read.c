@@ -181,8 +181,12 @@ static bool enlist_reader(struct weft__op *op) {
 
 #define READ_OP(name, attempt)                                                                     \
     {                                                                                              \
-        {name, weft__stream_try, enlist_reader, weft__source_withdraw,                             \
-         .try_last = weft__stream_try_last},                                                       \
+        {name,                                                                                     \
+         weft__stream_try,                                                                         \
+         enlist_reader,                                                                            \
+         weft__source_withdraw,                                                                    \
+         .try_last = weft__stream_try_last,                                                        \
+         .may_wake = weft__stream_may_wake},                                                       \
             WEFT__IN, attempt                                                                      \
     }
 

@@ -7,8 +7,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/fd.h"
-
 static void on_event(struct weft__source *source, const struct weft__event *event,
                      struct weft__tasks *woken) {
     weft_stream *stream = weft__stream_of(source);
@@ -21,12 +19,15 @@ static void on_event(struct weft__source *source, const struct weft__event *even
     weft__stream_wake(stream, woken);
 }
 
-weft_stream *weft__stream_new(int fd, enum weft__stream_kind kind) {
-    weft_stream *stream = malloc(sizeof *stream);
-    if (!stream) return NULL;
+void weft__stream_init(weft_stream *stream, int fd, enum weft__stream_kind kind) {
     *stream = (weft_stream){.kind = (uint8_t)kind};
     weft__source_init(&stream->source, fd);
     stream->source.on_event = on_event;
+}
+
+weft_stream *weft__stream_new(int fd, enum weft__stream_kind kind) {
+    weft_stream *stream = malloc(sizeof *stream);
+    if (stream) weft__stream_init(stream, fd, kind);
     return stream;
 }
 
@@ -69,30 +70,4 @@ int weft_stream_from_fd(weft_stream **out, int fd) {
     if (stream->kind != WEFT__FILE) stream->nonblocking = WEFT__PER_CALL;
     *out = stream;
     return 0;
-}
-
-/* Takes the descriptor over, even on failure. */
-static int make_end(weft_stream **out, int fd) {
-    fd = weft__fd_new(fd);
-    if (fd < 0) return fd;
-    *out = weft__stream_new(fd, WEFT__LOCAL);
-    if (!*out) {
-        close(fd);
-        return -ENOMEM;
-    }
-    (*out)->source.is_internal = true;
-    return 0;
-}
-
-int weft_stream_pair(weft_stream **one, weft_stream **other) {
-    int fds[2];
-    *one = *other = NULL;
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, fds) != 0) return -errno;
-    int first = make_end(one, fds[0]);
-    int second = make_end(other, fds[1]);
-    if (!first && !second) return 0;
-    weft_close(*one);
-    weft_close(*other);
-    *one = *other = NULL;
-    return first ? first : second;
 }

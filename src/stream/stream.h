@@ -97,6 +97,7 @@ struct weft_stream {
     bool is_mid_message : 1;  /* the writer has sent a part of its data, and not the rest */
     bool layers_are_shut : 1; /* they have written their clean ends */
 
+    bool is_paired : 1; /* weft_stream_pair made it */
     bool is_closed : 1; /* the descriptor is going, or gone; weft_serve may keep the record */
     bool wake_readers : 1, wake_writers : 1; /* at the next weft__stream_unlock */
 };
@@ -119,10 +120,20 @@ WEFT__INLINE bool weft__stream_is_receiving(const weft_stream *stream) {
 
 /* stream.c */
 
+void weft__stream_init(weft_stream *stream, int fd, enum weft__stream_kind kind);
 /* NULL without memory. */
 weft_stream *weft__stream_new(int fd, enum weft__stream_kind kind);
 /* Of a stream socket: WEFT__TCP or WEFT__LOCAL. */
 enum weft__stream_kind weft__kind_of_connection(int fd);
+
+/* pair.c. The first two do nothing for a stream that is not an end of a pair. */
+
+/* Others may use its descriptor from now on. */
+void weft__pair_give_out(weft_stream *stream);
+/* Once no call is under way. */
+void weft__pair_leave(weft_stream *stream);
+/* The `may_wake` of a stream's op. */
+bool weft__stream_may_wake(struct weft__op *op);
 
 /* lock.c */
 
@@ -155,7 +166,8 @@ WEFT__INLINE int weft__stream_begin(weft_stream *stream, const char *call) {
 bool weft__stream_try(struct weft__op *op);
 bool weft__stream_try_last(struct weft__op *op);
 #define WEFT__STREAM_OP(name, direction, attempt)                                                  \
-    WEFT__SOURCE_OP_WITH(weft__stream_try, weft__stream_try_last, name, direction, attempt)
+    WEFT__SOURCE_OP_WITH(weft__stream_try, weft__stream_try_last, weft__stream_may_wake, name,     \
+                         direction, attempt)
 
 /* All the rest needs the lock, unless it says otherwise. */
 

@@ -203,6 +203,17 @@ WEFT__INLINE int weft__wait_settle(struct weft__wait *wait, struct weft__worker 
     return outcome;
 }
 
+/* The ops of a task that is parked in a wait, with or without its stack. */
+WEFT__INLINE struct weft__op *weft__parked_ops(weft_task *task, enum weft__place place,
+                                               size_t *count) {
+    if (place == WEFT__ON_STACK) {
+        *count = WEFT__MAX(task->arms, 1U);
+        return (struct weft__op *)task->awaits;
+    }
+    *count = task->op.type ? 1 : (size_t)task->op.number;
+    return task->op.type ? &task->op : task->op.object;
+}
+
 /* Around a wait on ops that the user made. It is misuse of `call` if no weft_op_ call made one.
  * Holding tells what kinds it met. */
 enum { WEFT__SOME_HELD = 1, WEFT__SOME_CLOCKED = 2, WEFT__SOME_LOCKING = 4 };

@@ -20,7 +20,8 @@ void weft__users_drop_into(struct weft__users *users, struct weft__tasks *woken)
 }
 
 void weft__users_await(struct weft__users *users, const char *call) {
-    const struct weft__op_type closing = WEFT__LATCH_OP(call);
+    struct weft__op_type closing = WEFT__LATCH_OP(call);
+    closing.may_wake = weft__may_always_wake; /* a user may be a poller, even another runtime's */
     if (!drop_is_last(users)) weft__wait_shielded(&closing, users->closer, NULL);
     users->closer = NULL;
 }

@@ -2,6 +2,11 @@
 
 #include "wait/wait.h"
 
+bool weft__may_always_wake(struct weft__op *op) {
+    (void)op;
+    return true;
+}
+
 static bool try_spin(void *lock) {
     return weft__spin_try_lock(lock);
 }

@@ -21,6 +21,9 @@ WEFT__INLINE void weft__waiters_add(struct weft__link **waiters, struct weft__op
     if (op->retried) *waiters = &op->link;
 }
 
+/* A `may_wake` that is always true. */
+bool weft__may_always_wake(struct weft__op *op);
+
 /* For `withdraw`. True, with `lock` held and the op removed, unless a waker dropped it first. */
 bool weft__waiters_leave(weft__spin *lock, struct weft__link **waiters, struct weft__op *op);
 
