@@ -1,4 +1,6 @@
 /* A stream's lock. A step notes whom to wake, and the unlock does it. */
+#include <poll.h>
+
 #include "io/receive.h"
 #include "stream/stream.h"
 
@@ -58,7 +60,10 @@ static void catch_up(weft_stream *stream) {
     while (result > 0 && weft__stream_is_receiving(stream))
         result = weft__receive_catch_up(&stream->source, &woken);
     if (result == -EBUSY) weft__stream_leave_ring(stream);
-    stream->would_block = false;
+    /* As the event would tell it. An end that is not known of would hide behind a short read. */
+    struct pollfd entry = {stream->source.fd, POLLIN | POLLRDHUP};
+    if (!weft__stream_is_receiving(stream) && poll(&entry, 1, 0) != 0) stream->would_block = false;
+    stream->hung_up |= (entry.revents & ~POLLIN) != 0;
     weft__stream_unlock_waking(stream, &woken);
 }
 
