@@ -21,14 +21,12 @@
 static bool init_crew(struct weft__crew *crew, unsigned slots, unsigned members) {
     crew->members = calloc(members, sizeof(void *));
     return crew->members && weft__set_init(&crew->sleepers, slots) &&
-           weft__set_init(&crew->spinners, slots) && weft__set_init(&crew->offers, slots) &&
-           weft__set_init(&crew->stuck, slots);
+           weft__set_init(&crew->offers, slots) && weft__set_init(&crew->stuck, slots);
 }
 
 static void destroy_crew(struct weft__crew *crew) {
     free(crew->members);
     weft__set_destroy(&crew->sleepers);
-    weft__set_destroy(&crew->spinners);
     weft__set_destroy(&crew->offers);
     weft__set_destroy(&crew->stuck);
 }
@@ -102,6 +100,7 @@ static bool make_workers(weft_runtime *runtime) {
         if (!worker) return false;
         runtime->workers[i] = runtime->foreground.members[i] = worker;
         weft__poke(&runtime->slot_count, i + 1);
+        if (!weft__add_depots(worker)) return false;
     }
     weft__poke(&runtime->foreground.count, count);
     return true;

@@ -58,8 +58,7 @@ void weft__idle_rouse(weft_runtime *runtime) {
 
 struct weft__worker *weft__idle_take(weft_runtime *runtime, struct weft__crew *crew,
                                      unsigned index) {
-    unsigned idle = weft__set_take(&crew->spinners, index);
-    if (idle == WEFT__NOBODY) idle = weft__set_take(&crew->sleepers, index);
+    unsigned idle = weft__set_take(&crew->sleepers, index);
     return idle == WEFT__NOBODY ? NULL : runtime->workers[idle];
 }
 

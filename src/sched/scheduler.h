@@ -37,8 +37,8 @@ struct weft__upcalls {
 struct weft__crew {
     struct weft__worker **members; /* those that last, and so always take mail */
     _Atomic unsigned count;        /* release: the member is filled in first */
-    /* A worker leaves these three only when it is found there, and is often there in vain. */
-    struct weft__worker_set sleepers, spinners, offers;
+    /* A worker leaves these two only when it is found there, and is often there in vain. */
+    struct weft__worker_set sleepers, offers;
     struct weft__worker_set stuck; /* the monitor's: stuck workers that have ready tasks */
     WEFT__OWN_LINE _Atomic(struct weft__worker *) last_woken; /* for mail from outside */
 };

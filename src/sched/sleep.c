@@ -52,11 +52,15 @@ static bool lie_down(struct weft__worker *worker, enum weft__state state, bool b
     return true;
 }
 
-/* Joins a set of idle workers. False if there is an offer that it should look at instead. */
-static bool enlist(struct weft__worker *worker, struct weft__worker_set *set) {
+/* Joins the sleepers, among which one that spins is the cheapest to wake. False if there is an
+ * offer that it should look at instead. */
+static bool enlist(struct weft__worker *worker, bool spins) {
     if (weft__is_stand_in(worker)) return true;
     weft__fence(); /* whoever takes it out of the set from now on sees its state */
-    weft__set_add(set, worker->index);
+    if (spins)
+        weft__set_add_preferred(&worker->crew->sleepers, worker->index);
+    else
+        weft__set_add(&worker->crew->sleepers, worker->index);
     return weft__set_next(&worker->crew->offers, 0) == WEFT__NOBODY;
 }
 
@@ -73,7 +77,7 @@ bool weft__sleep(struct weft__worker *worker, int64_t deadline, bool backs_off) 
     struct weft__poller *poller = weft__worker_poller(worker);
     if (!lie_down(worker, poller ? WEFT__ASLEEP_IN_POLLER : WEFT__ASLEEP_ON_FUTEX, backs_off))
         return get_up(worker);
-    if (enlist(worker, &worker->crew->sleepers) || backs_off) {
+    if (enlist(worker, false) || backs_off) {
         weft__exit_if_done(worker->runtime);
         block(worker, poller, deadline);
     }
@@ -87,8 +91,7 @@ static bool was_woken(void *worker) {
 
 bool weft__spin_for_work(struct weft__worker *worker) {
     if (!lie_down(worker, WEFT__SPINNING, false)) return get_up(worker);
-    if (enlist(worker, &worker->crew->spinners))
-        weft__spin_wait(&worker->thief.spins, was_woken, worker);
+    if (enlist(worker, true)) weft__spin_wait(&worker->thief.spins, was_woken, worker);
     weft__remote_lock(worker);
     return get_up(worker);
 }

@@ -1,9 +1,12 @@
 /* A set of workers that many threads change with no lock. Each eight neighbours share a word on a
- * cache line of its own, and a summary has a bit for each word that may have members. That bit is
- * cleared only by a search that finds the word empty, so the summary is rarely written.
+ * cache line of its own, and a summary lists the words that may have members. A word is unlisted
+ * only by a search that keeps finding empty ones, so the summary is rarely written.
  *
- * All steps are sequentially consistent. Even so a search can miss a member while another search is
- * tidying the summary, so these sets are hints: nothing's safety may rest on them. */
+ * That search turns the word's `listed` bit into a `doubted` one, reads the word again, and then
+ * either lists it again or lets it go. One who adds sets the member's bit and then `listed`, so it
+ * is seen by that second read, or lists the word itself. Searches take a doubted word for a listed
+ * one, and only one at a time can doubt it. So wherever another thread stops, a search finds each
+ * member whose addition has ended. All steps are sequentially consistent. */
 #ifndef WEFT_SCHED_WORKER_SET_H
 #define WEFT_SCHED_WORKER_SET_H
 
@@ -28,6 +31,8 @@ void weft__set_destroy(struct weft__worker_set *set);
 /* These write nothing if there is nothing to change. Removing tells whether it was a member. */
 void weft__set_add(struct weft__worker_set *set, unsigned index);
 bool weft__set_remove(struct weft__worker_set *set, unsigned index);
+/* Adds it as one that weft__set_take prefers to its neighbours, until it is next added. */
+void weft__set_add_preferred(struct weft__worker_set *set, unsigned index);
 
 /* The first member from `index` on, or WEFT__NOBODY. */
 unsigned weft__set_next(struct weft__worker_set *set, unsigned index);
