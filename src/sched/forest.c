@@ -84,6 +84,13 @@ struct weft__family *weft__forest_open(struct weft__forest *forest, struct weft_
     return family;
 }
 
+/* Children leave from the front, so the count tells whether the last skipper is still here. */
+void weft__family_add_skip(struct weft__family *family) {
+    if (family->skipper && family->children.count - family->yielders > WEFT__SKIP)
+        family->skipper->skip = family->children.last;
+    family->skipper = family->children.last;
+}
+
 void weft__forest_tidy(struct weft__forest *forest, struct weft__family *family,
                        struct weft__tasks *yielders) {
     while (family->yielders && !(weft__traits_of(family->children.first) & WEFT__NEW)) {
@@ -121,13 +128,41 @@ void weft__forest_charge(struct weft__forest *forest, int64_t elapsed) {
     forest->round = forest->round->next;
 }
 
+/* Cuts off the first `count` children, at least one. No skip leads out of the piece afterwards,
+ * since the thief may put other tasks behind it. */
+static struct weft__tasks cut(struct weft__tasks *children, size_t count) {
+    assert(count && count <= children->count);
+    struct weft__tasks piece = {children->first, children->first, 1};
+    for (;;) {
+        weft_task *last = piece.last;
+        if (last->skip && piece.count + WEFT__SKIP <= count) {
+            piece.last = last->skip;
+            piece.count += WEFT__SKIP;
+            continue;
+        }
+        if (last->skip) last->skip = NULL;
+        if (piece.count == count) break;
+        piece.last = last->next;
+        piece.count++;
+    }
+    children->count -= count;
+    if (children->count) children->first = piece.last->next;
+    return piece;
+}
+
+/* Skips do not count the parents that a family holds, so its children then go one by one. */
 static void take_some(struct weft__forest *forest, struct weft__family *family, size_t count,
                       struct weft__tasks *taken, struct weft__tasks *yielders) {
     if (family->yielders) {
-        for (; count; count--) weft__tasks_push(taken, weft__forest_take(forest, family, yielders));
+        for (count = WEFT__MIN(count, WEFT__MOST_STOLEN); count; count--) {
+            weft__tasks_push(taken, weft__forest_take(forest, family, yielders));
+            taken->last->skip = NULL;
+        }
         return;
     }
-    weft__tasks_move(taken, &family->children, count);
+    count = WEFT__MIN(count, WEFT__MOST_STOLEN * WEFT__SKIP);
+    struct weft__tasks piece = cut(&family->children, count);
+    weft__tasks_splice(taken, &piece);
     forest->count -= count;
     forest->taken += (uint32_t)count;
     weft__forest_tidy(forest, family, yielders);
@@ -145,7 +180,7 @@ void weft__forest_take_oldest(struct weft__forest *forest, unsigned parts, bool 
     if (!forest->buried)
         share = WEFT__MIN(family->children.count - family->yielders,
                           WEFT__MAX(share, forest->count / parts));
-    take_some(forest, family, WEFT__MIN(share, WEFT__MOST_STOLEN), taken, yielders);
+    take_some(forest, family, share, taken, yielders);
 }
 
 void weft__forest_lend(struct weft__forest *forest, _Atomic uint64_t *borrowed, bool ignores_loans,

@@ -7,6 +7,9 @@
  * time. Now and then the bottom family of a tree is split off as a tree of its own, so that no
  * recursion, however long, starves an older parent's children.
  *
+ * One child in WEFT__SKIP points to the sibling that many places on. So a thief can cut a family in
+ * two while it reads few of the records, each of which is in another core's cache.
+ *
  * Families and trees are known by ids, of which each forest has 2^39 to itself. So an id that a
  * task has kept is either still good here, or matches nothing. */
 #ifndef WEFT_SCHED_FOREST_H
@@ -22,6 +25,8 @@ struct weft__family {
     uint64_t id;                 /* 0 while it is free */
     struct weft__tasks children; /* the first is unstarted; later ones may be yielding parents */
     size_t yielders;
+    unsigned pushed;    /* it wraps around */
+    weft_task *skipper; /* NULL, or the child that gets the next skip unless it has left by then */
     struct weft__tree *tree;
     struct weft__family *older, *newer; /* `older` also links the free ones */
     int64_t opened_at;
@@ -56,6 +61,8 @@ void weft__forest_init(struct weft__forest *forest, unsigned number);
 
 struct weft__family *weft__forest_open(struct weft__forest *forest, struct weft__lineage *parent,
                                        int64_t now);
+/* After each WEFT__SKIP pushes. */
+void weft__family_add_skip(struct weft__family *family);
 /* For a family that is empty, or whose first is a yielding parent. Those go to `yielders`. */
 void weft__forest_tidy(struct weft__forest *forest, struct weft__family *family,
                        struct weft__tasks *yielders);
@@ -93,13 +100,16 @@ WEFT__INLINE void weft__forest_push(struct weft__forest *forest, struct weft__li
     if (!family) family = weft__forest_open(forest, parent, now);
     weft__tasks_push(&family->children, child);
     forest->count++;
+    child->skip = NULL;
+    if (WEFT__UNLIKELY(++family->pushed % WEFT__SKIP == 0)) weft__family_add_skip(family);
 }
 
-/* Makes a family of `children`, and empties that list. */
+/* Makes a family of `children`, which are as a thief got them, and empties that list. */
 WEFT__INLINE void weft__forest_adopt(struct weft__forest *forest, struct weft__tasks *children,
                                      int64_t now) {
     struct weft__family *family = weft__forest_open(forest, &(struct weft__lineage){0}, now);
     forest->count += children->count;
+    family->skipper = NULL;
     weft__tasks_splice(&family->children, children);
 }
 

@@ -78,9 +78,15 @@ enum {
     WEFT__NESTED_FAMILIES = 8,
     /* A class that is passed over keeps one part in this many of the time. */
     WEFT__CLASS_SHARE = 16,
-    /* Each task that a thief takes is a cache miss while the owner may be waiting for the lock.
+    /* Each record that a thief reads is a cache miss while the owner may be waiting for the lock.
      * This many are about the cost of a wake. */
     WEFT__MOST_STOLEN = 128,
+    /* Of unstarted children it reads only about one in this many, and so takes as many times more.
+     * A longer skip would lengthen the walks at the two ends of what it takes. */
+    WEFT__SKIP = 16,
+    /* An idle thief compares this many offers. `scripts/count fan-out` gave 20 transfers a task for
+     * 1, 15 for 4, 14 for 8, and 20 for all. */
+    WEFT__OFFERS_COMPARED = 8,
     WEFT__MOST_SPARES = 256,
     /* With the worker itself, that is four threads for each core. */
     WEFT__STAND_INS_PER_WORKER = 3,

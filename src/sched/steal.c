@@ -59,14 +59,36 @@ static enum weft__search answer_offer(struct weft__worker *thief, struct weft__w
     return WEFT__FOUND_WORK;
 }
 
+/* Of a few offers from a random place on, the one with the longest backlog. Thieves that took the
+ * nearest would split small backlogs again and again, while a large one lay far away. */
+static unsigned choose_offer(struct weft__worker *thief) {
+    struct weft__crew *crew = thief->crew;
+    unsigned count = weft__crew_count(crew);
+    /* A lone worker draws no number, so that a seed repeats. */
+    unsigned start = count > 1 ? crew->members[weft__random_below(thief, count)]->index : 0;
+    unsigned chosen = WEFT__NOBODY;
+    unsigned at = WEFT__NOBODY;
+    int64_t longest = INT64_MIN;
+    for (unsigned i = 0; i < WEFT__OFFERS_COMPARED; i++) {
+        at = weft__set_around(&crew->offers, start, at);
+        if (at == WEFT__NOBODY) break;
+        int64_t backlog = weft__run_queue_backlog(&thief->runtime->workers[at]->queue);
+        if (backlog <= longest) continue;
+        longest = backlog;
+        chosen = at;
+    }
+    return chosen;
+}
+
 static enum weft__search follow_offers(struct weft__worker *thief) {
     struct weft__worker *caller = thief->thief.caller;
     thief->thief.caller = NULL;
     if (caller && answer_offer(thief, caller) == WEFT__FOUND_WORK) return WEFT__FOUND_WORK;
     enum weft__search outcome = caller ? WEFT__SEARCHED_IN_VAIN : WEFT__FOUND_NOTHING;
     struct weft__worker_set *offers = &thief->crew->offers;
-    for (unsigned at = WEFT__NOBODY;
-         (at = weft__set_around(offers, thief->index, at)) != WEFT__NOBODY;) {
+    unsigned first = choose_offer(thief);
+    if (first == WEFT__NOBODY) return outcome;
+    for (unsigned at = WEFT__NOBODY; (at = weft__set_around(offers, first, at)) != WEFT__NOBODY;) {
         if (!weft__set_remove(offers, at)) continue;
         enum weft__search search = answer_offer(thief, thief->runtime->workers[at]);
         if (search == WEFT__FOUND_WORK) return search;

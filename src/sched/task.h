@@ -97,6 +97,7 @@ struct weft_task {
                 _Atomic uint32_t woken;        /* the futex of a plain thread */
                 const struct weft__op *awaits; /* while it is parked: the first op of its wait */
                 uint64_t family; /* likewise; in a joiner that is ready, its child's */
+                weft_task *skip; /* in a family: NULL, or the sibling WEFT__SKIP places on */
                 struct {
                     uint32_t woken, started;
                 } after; /* while it yields: positions in the run queue that must pass first */
@@ -211,18 +212,6 @@ WEFT__INLINE void weft__tasks_splice(struct weft__tasks *tasks, struct weft__tas
     tasks->last = from->last;
     tasks->count = count;
     from->count = 0;
-}
-
-/* Moves the first `count` of `from`, at least one, to the end of `tasks`. It writes no record of
- * theirs, since those may be in another core's cache. */
-WEFT__INLINE void weft__tasks_move(struct weft__tasks *tasks, struct weft__tasks *from,
-                                   size_t count) {
-    assert(count && count <= from->count);
-    struct weft__tasks moved = {from->first, from->first, count};
-    while (--count) moved.last = moved.last->next;
-    from->count -= moved.count;
-    if (from->count) from->first = moved.last->next;
-    weft__tasks_splice(tasks, &moved);
 }
 
 /* Whether the task's wait is still open. Only a claim makes that certain. */
