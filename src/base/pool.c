@@ -61,16 +61,17 @@ static struct weft__batch withdraw_or_make(struct weft__depot *depot) {
 }
 
 static struct weft__depot *first_depot(struct weft__heap *heap) {
-    return weft__load(&heap->depots, acquire); /* pairs with depot_new */
+    return weft__load(&heap->depots, acquire); /* pairs with weft__cache_add_depot */
 }
 
-/* NULL without memory. */
-static struct weft__depot *depot_new(struct weft__pool *pool) {
+bool weft__cache_add_depot(struct weft__pool *pool, struct weft__cache *cache) {
+    assert(!cache->depot);
     struct weft__depot *depot = aligned_alloc(_Alignof(struct weft__depot), sizeof *depot);
-    if (!depot) return NULL;
+    if (!depot) return false;
     *depot = (struct weft__depot){.pool = pool, .next = first_depot(pool->heap)};
     while (!weft__cas(&pool->heap->depots, &depot->next, depot)) continue;
-    return depot;
+    cache->depot = depot;
+    return true;
 }
 
 struct weft__depot *weft__pool_next_depot(struct weft__pool *pool, struct weft__depot *depot) {
@@ -81,8 +82,7 @@ struct weft__depot *weft__pool_next_depot(struct weft__pool *pool, struct weft__
 
 bool weft__pool_refill(struct weft__pool *pool, struct weft__cache *cache) {
     assert(!cache->free.count);
-    if (!cache->depot) cache->depot = depot_new(pool);
-    if (!cache->depot) return false;
+    if (!cache->depot && !weft__cache_add_depot(pool, cache)) return false;
     cache->free = withdraw_or_make(cache->depot);
     if (cache->free.count) return true;
 

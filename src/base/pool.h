@@ -38,7 +38,7 @@ struct weft__batch {
 /* All zero is empty. */
 struct weft__cache {
     struct weft__batch free;
-    struct weft__depot *depot;  /* NULL until the first refill */
+    struct weft__depot *depot;  /* it has one from the first refill at the latest */
     struct weft__batch foreign; /* on their way back to `foreign_depot` */
     struct weft__depot *foreign_depot;
 };
@@ -104,6 +104,8 @@ void weft__pool_destroy(struct weft__pool *pool);
 /* The pool's depot that follows `depot`, or its first for NULL. Any thread. */
 struct weft__depot *weft__pool_next_depot(struct weft__pool *pool, struct weft__depot *depot);
 
+/* Gives a cache its depot, which writes a word that all threads share. False without memory. */
+bool weft__cache_add_depot(struct weft__pool *pool, struct weft__cache *cache);
 /* Fills an empty cache. False without memory. */
 bool weft__pool_refill(struct weft__pool *pool, struct weft__cache *cache);
 

@@ -15,16 +15,25 @@ enum {
 };
 _Static_assert(sizeof(struct weft__slab) <= HEADER_SIZE, "the header fits");
 
-static struct weft__batch make_records(struct weft__depot *depot) {
+/* Records side by side share cache lines. That costs most where there are few, such as a task for
+ * each core, since neighbours then run at the same time on different cores. So in a depot's first
+ * slab each has lines of its own. The others are packed, for a program that parks millions. */
+static size_t stride_for(struct weft__depot *depot) {
     size_t size = depot->pool->item_size;
+    if (weft__peek(&depot->taken_count)) return size;
+    return (size + WEFT__CACHE_LINE - 1) / WEFT__CACHE_LINE * WEFT__CACHE_LINE;
+}
+
+static struct weft__batch make_records(struct weft__depot *depot) {
     for (;;) {
         struct weft__batch batch = weft__slab_take(depot, CARVED_AT_ONCE);
         if (batch.count) return batch;
         struct weft__slab *slab = weft__map(WEFT__SLAB_SIZE, WEFT__SLAB_SIZE);
         if (!slab) return batch;
         weft__root_add(slab, WEFT__SLAB_SIZE);
-        weft__slab_add(depot, slab, (char *)slab + HEADER_SIZE, size,
-                       (WEFT__SLAB_SIZE - HEADER_SIZE) / size);
+        size_t stride = stride_for(depot);
+        weft__slab_add(depot, slab, (char *)slab + HEADER_SIZE, stride,
+                       (WEFT__SLAB_SIZE - HEADER_SIZE) / stride);
     }
 }
 

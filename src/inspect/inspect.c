@@ -21,7 +21,6 @@ __attribute__((used, retain)) static const struct {
     uintptr_t value;
 } weft__layout[] = {
     {"inspectors", (uintptr_t)&inspectors},
-    {"task_size", sizeof(weft_task)},
     {"op_stride", sizeof(weft_op)},
     {"stack_record_size", sizeof(struct weft__stack)},
     FIELD(weft__inspector, runtime),
@@ -35,6 +34,7 @@ __attribute__((used, retain)) static const struct {
     FIELD(weft__depot, slabs),
     FIELD(weft__slab, next),
     FIELD(weft__slab, items),
+    FIELD(weft__slab, stride),
     FIELD(weft__worker, current),
     FIELD(weft__worker, thread_id),
     FIELD(weft_task, life),

@@ -148,11 +148,12 @@ class Process:
 
     def tasks_of(self, runtime: int) -> Iterator[Task]:
         running = self.running(runtime)
-        size, slab_size = self.layout["task_size"], self.layout["WEFT__SLAB_SIZE"]
+        slab_size = self.layout["WEFT__SLAB_SIZE"]
         for slab in self.record_slabs(runtime):
             memory = read(slab, slab_size)
             first = self.field(slab, "weft__slab.items") - slab
-            for at in range(first, slab_size - size + 1, size):
+            stride = self.field(slab, "weft__slab.stride", 4)
+            for at in range(first, slab_size - stride + 1, stride):
                 life, = struct.unpack_from("<I", memory, at + self.layout["weft_task.life"])
                 if life >= self.layout["WEFT__ONE_REF"] and not life & self.layout["WEFT__DONE"]:
                     yield self.task_at(slab + at, life, running.get(slab + at))

@@ -160,6 +160,18 @@ static struct weft__cache *cache_at(struct weft__worker *worker, size_t index) {
     return others[index - WEFT__BUFFER_CLASSES];
 }
 
+static struct weft__pool *pool_at(weft_runtime *runtime, size_t index) {
+    struct weft__pool *const others[] = {&runtime->stacks[0], &runtime->records, &runtime->extras};
+    if (index < WEFT__BUFFER_CLASSES) return &runtime->buffers[index];
+    return others[index - WEFT__BUFFER_CLASSES];
+}
+
+bool weft__add_depots(struct weft__worker *worker) {
+    for (size_t i = 0; i < CACHE_COUNT; i++)
+        if (!weft__cache_add_depot(pool_at(worker->runtime, i), cache_at(worker, i))) return false;
+    return true;
+}
+
 void weft__give_caches_back(struct weft__worker *worker) {
     for (size_t i = 0; i < CACHE_COUNT; i++) weft__cache_flush(cache_at(worker, i));
 }

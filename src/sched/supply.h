@@ -7,6 +7,9 @@
 
 /* Sets up the runtime's heap and its pools. */
 void weft__supply_init(weft_runtime *runtime);
+/* For a new worker, so that a first burst of work does not have all of them make their depots at
+ * once. False without memory. */
+bool weft__add_depots(struct weft__worker *worker);
 
 /* A stack for a picked task. If there is none, the task joins the starved. */
 struct weft__stack *weft__find_stack(struct weft__worker *worker, weft_task *task);

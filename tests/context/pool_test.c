@@ -64,6 +64,16 @@ Test(pool, what_another_worker_frees_goes_back_to_its_owner) {
     finish();
 }
 
+Test(pool, the_first_records_have_lines_of_their_own_and_the_rest_are_packed) {
+    use_records();
+    take(MANY);
+    for (size_t i = 0; i < 500; i++) CHECK_EQ((uintptr_t)items[i] % WEFT__CACHE_LINE, 0);
+    size_t slabs = 0;
+    for (struct weft__slab *slab = mine.depot->slabs; slab; slab = slab->next) slabs++;
+    CHECK_LE(slabs, MANY * RECORD_SIZE / WEFT__SLAB_SIZE + 2);
+    finish();
+}
+
 Test(pool, a_trim_goes_in_small_steps_and_keeps_what_was_needed) {
     enum { NEEDED = 2000 };
     use_records();
