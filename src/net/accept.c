@@ -36,7 +36,7 @@ static int accept_once(weft_listener *listener) {
     int error = ensure_no_blocking(listener);
     if (error) return error;
     int fd;
-    do fd = weft__fd_new(accept4(listener->source.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    do fd = weft__fd_new(accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
     while (fd < 0 && has_client(listener, fd) && weft__linger_give_way(fd));
     return fd;
 }

@@ -47,6 +47,7 @@ static int wrap(weft_listener **out, int fd, const weft_listen_options *options)
     memset(listener, 0, sizeof *listener);
     weft__source_init(&listener->source, fd);
     weft__poke(&listener->references, 1);
+    listener->fd = fd;
     listener->max_connections = options->max_connections;
     listener->reuses_port = options->reuse_port;
     listener->forks = weft__load(&forks, seq_cst);

@@ -21,8 +21,9 @@ struct weft_listener {
     _Atomic unsigned references; /* its owner, each weft_serve, and each shard that has waits */
     _Atomic unsigned drains;     /* under way */
     _Atomic unsigned places_taken; /* under the cap, if there is one, by all its weft_serves */
-    WEFT__OWN_LINE unsigned
-        max_connections; /* each accept writes the line before, and reads this */
+    /* The accept loop keeps writing the line before, and all who accept read this one. */
+    WEFT__OWN_LINE int fd; /* a copy of the source's, for those who hold that */
+    unsigned max_connections;
     bool is_tcp, is_multipath, reuses_port;
     _Atomic bool is_given_out;  /* its descriptor came from the user, or went to them */
     _Atomic bool drops_packets; /* set before the socket does, and so before a connection can */

@@ -14,6 +14,7 @@
 
 #include "base/clock.h"
 #include "net/handlers.h"
+#include "task/group.h"
 #include "task/spawn.h"
 #include "wait/wait.h"
 
@@ -33,11 +34,13 @@ struct server {
     struct weft__handlers handlers;
     weft_listener *listener;
     struct weft__latch *stopping;
-    int64_t pause, quiet_until;
     weft_op *until;  /* NULL in weft_serve, which leaves the socket open */
     bool has_waited; /* for `until` */
     weft_group helpers;
-    _Atomic unsigned vacancies; /* how many more helpers there may be */
+    WEFT__OWN_LINE _Atomic unsigned vacancies; /* how many more helpers there may be */
+    /* The loop's own. */
+    WEFT__OWN_LINE int64_t pause;
+    int64_t quiet_until;
 };
 
 static weft_op latch_op(struct weft__latch *latch) {
@@ -115,18 +118,26 @@ static void end_helper(void *server, int result, bool ran) {
 
 static int help(void *server);
 
-static void recruit(struct server *server) {
-    if (!take_vacancy(server)) return;
+/* The helper takes over a vacancy that the caller holds. */
+static void start_helper(struct server *server) {
     struct weft__spawn spawn = {help, server, .at_end = end_helper, .at_end_arg = server,
                                 .spread = true};
     if (weft__group_spawn(&server->helpers, &spawn, NULL)) give_vacancy(server);
 }
 
+static void recruit(struct server *server) {
+    if (take_vacancy(server)) start_helper(server);
+}
+
 static int help(void *server) {
     unsigned count = 0;
     while (count < BATCH && serve_waiting_client(server, true) == 0) count++;
-    give_vacancy(server);
-    for (int i = 0; i < 2 && count == BATCH; i++) recruit(server);
+    if (count < BATCH) {
+        give_vacancy(server);
+    } else {
+        start_helper(server);
+        recruit(server);
+    }
     return 0;
 }
 
@@ -223,6 +234,8 @@ static int serve(weft_listener *listener, weft_op *until, weft_handler *handler,
     forget_earlier_drain(listener);
     weft_group_open(&server.handlers.group, WEFT_KEEP_GOING);
     weft_group_open(&server.helpers, WEFT_KEEP_GOING);
+    weft__group_expect_many(&server.handlers.group);
+    weft__group_expect_many(&server.helpers);
 
     int result = accept_clients(&server);
     weft__fetch_add(&listener->drains, 1);

@@ -137,6 +137,13 @@ void weft_group_open(weft_group *public, unsigned flags) {
     owner->group = &group->scope;
 }
 
+void weft__group_expect_many(weft_group *public) {
+    struct weft__group *group = (struct weft__group *)public;
+    uint32_t state = lock_group(group, __func__);
+    if (group->runtime->worker_count > 1) weft__shards_make(group);
+    weft__spin_unlock_as(&group->word, state);
+}
+
 /* With the lock held. False if the child belongs in the group's own list. */
 static bool add_to_shard(struct weft__group *group, uint32_t state, weft_task *child) {
     if (state & CANCELLED || group->limit) return false;

@@ -23,6 +23,10 @@ struct WEFT__OVERLAY weft__group {
     _Atomic(struct weft__shards *) shards;
 };
 
+/* For a new group that all workers will keep spawning into, though it may have few children at a
+ * time. It gets its shards at once. */
+void weft__group_expect_many(weft_group *public);
+
 /* Takes an ended child out of its group, which may then be gone. `life` is the child's. */
 void weft__group_child_ended(weft_task *child, uint32_t life, struct weft__tasks *woken);
 

@@ -8,7 +8,9 @@
 enum {
     SHARD_OPEN = 1 << 1,
     WATCHED = 1 << 2,
-    RUN_LENGTH = 32 /* siblings in a row that share a shard, as they tend to share a thief */
+    RUN_LENGTH = 32, /* siblings in a row that share a shard, as they tend to share a thief */
+    /* So that a thief's run is seldom in the shard that the spawner is filling. */
+    FEWEST_SHARDS = 16
 };
 
 struct WEFT__OWN_LINE shard {
@@ -101,12 +103,14 @@ bool weft__shards_try_remove(struct weft__group *group, weft_task *child) {
 
 void weft__shards_make(struct weft__group *group) {
     assert(!shards_of(group));
-    unsigned count = group->runtime->worker_count;
+    unsigned count = WEFT__MAX(group->runtime->worker_count, FEWEST_SHARDS);
     struct weft__shards *shards =
         aligned_alloc(_Alignof(struct weft__shards), sizeof *shards + count * sizeof(struct shard));
     if (!shards) return;
-    *shards = (struct weft__shards){.count = count};
-    for (unsigned i = 0; i < count; i++) shards->at[i] = (struct shard){0};
+    bool are_open = !group->waiters; /* a waiter would have closed them, as they are empty */
+    *shards = (struct weft__shards){.count = count, .open_count = are_open ? count : 0};
+    for (unsigned i = 0; i < count; i++)
+        shards->at[i] = (struct shard){.word = are_open ? SHARD_OPEN : 0};
     weft__store(&group->shards, shards, seq_cst);
 }
 

@@ -1,6 +1,6 @@
 /* The children of a busy group, in many lists, so that its spawns and ends take no one lock.
  *
- * A shard is in use from the spawn that opens it until it is closed, both under the group's lock.
+ * A shard is in use from when it is opened until it is closed, both under the group's lock.
  * Meanwhile it counts as one child of the group, and tasks join and leave it under its own lock
  * alone.
  * - Whoever waits for the group to be empty first closes the empty shards, and marks the others as
@@ -26,7 +26,8 @@ bool weft__shards_try_remove(struct weft__group *group, weft_task *child);
 
 /* The rest need the group's lock. */
 
-/* Gives the group shards, if there is memory. */
+/* Gives the group shards, if there is memory. They start open, unless somebody waits for the group;
+ * a spawn opens one that is closed. */
 void weft__shards_make(struct weft__group *group);
 /* For a group that has them. Both return false if the child belongs in the group's own list. */
 bool weft__shards_add(struct weft__group *group, weft_task *child);

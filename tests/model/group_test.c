@@ -2,12 +2,14 @@
 #include <stdlib.h>
 
 #include "model/stage.h"
-#include "task/shards.h"
+#include "task/group.h"
+#include "task/spawn.h"
 
-enum { JOIN, CANCEL, LIMIT, LATE_CANCEL };
+enum { JOIN, CANCEL, LIMIT, LATE_CANCEL, ENDINGS };
 
 struct scene {
     int variant;
+    bool were_closed;
     weft_group group;
     bool own_child_ran, other_child_ran; /* plain, so a join that does not order them is a race */
     bool saw_other_child;
@@ -30,10 +32,10 @@ static weft_fn *child_for(const struct scene *scene) {
 
 static int own_and_join(void *arg) {
     struct scene *scene = arg;
-    struct weft__group *group = (struct weft__group *)&scene->group;
     weft_group_open(&scene->group, 0);
-    weft__shards_make(group);
-    /* The first child of each worker opens its shard. */
+    weft__group_expect_many(&scene->group);
+    /* A look at the empty group closes its shards, and each worker's first child opens one. */
+    if (scene->were_closed) EXPECT_EQ(weft__group_wait_empty(&scene->group), 0);
     EXPECT_EQ(weft_group_spawn(&scene->group, child_for(scene), &scene->own_child_ran), 0);
     meet(false);
     if (scene->variant == CANCEL) weft_group_cancel(&scene->group);
@@ -55,9 +57,10 @@ static int spawn_as_a_stranger(void *arg) {
     return 0;
 }
 
-MODEL_TEST(group, a_spawn_into_a_shard_is_refused_or_awaited, 2, 2, 2, 2) {
+MODEL_TEST(group, a_spawn_into_a_shard_is_refused_or_awaited, 2, 2, 2, 2, 2, 2, 2, 2) {
     struct scene *scene = calloc(1, sizeof *scene);
-    scene->variant = variant;
+    scene->variant = variant % ENDINGS;
+    scene->were_closed = variant >= ENDINGS;
     run_pair(WEFT_BACKEND_EPOLL, own_and_join, spawn_as_a_stranger, scene);
     EXPECT_EQ(scene->spawn_result, scene->saw_other_child ? 0 : -EPIPE);
 }
