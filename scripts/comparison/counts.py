@@ -11,7 +11,7 @@ from .results import Sample
 
 WORKLOADS = ("tree", "fan-out", "pipelines", "group", "requests", "accepts")
 BACKLOGS = ("backlog", "backlog-unlucky")
-APART = ("unrelated", "siblings")
+APART = ("unrelated", "siblings", "packed-siblings")
 WORKERS = (2, 4, 8, 16, 32, 64, 128)
 # A count is flat if on 128 workers it is at most twice that on 8, plus this. A part that is in
 # proportion to the workers would grow sixteen times.
@@ -49,11 +49,11 @@ def count(program: str, workload: str, workers: int, *more: str) -> Counts:
     return Counts(program, parse(first), lines, sites)
 
 
-def growths(few: Counts, many: Counts, factor: float = 2) -> set[str]:
+def growths(few: Counts, many: Counts) -> set[str]:
     """What does not stay flat from 8 workers to 128."""
-    grown = {unit for unit, slack in SLACK.items() if many.of[unit] > factor * few.of[unit] + slack}
+    grown = {unit for unit, slack in SLACK.items() if many.of[unit] > 2 * few.of[unit] + slack}
     # A line that most units of work move limits the whole machine, even if its share is steady.
-    share_grows = many.hottest_share > few.hottest_share + 0.05
+    share_grows = many.of["hottest"] > few.hottest_share * many.of["transfers"] + 0.05
     return grown | {"hottest"} if share_grows or many.of["hottest"] > 0.75 else grown
 
 

@@ -6,12 +6,6 @@ import unittest
 
 from comparison.counts import BACKLOGS, WORKLOADS, count, growths, most_steps
 
-# Any change to the library shifts the schedule, and with it a count by up to a half. So the tests
-# allow twice the target's growth, which is still a quarter of that in proportion to the workers.
-MOST_GROWTH = 4
-# Their hottest line moves for most units, as benches/scaling.md says. Its share must not grow.
-HAVE_A_HOT_LINE = ("fan-out", "accepts")
-
 run = functools.cache(functools.partial(count, os.environ["COUNTS"]))
 
 
@@ -22,7 +16,7 @@ class Machine(unittest.TestCase):
 
     def test_a_planted_counter_is_found_and_named(self) -> None:
         few, many = run("pipelines", 8, "planted"), run("pipelines", 128, "planted")
-        self.assertIn("hottest", growths(few, many, MOST_GROWTH))
+        self.assertIn("hottest", growths(few, many))
         self.assertIn("`work`, model/counting/workloads.c", many.name(many.lines[0][1]))
         self.assertEqual(run("unrelated", 8, "planted").of["shared-lines"], 1)
 
@@ -32,15 +26,13 @@ class Library(unittest.TestCase):
         for workload in WORKLOADS:
             with self.subTest(workload):
                 few, many = run(workload, 8), run(workload, 128)
-                grown = growths(few, many, MOST_GROWTH)
-                if workload in HAVE_A_HOT_LINE:
-                    self.assertLess(many.hottest_share, few.hottest_share + 0.05)
-                    grown.discard("hottest")
-                self.assertEqual(grown, set(), (few.of, many.of))
+                self.assertEqual(growths(few, many), set(), (few.of, many.of))
 
     def test_unrelated_tasks_write_no_line_in_common(self) -> None:
-        for workers in (8, 128):
-            self.assertEqual(run("unrelated", workers).of["shared-lines"], 0)
+        for workload in ("unrelated", "siblings"):
+            for workers in (8, 128):
+                with self.subTest(workload, workers=workers):
+                    self.assertEqual(run(workload, workers).of["shared-lines"], 0)
 
     def test_a_backlog_reaches_all_workers_in_few_steps(self) -> None:
         for workload in BACKLOGS:

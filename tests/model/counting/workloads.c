@@ -254,6 +254,12 @@ static void siblings(void) {
     spawn_and_join(workers, take_a_worker, as_arg(false));
 }
 
+/* The same once the parent's worker has so many other tasks that their records are packed. */
+static void packed_siblings(void) {
+    for (int i = 0; i < 1000; i++) MUST(weft_spawn(work_for, NULL) ? 0 : -ENOMEM);
+    siblings();
+}
+
 static const struct workload {
     const char *name;
     void (*run)(void);
@@ -268,6 +274,7 @@ static const struct workload {
         {"accepts", accepts, true},
         {"unrelated", unrelated, true},
         {"siblings", siblings, true},
+        {"packed-siblings", packed_siblings, true},
         {"backlog", backlog},
         {"backlog-unlucky", backlog_unlucky},
 },
