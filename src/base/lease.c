@@ -20,6 +20,8 @@ struct weft__tenant *weft__tenant_take(void) {
 
 void weft__tenant_give_back(struct weft__tenant *tenant) {
     weft__biased_resign(&tenant->lock);
+    tenant->declines = false;
+    tenant->entries = 0;
     weft__store(&tenant->taken, false, seq_cst);
 }
 
@@ -38,7 +40,8 @@ static void count_use(struct weft__lease *lease, struct weft__tenant *caller) {
     lease->streak = id == lease->last_id ? (uint8_t)(lease->streak + 1) : 0;
     lease->last_id = id;
     /* No lock of the caller's is needed: nobody can be inside as its tenant but itself. */
-    if (lease->streak == WEFT__STREAK_FOR_LEASE) weft__poke(&lease->tenant, caller);
+    if (lease->streak == WEFT__STREAK_FOR_LEASE && caller && !caller->declines)
+        weft__poke(&lease->tenant, caller);
 }
 
 bool weft__lease_try_lock_as_stranger(struct weft__lease *lease, struct weft__tenant *caller) {

@@ -20,6 +20,7 @@ struct WEFT__OWN_LINE weft__tenant {
     struct weft__biased_lock lock;
     uint16_t id;
     _Atomic bool taken;
+    bool declines;    /* it is given no lease, since its thread may lose its core for long */
     uint64_t entries; /* since the last review of its bias */
     struct weft__tenant *next;
 };

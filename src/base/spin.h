@@ -13,7 +13,7 @@ typedef _Atomic uint32_t weft__spin;
 enum { WEFT__LOCKED = 1 };
 
 /* One round of waiting for another thread; `rounds` starts at 0. It pauses, then yields, then
- * sleeps, so that a preempted thread gets the core whatever its priority. */
+ * sleeps, so that a preempted thread gets the core whatever its priority: see base/inversion.h. */
 void weft__backoff(unsigned *rounds);
 
 uint32_t weft__spin_lock_contended(weft__spin *word);

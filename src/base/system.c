@@ -19,10 +19,16 @@
 
 #include "base/affinity.h"
 #include "base/clock.h"
+#include "base/inversion.h"
 #include "base/spin.h"
 #include "base/valgrind.h"
 
-enum { PAUSE_ROUNDS = 7, YIELD_ROUNDS = 64, BACKOFF_SLEEP_NS = 50000 };
+enum {
+    PAUSE_ROUNDS = 7,
+    FIRST_STAGE_ROUNDS = PAUSE_ROUNDS + 4, /* enough sleeps for each nice thread to have a tick */
+    YIELD_ROUNDS = 64,
+    BACKOFF_SLEEP_NS = 50000
+};
 
 static void pause_processor(void) {
 #ifdef __x86_64__
@@ -37,18 +43,24 @@ void weft__backoff(unsigned *rounds) {
     if (round < YIELD_ROUNDS) *rounds = round + 1;
     if (round < PAUSE_ROUNDS) {
         for (unsigned i = 0; i < 2U << round; i++) pause_processor();
-    } else if (round < YIELD_ROUNDS) {
-        sched_yield();
-    } else {
-        clock_nanosleep(CLOCK_MONOTONIC, 0, &(struct timespec){0, BACKOFF_SLEEP_NS}, NULL);
+        return;
     }
+    /* A yield could give a nice thread a whole time slice, where a sleep's end interrupts it. */
+    bool may_be_inverted = weft__ask_for_pause(round < FIRST_STAGE_ROUNDS ? WEFT__NICE_THREADS_PAUSE
+                                                                          : WEFT__WORKERS_PAUSE);
+    if (round < YIELD_ROUNDS && !may_be_inverted)
+        sched_yield();
+    else
+        clock_nanosleep(CLOCK_MONOTONIC, 0, &(struct timespec){0, BACKOFF_SLEEP_NS}, NULL);
 }
 
 void weft__futex_wait(_Atomic uint32_t *word, uint32_t expected, int64_t deadline) {
     int saved_errno = errno;
     struct timespec until = weft__timespec(deadline);
+    weft__nice_thread_rests(true);
     syscall(SYS_futex, word, FUTEX_WAIT_BITSET_PRIVATE, expected,
             deadline == INT64_MAX ? NULL : &until, NULL, FUTEX_BITSET_MATCH_ANY);
+    weft__nice_thread_rests(false);
     errno = saved_errno;
 }
 

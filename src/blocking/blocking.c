@@ -14,9 +14,7 @@
 
 static int run_in_lane(enum weft__lane lane, const char *call, struct weft__job *job,
                        bool *abandoned) {
-    weft__foreground_begin();
     int error = weft__lane_submit(lane, job);
-    weft__foreground_end();
     if (error) return error;
     const struct weft__op_type done_op = WEFT__LATCH_OP(call);
     error = weft__wait_parked(&done_op, &job->done, NULL);
@@ -41,7 +39,9 @@ static int perform(enum weft__lane lane, const char *call, struct weft__job *job
     /* Virtual time stands still while a task waits for a job. */
     bool stops_clock = runtime->config.virtual_time;
     if (stops_clock) weft__fetch_add(&runtime->outside_jobs, 1);
+    weft__foreground_begin(); /* a lane has locks, and starts threads */
     error = run_in_lane(lane, call, job, abandoned);
+    weft__foreground_end();
     if (stops_clock) weft__fetch_sub(&runtime->outside_jobs, 1);
     return error;
 }

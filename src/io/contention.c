@@ -55,7 +55,8 @@ void weft__source_lock_or_park(struct weft__source *source, const char *call) {
         has_parked = true;
         rounds = 0;
     }
-    if (has_parked) weft__poke(&source->lock, WEFT__LOCKED | WEFT__HELD_LONG | WEFT__CONTENDED);
+    if (has_parked && !weft__on_background_thread())
+        weft__poke(&source->lock, WEFT__LOCKED | WEFT__HELD_LONG | WEFT__CONTENDED);
 }
 
 void weft__source_unlock_marked(struct weft__source *source) {

@@ -10,6 +10,7 @@
 #ifndef WEFT_IO_SOURCE_H
 #define WEFT_IO_SOURCE_H
 
+#include "sched/class.h"
 #include "wait/users.h"
 
 struct weft__hub;
@@ -116,9 +117,10 @@ WEFT__INLINE void weft__source_lock(struct weft__source *source) {
 /* Marks in the lock's word; contention.c has the protocol. */
 enum { WEFT__HELD_LONG = 1 << 1, WEFT__CONTENDED = 1 << 2 };
 
-/* The holder, before a system call or a layer's: other tasks had better park than spin. */
+/* The holder, before a system call or a layer's: other tasks had better park than spin. But only
+ * one that spins has the workers make way for a background thread. */
 WEFT__INLINE void weft__source_hold_lock_long(struct weft__source *source) {
-    if (!(weft__peek(&source->lock) & WEFT__HELD_LONG))
+    if (!(weft__peek(&source->lock) & WEFT__HELD_LONG) && !weft__on_background_thread())
         weft__poke(&source->lock, WEFT__LOCKED | WEFT__HELD_LONG);
 }
 

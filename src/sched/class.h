@@ -15,6 +15,11 @@ WEFT__INLINE weft_priority weft__priority_of(const weft_task *task) {
     return traits & WEFT__URGENT ? WEFT_PRIORITY_URGENT : WEFT_PRIORITY_NORMAL;
 }
 
+WEFT__INLINE bool weft__on_background_thread(void) {
+    struct weft__worker *worker = weft__this_worker();
+    return WEFT__UNLIKELY(worker && worker->role == WEFT__BACKGROUND_THREAD);
+}
+
 /* "urgent", "normal" or "background". */
 const char *weft__priority_name(weft_priority priority);
 
@@ -41,7 +46,7 @@ WEFT__INLINE void weft__lower(struct weft__worker *worker) {
         weft__set_class(worker, WEFT_PRIORITY_BACKGROUND);
 }
 
-/* Around code that may start a thread. It may wait. */
+/* Around code that may start a thread, or that keeps other tasks waiting. It may wait. */
 void weft__foreground_begin(void);
 void weft__foreground_end(void);
 

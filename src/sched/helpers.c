@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/cores.h"
+#include "base/inversion.h"
 #include "base/system.h"
 #include "sched/idle.h"
 #include "sched/loop.h"
@@ -142,17 +143,17 @@ static void staff_stand_in(weft_runtime *runtime, struct weft__staffing *staffin
     if (others) dismiss(runtime, true, others);
 }
 
-/* Whether a state that began at `*since` has lasted for a stall's time. */
-static bool has_lasted(bool holds, int64_t *since, int64_t now) {
+/* Whether a state that began at `*since` has lasted for `duration`. */
+static bool has_lasted(bool holds, int64_t *since, int64_t now, int64_t duration) {
     if (!holds || !*since) *since = holds ? now : 0;
-    return holds && now - *since >= WEFT__STALL_TIME;
+    return holds && now - *since >= duration;
 }
 
 static void tell_of_hang(struct weft__staffing *staffing, const struct weft__census *census) {
     bool all_blocked = staffing->has_warned && census->workers.waiting &&
                        census->workers.blocked == census->workers.on_duty &&
                        census->stand_ins.blocked == census->stand_ins.on_duty;
-    if (!has_lasted(all_blocked, &staffing->all_blocked_since, census->now) ||
+    if (!has_lasted(all_blocked, &staffing->all_blocked_since, census->now, WEFT__STALL_TIME) ||
         staffing->has_told_of_hang)
         return;
     staffing->has_told_of_hang = true;
@@ -199,9 +200,10 @@ static void staff_background(weft_runtime *runtime, struct weft__staffing *staff
     bool all_held = threads->waiting && threads->held == threads->on_duty;
     /* Under a quota another thread means more time, so only turns that may never end call for one.
      */
-    bool is_long = weft__peek(&runtime->quota)
-                       ? threads->endless == threads->on_duty
-                       : has_lasted(all_held, &staffing->background_held_since, census->now);
+    bool is_long =
+        weft__peek(&runtime->quota)
+            ? threads->endless == threads->on_duty
+            : has_lasted(all_held, &staffing->background_held_since, census->now, WEFT__STALL_TIME);
     bool has_free_core = threads->on_duty - threads->blocked < weft__background_width(runtime);
     if (!all_held || !(is_long || has_free_core) || pthread_mutex_trylock(&runtime->hiring) != 0)
         return;
@@ -209,6 +211,19 @@ static void staff_background(weft_runtime *runtime, struct weft__staffing *staff
         WEFT__BACKGROUND_THREADS_PER_WORKER * runtime->worker_count)
         add_background_thread(runtime);
     pthread_mutex_unlock(&runtime->hiring);
+}
+
+/* A worker that has fallen asleep may be waiting for a lock that a starved thread holds. And with
+ * no sign at all, that thread may have claimed a task and not yet woken it. */
+static void feed_background(struct weft__staffing *staffing, const struct weft__census *census) {
+    const struct weft__headcount *workers = &census->workers;
+    bool starves = census->background.starved && workers->idle < workers->on_duty;
+    bool is_due =
+        has_lasted(starves, &staffing->starved_since, census->now, WEFT__LONGEST_STARVATION);
+    bool may_wait = workers->newly_asleep || census->stand_ins.newly_asleep;
+    if (!is_due && !(starves && may_wait)) return;
+    staffing->starved_since = census->now;
+    weft__ask_for_pause(WEFT__WORKERS_PAUSE);
 }
 
 static void keep_quota(weft_runtime *runtime, struct weft__staffing *staffing, int64_t now) {
@@ -230,6 +245,7 @@ bool weft__staff(weft_runtime *runtime, struct weft__staffing *staffing,
     tell_of_hang(staffing, census);
     staff_background(runtime, staffing, census);
     keep_quota(runtime, staffing, census->now);
+    feed_background(staffing, census);
     for (unsigned i = runtime->worker_count; i < weft__slot_count(runtime); i++) {
         struct weft__worker *helper = runtime->workers[i];
         if (helper->role == WEFT__HELPER && weft__worker_is_on_duty(helper) &&

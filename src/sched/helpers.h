@@ -14,12 +14,14 @@
  *     held     stuck through its task's doing, and not just kept off its core by the host
  *     endless  held for a WEFT__ENDLESS_TURN
  *     blocked  asleep in the kernel inside a task at two looks in a row, in one turn or several
+ *     starved  off its core since the last look, or at home all that time
  *
  * What one look of the monitor has seen of some workers that are on duty. */
 struct weft__headcount {
     unsigned on_duty, idle, stuck, held, blocked;
-    unsigned endless;
-    size_t waiting; /* ready tasks */
+    unsigned endless, starved;
+    unsigned newly_asleep; /* inside a task, for up to WEFT__INVERSION_LOOKS */
+    size_t waiting;        /* ready tasks */
 };
 
 struct weft__census {
@@ -32,7 +34,7 @@ struct weft__census {
 struct weft__staffing {
     unsigned surplus_looks; /* in a row, that found more spares than are needed */
     int64_t needed_until;   /* for a stand-in */
-    int64_t all_blocked_since, background_held_since;
+    int64_t all_blocked_since, background_held_since, starved_since;
     struct weft__quota_account quota;
     bool has_warned, has_told_of_hang;
 };

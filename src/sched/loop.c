@@ -1,10 +1,11 @@
 /* The loop on a worker's home stack: tick, run tasks, steal, sleep. */
 #include "sched/loop.h"
 
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/affinity.h"
+#include "base/clock.h"
+#include "base/inversion.h"
 #include "base/system.h"
 #include "context/crash.h"
 #include "sched/mail.h"
@@ -69,6 +70,11 @@ static bool run_until_tick(struct weft__worker *worker) {
     while (worker->pending) {
         task = worker->pending;
         worker->pending = NULL;
+        if (task == worker->previous) { /* it has just left, and is to go elsewhere */
+            assert(weft__place_of(task) == WEFT__ON_STACK);
+            weft__mail_anyone(worker->runtime, &(struct weft__tasks){task, task, 1});
+            break;
+        }
         make_current(worker, task);
         run(worker, task, NULL);
     }
@@ -173,10 +179,30 @@ static bool step_aside(struct weft__worker *helper) {
     return stays;
 }
 
+/* It has no ring, no pinned task and no bias, and has never used a lease. */
+WEFT__INLINE bool owns_nothing_shared(struct weft__worker *worker) {
+    return !weft__worker_poller(worker) && !weft__peek(&worker->remote.pinned_count) &&
+           weft__peek(&weft__run_queue_lock_of(&worker->queue)->mode) == WEFT__SHARED &&
+           !worker->tenant->entries;
+}
+
+/* Leaves the core to other threads if that is called for: see base/inversion.h and quota.h. */
+static void make_way(struct weft__worker *worker) {
+    bool is_background = worker->role == WEFT__BACKGROUND_THREAD;
+    assert(!is_background || owns_nothing_shared(worker));
+    enum weft__stage stage = is_background ? WEFT__NICE_THREADS_PAUSE : WEFT__WORKERS_PAUSE;
+    if (weft__pause_asked_at(stage) > worker->pace.began) {
+        int64_t pause = is_background ? WEFT__BACKGROUND_PAUSE : WEFT__WORKER_PAUSE;
+        _Atomic uint32_t never = 0;
+        weft__futex_wait(&never, 0, weft__clock() + pause);
+    }
+    if (is_background) weft__await_quota(worker->runtime);
+}
+
 static void work(struct weft__worker *worker) {
     weft__tick_restart(worker);
     for (bool stays = true; stays;) {
-        if (worker->role == WEFT__BACKGROUND_THREAD) weft__await_quota(worker->runtime);
+        if (WEFT__UNLIKELY(weft__crew_count(&worker->runtime->background))) make_way(worker);
         weft__tick(worker);
         if (WEFT__UNLIKELY(weft__peek(&worker->monitored.dismissed)))
             stays = step_aside(worker);
@@ -220,13 +246,14 @@ static void *worker_thread(void *arg) {
     struct weft__worker *worker = arg;
     if (worker->role == WEFT__BACKGROUND_THREAD) {
         weft__thread_name("weft-back-%u", worker->index);
-        /* On Linux this is the one thread's. If it is refused, the kernel shares cores equally. */
-        (void)setpriority(PRIO_PROCESS, (id_t)gettid(), WEFT__BACKGROUND_NICE);
+        weft__become_nice(WEFT__BACKGROUND_NICE);
+        worker->tenant->declines = true;
     } else {
         weft__thread_name(worker->role == WEFT__HELPER ? "weft-spare-%u" : "weft-%u",
                           worker->index);
     }
     weft__worker_run(worker);
+    weft__nice_thread_rests(true);
     return NULL;
 }
 

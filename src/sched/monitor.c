@@ -52,16 +52,21 @@ static void measure(struct weft__worker *worker, bool same_turn) {
     seen->cpu_time = cpu_time;
     if (!seen->first_cpu_time) seen->first_cpu_time = cpu_time;
 
-    bool was_asleep = seen->asleep;
     bool may_be_asleep = is_first ? same_turn : used < WEFT__MONITOR_TIME / 2;
-    seen->asleep = (was_asleep && !used) ||
-                   (may_be_asleep && weft__thread_is_asleep(weft__peek(&worker->thread_id)));
-    seen->blocked = was_asleep && seen->asleep; /* not just for a moment, as in a page fault */
+    bool is_asleep = (seen->asleep && !used) ||
+                     (may_be_asleep && weft__thread_is_asleep(weft__peek(&worker->thread_id)));
+    seen->asleep = is_asleep ? seen->asleep + 1 : 0;
+    seen->starved = !used;
+}
+
+/* Not just asleep for a moment, as in a page fault. */
+static bool is_blocked(const struct weft__monitored *seen) {
+    return seen->asleep >= 2;
 }
 
 /* A thread that the host has kept off its cores, as under a CPU quota, is not its task's fault. */
 static bool has_been_held_for(const struct weft__monitored *seen, int64_t cpu_time) {
-    return seen->blocked || seen->cpu_time - seen->first_cpu_time >= cpu_time;
+    return is_blocked(seen) || seen->cpu_time - seen->first_cpu_time >= cpu_time;
 }
 
 static void report_if_stalled(struct weft__worker *worker, weft_task *task, int64_t now) {
@@ -99,7 +104,8 @@ static bool look_at(struct weft__worker *worker, int64_t now) {
         measure(worker, same_turn);
     } else {
         seen->cpu_time = seen->first_cpu_time = 0;
-        seen->asleep = seen->blocked = false;
+        seen->asleep = 0;
+        seen->starved = same_turn;
     }
     if (in_task && same_turn) report_if_stalled(worker, task, now);
     if (worker->runtime->config.virtual_time) return awake || new_turns;
@@ -144,7 +150,10 @@ static void count_and_offer(struct weft__census *census, struct weft__worker *wo
     headcount->held += weft__peek(&worker->monitored.held);
     headcount->endless += weft__peek(&worker->monitored.held) &&
                           census->now - worker->monitored.since >= WEFT__ENDLESS_TURN;
-    headcount->blocked += worker->monitored.blocked;
+    headcount->blocked += is_blocked(&worker->monitored);
+    headcount->newly_asleep +=
+        worker->monitored.asleep && worker->monitored.asleep <= WEFT__INVERSION_LOOKS;
+    headcount->starved += worker->monitored.starved;
     headcount->waiting += waiting;
 }
 

@@ -58,6 +58,14 @@
  * work should end first. */
 #define WEFT__CLASS_DELAY WEFT_MS(2)
 
+/* The pauses of base/inversion.h. A worker's lets a background thread reach its tick, and that
+ * thread's outlasts two sleeps of the waiter. */
+#define WEFT__WORKER_PAUSE WEFT__TICK_TIME
+#define WEFT__BACKGROUND_PAUSE WEFT_US(250)
+/* Workers pause this often for a background thread that gets no core. A saturated server's p99 was
+ * 0.06 ms without that, 0.07 ms with 30, and 0.4 to 0.9 ms with 10. */
+#define WEFT__LONGEST_STARVATION WEFT_MS(30)
+
 /* A turn of this length is reported. People notice a tenth of a second. */
 #define WEFT__STALL_TIME WEFT_MS(100)
 /* How long the thread of a helper that is not needed stays. Starting one takes 24 us. */
@@ -93,6 +101,10 @@ enum {
     WEFT__BACKGROUND_THREADS_PER_WORKER = 4,
     /* For how many of the monitor's looks a helper is not needed before it is dismissed. */
     WEFT__HELPER_LOOKS = 10,
+    /* For how many looks a worker that sleeps inside a task may be waiting for a background thread.
+     * Their pauses add up to a time slice of the kernel's, so that two on one core both get to run.
+     */
+    WEFT__INVERSION_LOOKS = 20,
     WEFT__BACKGROUND_NICE = 19
 };
 

@@ -4,7 +4,6 @@
 #include "sched/run.h"
 
 #include "base/clock.h"
-#include "sched/mail.h"
 #include "sched/steal.h"
 
 /* With a shuffled order, a task gives way after at most this many waits. */
@@ -132,9 +131,11 @@ bool weft__run_children(struct weft__worker *worker, weft_task *task) {
     return child != NULL;
 }
 
+/* Home sends it on. The thread that is woken for it may well take this one's core, and must not
+ * then have to wait for this one to leave the task's stack. */
 static WEFT__NOINLINE struct weft__worker *send_away(struct weft__worker *worker, weft_task *task) {
-    weft__mail_anyone(worker->runtime, &(struct weft__tasks){task, task, 1});
-    return weft__park(worker, task);
+    weft__trace(worker, WEFT__TRACE_RUN, NULL);
+    return switch_to(worker, task, weft__via_home(worker, task), NULL);
 }
 
 struct weft__worker *weft__yield(struct weft__worker *worker, weft_task *task) {

@@ -111,8 +111,9 @@ struct weft__monitored {
     uint64_t turns;
     int64_t since, first_cpu_time; /* when it first saw that count of turns */
     int64_t cpu_time;              /* at the last look, or 0 */
-    bool asleep, reported;
-    bool blocked; /* it was asleep inside a task at the last two looks */
+    unsigned asleep;               /* at how many looks in a row it was so, inside a task */
+    bool starved;                  /* see helpers.h */
+    bool reported;
 };
 
 enum weft__trace_kind {

@@ -197,9 +197,11 @@ static int run_locked(weft_stream *stream, struct job *job) {
     stream->has_writer = true;
     weft__source_hold(&stream->source);
     weft__stream_unlock(stream);
+    weft__foreground_begin(); /* to be the writer is to hold a lock */
     result = is_queued ? weft__wait(&becoming_writer, stream, NULL) : 0;
     if (!result) result = run_as_writer(stream, job);
     weft__source_release(&stream->source);
+    weft__foreground_end();
     return result;
 }
 

@@ -18,6 +18,7 @@ WEFT__INLINE weft__holder weft__holder_on(struct weft__worker *worker) {
 /* Counts the locks that the caller takes and gives up, so that a task cannot end with one unseen.
  */
 WEFT__INLINE void weft__count_lock(struct weft__worker *worker) {
+    assert(!weft__on_background_thread() || worker->then.step);
     if (WEFT__LIKELY(worker)) ++*weft__locks_held(worker);
 }
 

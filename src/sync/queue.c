@@ -1,6 +1,7 @@
 /* Getters and putters each wait as sync/wait_line.h describes. A waiter that is overdue is not
  * woken to try again: whoever has the lock moves its item for it. So it is with a pinned or a
- * background task, which as the heir would hold up all behind it until its own thread is free.
+ * background task, which as the heir would hold up all behind it until its own thread is free. A
+ * background thread names no heir either, since it may lose its core before it has woken that.
  *
  * A put into an empty queue hands its item straight to a waiting getter, unless it has been working
  * through many of them that way. A rendezvous has no room, so both sides always hand over. */
@@ -9,6 +10,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
+#include "sched/class.h"
 #include "sync/store.h"
 #include "sync/wait_line.h"
 
@@ -136,7 +138,7 @@ WEFT__INLINE struct weft__wait_line *side_to_serve(weft_queue *queue) {
 static void serve_first(weft_queue *queue, struct weft__wait_line *side,
                         struct weft__tasks *woken) {
     int64_t now = recent_time();
-    if (!weft__line_is_overdue(side, now) &&
+    if (!weft__line_is_overdue(side, now) && !weft__on_background_thread() &&
         weft__wakes_promptly(weft__op_task(weft__line_first(side)))) {
         weft__line_wake_heir(side, woken);
         return;

@@ -35,6 +35,7 @@ struct thread {
     const void *awaited;
     int64_t deadline;
     unsigned point; /* before its latest step */
+    bool is_nice;
 
     struct knowledge knows;
     struct clock at_last_change; /* `visible` at its last read-modify-write */

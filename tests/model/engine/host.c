@@ -146,6 +146,10 @@ int pthread_sigmask(int how, const sigset_t *set, sigset_t *old) {
     return 0;
 }
 
+unsigned weft__binding_quota(void) {
+    return 0;
+}
+
 unsigned weft__usable_cores(void) {
     return 1;
 }

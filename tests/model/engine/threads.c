@@ -1,6 +1,7 @@
 /* The model's threads. They are stacks on one real thread, and take turns as the search says. */
 #include <stdlib.h>
 
+#include "base/inversion.h"
 #include "base/system.h"
 #include "context/switch.h"
 #include "model/engine/engine.h"
@@ -26,6 +27,7 @@ int64_t model_now;
 
 static struct thread searcher; /* the real thread's own stack */
 static unsigned steps, spinners;
+static char starved; /* what such threads await */
 
 static struct weft__resume thread_entry(void *unused);
 
@@ -90,6 +92,17 @@ static void pass_turn(void) {
     resume(choose(next));
 }
 
+/* A nice thread gets no core again until somebody asks for that. */
+static void preempt_for(struct thread *next) {
+    if (next != model_self && model_self->is_nice) {
+        model_trace("starves");
+        model_self->state = COMPUTING;
+        model_self->awaited = &starved;
+        model_self->deadline = WEFT_FOREVER;
+    }
+    resume(next);
+}
+
 void model_step(void) {
     struct thread *self = model_self;
     if (++steps > MOST_STEPS) model_fail("a livelock: the run does not end");
@@ -97,8 +110,19 @@ void model_step(void) {
     if (self->repeats)
         self->repeats--;
     else
-        resume(choose(self));
+        preempt_for(choose(self));
     self->point = model_point;
+}
+
+void weft__become_nice(int nice) {
+    (void)nice;
+    model_self->is_nice = true;
+}
+
+bool weft__ask_for_pause(enum weft__stage stage) {
+    (void)stage;
+    if (!model_self->is_nice) model_wake(&starved);
+    return true;
 }
 
 bool model_wait(enum thread_state state, const void *awaited, int64_t deadline) {
@@ -130,10 +154,12 @@ void model_stir(void) {
 void weft__backoff(unsigned *rounds) {
     struct thread *self = model_self;
     bool is_vain = *rounds && !self->disturbed;
-    if (*rounds < PAUSE_ROUNDS)
+    if (*rounds < PAUSE_ROUNDS) {
         ++*rounds;
-    else if (is_vain)
+    } else if (is_vain) {
+        weft__ask_for_pause(WEFT__WORKERS_PAUSE);
         model_wait(SPINNING, &spinners, model_now + SPIN_NAP);
+    }
     self->repeats = is_vain && !self->disturbed ? self->steps : 0;
     self->steps = 0;
     self->disturbed = false;
