@@ -26,7 +26,10 @@ static void release(struct pair *pair) {
 }
 
 void weft__pair_leave(weft_stream *stream) {
-    if (stream->is_paired) release(pair_of(stream));
+    weft__stream_lock(stream); /* a served stream's record may still be called */
+    bool is_paired = stream->is_paired;
+    weft__stream_unlock(stream);
+    if (is_paired) release(pair_of(stream));
 }
 
 void weft__pair_give_out(weft_stream *stream) {

@@ -128,9 +128,9 @@ enum weft__stream_kind weft__kind_of_connection(int fd);
 
 /* pair.c. The first two do nothing for a stream that is not an end of a pair. */
 
-/* Others may use its descriptor from now on. */
+/* With the lock: others may use its descriptor from now on. */
 void weft__pair_give_out(weft_stream *stream);
-/* Once no call is under way. */
+/* Without the lock, once no wait is under way. */
 void weft__pair_leave(weft_stream *stream);
 /* The `may_wake` of a stream's op. */
 bool weft__stream_may_wake(struct weft__op *op);
