@@ -11,7 +11,7 @@ WEFT_BEGIN_
  * may overtake the first waiter while it wakes, until it has lost once or has been first for 250
  * µs. A task that ends with the mutex is named in the log, and leaves it locked. */
 typedef struct weft_mutex {
-    void *private_[6]; /**< The library's own. */
+    void *private_[5]; /**< The library's own. */
 } weft_mutex;
 
 /** Takes the mutex. **Waits. Any thread.**

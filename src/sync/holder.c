@@ -5,6 +5,6 @@
 weft__holder weft__thread_holder(void) {
     static _Atomic uintptr_t threads;
     weft_task *thread = weft__thread_task();
-    if (!thread->arg) thread->arg = (void *)(2 * weft__fetch_add(&threads, 1) + 1);
+    if (!thread->arg) thread->arg = (void *)(8 * weft__fetch_add(&threads, 1) + 1);
     return (weft__holder)thread->arg;
 }

@@ -6,7 +6,7 @@
 #include "wait/wait.h"
 
 /* A task's address, which is never reused if it ends with a lock, or an odd number for a plain
- * thread. 0 is nobody. */
+ * thread. 0 is nobody. Bits 1 and 2 are always clear. */
 typedef uintptr_t weft__holder;
 
 weft__holder weft__thread_holder(void);

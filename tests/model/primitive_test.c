@@ -70,6 +70,30 @@ MODEL_TEST(cond, no_notification_is_lost_to_a_deadline, 3) {
     model_join(patient);
 }
 
+struct guarded {
+    weft_mutex mutex;
+    int users;
+};
+
+static int leave_and_free_if_last(void *arg) {
+    struct guarded *guarded = arg;
+    EXPECT_EQ(weft_mutex_lock(&guarded->mutex), 0);
+    bool is_last = --guarded->users == 0;
+    EXPECT_EQ(weft_mutex_unlock(&guarded->mutex), 0);
+    if (is_last) free(guarded);
+    return 0;
+}
+
+MODEL_TEST(mutex, excludes_with_and_without_waiters_and_may_be_freed_at_once, 3) {
+    struct guarded *guarded = calloc(1, sizeof *guarded);
+    guarded->users = 3;
+    model_begin();
+    pthread_t others[] = {start_thread(leave_and_free_if_last, guarded),
+                          start_thread(leave_and_free_if_last, guarded)};
+    leave_and_free_if_last(guarded);
+    for (int i = 0; i < 2; i++) model_join(others[i]);
+}
+
 static int arrive_hastily(void *arg) {
     struct scene *scene = arg;
     WEFT_TIMEOUT(SOON);

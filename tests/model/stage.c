@@ -11,9 +11,8 @@ void take_bias(struct weft__biased_lock *lock) {
 void take_lease(struct weft__lease *lease, struct weft__tenant *tenant) {
     while (weft__peek(&lease->tenant) != tenant) {
         weft__lease_lock(lease, tenant);
-        uint8_t streak = lease->streak;
         weft__lease_unlock(lease);
-        if (!streak) lease->streak = WEFT__STREAK_FOR_LEASE - 1;
+        weft__poke(&lease->streak, WEFT__STREAK_FOR_LEASE);
     }
 }
 
@@ -21,7 +20,7 @@ void take_fast_paths(void *primitive) {
     struct weft__worker *worker = weft__this_worker();
     take_bias(weft__run_queue_lock_of(&worker->queue));
     take_bias(&worker->tenant->lock);
-    if (primitive) take_lease(primitive, worker->tenant); /* it is the first member */
+    if (primitive) take_lease(primitive, worker->tenant);
 }
 
 weft_runtime *start_runtime(unsigned workers, weft_backend backend) {

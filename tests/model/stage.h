@@ -8,7 +8,8 @@
 /* The owner gets at once what it would earn by taking the lock very often. */
 void take_bias(struct weft__biased_lock *lock);
 void take_lease(struct weft__lease *lease, struct weft__tenant *tenant);
-/* In a task: the bias for its worker's locks, and unless NULL, the lease of a mutex or a queue. */
+/* In a task: the bias for its worker's locks, and unless NULL, the lease that
+ * `primitive` begins with. */
 void take_fast_paths(void *primitive);
 
 /* A runtime whose threads have all gone to sleep. */

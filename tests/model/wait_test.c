@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "model/stage.h"
+#include "sync/mutex.h"
 
 struct scene {
     int variant;
@@ -109,7 +110,7 @@ static int unlock_and_overtake(void *arg) {
     EXPECT_EQ(weft_mutex_lock(&scene->mutex), 0);
     scene->waiter = spawn_parked(count_under_mutex, scene);
     scene->other = spawn_parked(count_under_mutex, scene);
-    if (scene->variant & 2) take_fast_paths(&scene->mutex);
+    if (scene->variant & 2) take_fast_paths(&((struct weft__mutex *)&scene->mutex)->lease);
     meet_as(scene, 0);
     scene->count++;
     EXPECT_EQ(weft_mutex_unlock(&scene->mutex), 0);
