@@ -1,5 +1,6 @@
 #include "sched/mail.h"
 
+#include "base/clock.h"
 #include "sched/idle.h"
 
 /* How many busy workers a sender looks at for one that is not stuck. */
@@ -64,13 +65,18 @@ static bool post_to_idle(weft_runtime *runtime, struct weft__crew *crew,
     return false;
 }
 
+/* The better of two keeps the queues far more even than taking turns does. */
 static WEFT__NOINLINE struct weft__worker *choose_busy(struct weft__crew *crew) {
     static _Thread_local unsigned cursor;
-    unsigned count = weft__crew_count(crew);
-    struct weft__worker *worker = crew->members[cursor++ % count];
-    for (int probes = 1; probes < MOST_PROBES && weft__worker_is_stuck(worker); probes++)
-        worker = crew->members[cursor++ % count];
-    return worker;
+    unsigned count = weft__crew_count(crew), first = cursor++;
+    struct weft__worker *best = crew->members[first % count];
+    int64_t now = weft__clock();
+    for (unsigned probe = 1; probe < WEFT__MIN(count, MOST_PROBES); probe++) {
+        struct weft__worker *other = crew->members[(first + probe) % count];
+        if (weft__worker_delay(other, now) < weft__worker_delay(best, now)) best = other;
+        if (!weft__worker_is_stuck(best)) break;
+    }
+    return best;
 }
 
 static void post_to_crew(weft_runtime *runtime, struct weft__crew *crew,

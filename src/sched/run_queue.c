@@ -37,6 +37,16 @@ static struct weft__level *last_level(struct weft__run_queue *queue) {
     return &queue->levels[queue->only_class ? NORMAL_LEVEL : WEFT__CLASSES - 1];
 }
 
+static size_t count_of(const struct weft__level *level, size_t origin) {
+    if (origin == WEFT__FROM_SPAWN) return level->forest.count;
+    return weft__fifo_count(origin == WEFT__FROM_WAKE ? &level->woken : &level->yielded);
+}
+
+/* Takes `count` turns of that length into a mean that stands for `weight` of them. */
+static void blend(struct weft__account *account, uint64_t weight, int64_t turn, uint64_t count) {
+    account->turn += (turn - account->turn) * (int64_t)count / (int64_t)(weight + count);
+}
+
 static bool has_tasks(const struct weft__level *level) {
     return level->forest.count || !weft__fifo_is_empty(&level->woken) ||
            !weft__fifo_is_empty(&level->yielded);
@@ -93,7 +103,8 @@ void weft__run_queue_charge(struct weft__run_queue *queue, int64_t elapsed, uint
     int64_t turn = elapsed / (int64_t)turns + 1;
     int64_t longest = WEFT__MIN(2 * account->stride, WEFT__LONGEST_STRIDE);
     account->debt += elapsed;
-    account->turn = (3 * account->turn + turn) / 4;
+    /* The mean reaches back over as many turns as are waiting, which may be of mixed lengths. */
+    blend(account, count_of(queue->level, queue->charged) + 3 * turns, turn, turns);
     account->stride = (unsigned)WEFT__MIN(WEFT__STRETCH_TIME / turn + 1, longest);
     weft__run_queue_wake_joiners(queue);
     queue->clock += elapsed;
@@ -211,7 +222,7 @@ void weft__run_queue_deposit(struct weft__run_queue *queue, struct weft__loot *l
         struct weft__level *level = weft__run_queue_level(queue, tasks->first);
         struct weft__account *account = &level->accounts[origin];
         if (loot->turns[origin] > 2 * account->turn) account->stride = 1;
-        account->turn = loot->turns[origin];
+        blend(account, count_of(level, origin), loot->turns[origin], tasks->count);
         weft__tally(&queue->size, tasks->count);
         if (origin == WEFT__FROM_WAKE) {
             weft__fifo_prepend(&level->woken, tasks);

@@ -97,34 +97,33 @@ static enum weft__search follow_offers(struct weft__worker *thief) {
     return outcome;
 }
 
-/* Whether the victim's tasks would wait a quarter as long again as the thief's, and noticeably. */
-static bool is_far_behind(struct weft__worker *victim, struct weft__worker *thief) {
-    int64_t stuck_since = weft__peek(&victim->monitored.stuck_since);
-    int64_t delay = weft__run_queue_backlog(&victim->queue);
-    if (stuck_since) delay += thief->pace.began - stuck_since;
-    return delay > weft__run_queue_backlog(&thief->queue) * 5 / 4 + WEFT__MONITOR_TIME;
-}
-
-/* A busy thief starts no new tree for a victim that has only lost its core for a while, since each
- * costs a path of stacks. */
-static unsigned refused_by_busy(struct weft__worker *victim) {
-    return weft__worker_is_stuck(victim) && !weft__peek(&victim->monitored.held) ? WEFT__NEW : 0;
+/* For a busy thief. If the victim's tasks would wait a quarter as long again as its own, and
+ * noticeably, it takes enough to make the two alike. Taking more would only bring them back. */
+static bool level_with(struct weft__worker *thief, struct weft__worker *victim) {
+    int64_t delay = weft__worker_delay(victim, thief->pace.began);
+    int64_t own = weft__run_queue_backlog(&thief->queue);
+    struct weft__steal steal = {.parts = 2, .thorough = weft__worker_is_stuck(victim)};
+    if (delay > own * 5 / 4 + WEFT__MONITOR_TIME) {
+        steal.parts = (unsigned)(2 * delay / (delay - own));
+    } else if (weft__worker_is_stuck(victim)) {
+        /* Tasks that yield, run long or stand in a long line would be no better off here. */
+        bool has_long_line = weft__run_queue_backlog(&victim->queue) > WEFT__MONITOR_TIME;
+        steal.refused = WEFT__LONG | (has_long_line ? WEFT__NEW : 0);
+        steal.leaves_yielded = true;
+    } else {
+        return false;
+    }
+    return steal_from(thief, victim, steal);
 }
 
 static bool relieve(struct weft__worker *thief, struct weft__worker *victim) {
-    struct weft__steal steal = {.parts = 2, .thorough = true, .refused = refused_by_busy(victim)};
-    if (weft__is_stand_in(thief)) {
-        steal.parts = 1;
-        steal.refused = 0;
-        steal.ignores_loans = weft__peek(&thief->monitored.ignores_loans);
-        steal.borrowed = &thief->thief.borrowed;
-    } else if (!is_far_behind(victim, thief)) {
-        /* Tasks that yield, run long or stand in a long line would be no better off here. */
-        bool has_long_line = weft__run_queue_backlog(&victim->queue) > WEFT__MONITOR_TIME;
-        steal.refused |= WEFT__LONG | (has_long_line ? WEFT__NEW : 0);
-        steal.leaves_yielded = true;
-    }
-    return victim != thief && steal_from(thief, victim, steal);
+    if (victim == thief) return false;
+    if (!weft__is_stand_in(thief)) return level_with(thief, victim);
+    struct weft__steal steal = {.parts = 1,
+                                .thorough = true,
+                                .ignores_loans = weft__peek(&thief->monitored.ignores_loans),
+                                .borrowed = &thief->thief.borrowed};
+    return steal_from(thief, victim, steal);
 }
 
 /* A look in vain is not repeated before the monitor's next. */
@@ -171,10 +170,7 @@ void weft__balance(struct weft__worker *thief) {
     /* It goes on with the same one for as long as that is far behind. */
     struct weft__worker *other =
         thief->crew->members[(thief->index + thief->thief.compared) % count];
-    if (other != thief && is_far_behind(other, thief) &&
-        steal_from(thief, other,
-                   (struct weft__steal){.parts = 4, .refused = refused_by_busy(other)}))
-        return;
+    if (other != thief && level_with(thief, other)) return;
     thief->thief.compared++;
     if (other != thief) thief->thief.compare_at = thief->pace.began + WEFT__MONITOR_TIME;
 }

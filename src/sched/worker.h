@@ -232,6 +232,14 @@ WEFT__INLINE bool weft__worker_is_stuck(struct weft__worker *worker) {
     return weft__peek(&worker->monitored.stuck_since) != 0;
 }
 
+/* A hint: how long a task that came to it at the real time `now` would wait. A turn that has held
+ * it is expected to go on for as long again. */
+WEFT__INLINE int64_t weft__worker_delay(struct weft__worker *worker, int64_t now) {
+    int64_t stuck_since = weft__peek(&worker->monitored.stuck_since);
+    int64_t held_for = stuck_since ? WEFT__MAX(now - stuck_since, WEFT__MONITOR_TIME) : 0;
+    return weft__run_queue_backlog(&worker->queue) + held_for;
+}
+
 /* False for a helper that is not needed now. */
 WEFT__INLINE bool weft__worker_is_on_duty(struct weft__worker *worker) {
     return weft__peek(&worker->remote.state) > WEFT__DORMANT;

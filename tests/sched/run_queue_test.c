@@ -208,3 +208,24 @@ Test(run_queue, nobody_waits_longer_than_the_promised_sum) {
         free(world);
     }
 }
+
+/* Busy workers compare backlogs, so a run of short turns must not hide the long ones behind it. */
+Test(run_queue, the_backlog_of_mixed_turns_stays_near_their_sum) {
+    enum { TASKS = 64, ONE_IN = 16, SHORT = 20000, LONG = 2000000, PASSES = 8 };
+    const int64_t sum = (int64_t)TASKS / ONE_IN * (LONG + (ONE_IN - 1) * SHORT);
+    static struct weft__run_queue queue;
+    static weft_task tasks[TASKS];
+    weft__run_queue_init(&queue, 0);
+    weft__run_queue_lock(&queue);
+    for (int i = 0; i < TASKS; i++) {
+        tasks[i].traits = WEFT__NORMAL;
+        weft__run_queue_push_woken(&queue, &tasks[i]);
+    }
+    for (int turn = 0; turn < PASSES * TASKS; turn++) {
+        weft_task *task = weft__run_queue_begin(&queue, &(unsigned){0});
+        int64_t backlog = weft__run_queue_backlog(&queue);
+        if (turn > PASSES / 2 * TASKS) CHECK(backlog > sum * 3 / 4 && backlog < sum * 5 / 4);
+        weft__run_queue_charge(&queue, (task - tasks) % ONE_IN ? SHORT : LONG, 1);
+        weft__run_queue_push_woken(&queue, task);
+    }
+}
