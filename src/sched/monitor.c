@@ -77,13 +77,20 @@ static void report_if_stalled(struct weft__worker *worker, weft_task *task, int6
         seen->reported = observer->stall(worker, task, seen->turns, now - seen->since);
 }
 
-static void cover_for(struct weft__worker *worker, bool in_task, int64_t now) {
-    struct weft__poller *poller = weft__worker_poller(worker);
-    if (poller && in_task) poller->calls->rescue(poller);
-    if (!worker->runtime->has_helpers) return;
-    /* A thread that has lost its core may hold the wheel's lock. */
-    while (weft__wheel_may_be_due(&worker->wheel, now) && !weft__wheel_is_locked(&worker->wheel))
-        weft__fire_timers(&worker->wheel, now);
+/* Fires the timers that stuck and blocked workers cannot, and returns when the next one is due. */
+static int64_t keep_timers(weft_runtime *runtime, int64_t now) {
+    int64_t next = WEFT_FOREVER;
+    for (unsigned i = 0; i < weft__slot_count(runtime); i++) {
+        struct weft__worker *worker = runtime->workers[i];
+        struct weft__wheel *wheel = &worker->wheel;
+        if (!weft__worker_is_stuck(worker) && !is_blocked(&worker->monitored)) continue;
+        /* A thread that has lost its core may hold the wheel's lock. */
+        while (weft__wheel_may_be_due(wheel, now) && !weft__wheel_is_locked(wheel))
+            weft__fire_timers(wheel, now);
+        int64_t soonest = weft__wheel_soonest(wheel);
+        if (soonest > now) next = WEFT__MIN(next, soonest);
+    }
+    return next;
 }
 
 /* Returns whether the worker has done anything since the last look. */
@@ -120,7 +127,8 @@ static bool look_at(struct weft__worker *worker, int64_t now) {
     if (weft__peek(&seen->held) != held) weft__poke(&seen->held, held);
     int64_t stuck_since = stuck ? seen->since : 0;
     if (weft__peek(&seen->stuck_since) != stuck_since) weft__poke(&seen->stuck_since, stuck_since);
-    if (stuck) cover_for(worker, in_task, now);
+    struct weft__poller *poller = weft__worker_poller(worker);
+    if (stuck && in_task && poller) poller->calls->rescue(poller);
     return awake || new_turns;
 }
 
@@ -157,13 +165,15 @@ static void count_and_offer(struct weft__census *census, struct weft__worker *wo
     headcount->waiting += waiting;
 }
 
-/* Returns whether another look is needed. */
-static bool look(weft_runtime *runtime, struct weft__staffing *staffing, int64_t now) {
+/* Returns whether another look is needed. It sets `*timer` as keep_timers gives it. */
+static bool look(weft_runtime *runtime, struct weft__staffing *staffing, int64_t now,
+                 int64_t *timer) {
     bool active = false;
     unsigned count = weft__slot_count(runtime);
     for (unsigned i = 0; i < count; i++) active |= look_at(runtime->workers[i], now);
     if (!runtime->has_helpers) return active;
 
+    *timer = keep_timers(runtime, now);
     struct weft__census census = {.now = now};
     for (unsigned i = 0; i < count; i++) count_and_offer(&census, runtime->workers[i]);
     return weft__staff(runtime, staffing, &census) || active;
@@ -178,15 +188,18 @@ void *weft__monitor_thread(void *arg) {
     ask_for_short_slice();
 
     bool asleep = false;
-    int64_t look_at_time = weft__clock() + period;
+    int64_t look_at_time = weft__clock() + period, timer = WEFT_FOREVER;
     while (!weft__load(&runtime->monitor_exits, seq_cst)) {
-        int64_t timeout = asleep ? WEFT_FOREVER : look_at_time - weft__clock();
+        int64_t timeout = asleep ? WEFT_FOREVER : WEFT__MIN(look_at_time, timer) - weft__clock();
         if (timeout > 0) poller->calls->wait(poller, timeout);
         poller->calls->poll(poller, SIZE_MAX);
         int64_t now = weft__clock();
-        if (!asleep && now < look_at_time) continue;
-        asleep = !look(runtime, &staffing, now) && weft__monitor_may_sleep(runtime);
-        look_at_time = weft__clock() + period;
+        if (asleep || now >= look_at_time) {
+            asleep = !look(runtime, &staffing, now, &timer) && weft__monitor_may_sleep(runtime);
+            look_at_time = weft__clock() + period;
+        } else if (now >= timer) {
+            timer = keep_timers(runtime, now);
+        }
     }
     /* A spawn that is about to be refused may still be starting background threads. */
     pthread_mutex_lock(&runtime->hiring);

@@ -3,7 +3,7 @@
 #ifndef WEFT_TIME_WHEEL_H
 #define WEFT_TIME_WHEEL_H
 
-#include <weft/common.h>
+#include <weft/time.h>
 
 #include "base/list.h"
 #include "base/spin.h"
@@ -47,8 +47,13 @@ static inline bool weft__wheel_is_locked(struct weft__wheel *wheel) {
     return weft__peek(&wheel->lock) & WEFT__LOCKED;
 }
 
+/* A hint that takes no lock: no timer is due before this. */
+static inline int64_t weft__wheel_soonest(struct weft__wheel *wheel) {
+    return weft__peek(&wheel->count) ? weft__peek(&wheel->soonest) : WEFT_FOREVER;
+}
+
 static inline bool weft__wheel_may_be_due(struct weft__wheel *wheel, int64_t now) {
-    return weft__peek(&wheel->count) && weft__peek(&wheel->soonest) <= now;
+    return weft__wheel_soonest(wheel) <= now;
 }
 
 #endif
