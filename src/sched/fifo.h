@@ -82,7 +82,7 @@ WEFT__INLINE void weft__fifo_prefetch(const struct weft__fifo *fifo, bool waited
 void weft__fifo_prepend(struct weft__fifo *fifo, struct weft__tasks *tasks);
 
 /* Looks at up to `reach` tasks from the front, and moves up to `most` to `taken`. It leaves those
- * that are pinned or have one of the `refused` traits, in their order. */
+ * that are pinned or have one of the `refused` traits, in their order and at no later position. */
 void weft__fifo_sift(struct weft__fifo *fifo, size_t reach, size_t most, unsigned refused,
                      struct weft__tasks *taken);
 

@@ -229,3 +229,22 @@ Test(run_queue, the_backlog_of_mixed_turns_stays_near_their_sum) {
         weft__run_queue_push_woken(&queue, task);
     }
 }
+
+Test(run_queue, a_steal_lets_no_yielder_pass_a_task_that_the_thief_left) {
+    static struct weft__run_queue queue;
+    static weft_task left = {.traits = WEFT__NORMAL | WEFT__LONG},
+                     yielder = {.traits = WEFT__NORMAL}, stolen = {.traits = WEFT__NORMAL};
+    weft__run_queue_init(&queue, 0);
+    weft__run_queue_lock(&queue);
+    /* The woken are in debt, so only its place holds the yielder back. */
+    weft__run_queue_push_woken(&queue, &left);
+    CHECK(weft__run_queue_begin(&queue, &(unsigned){0}) == &left);
+    weft__run_queue_charge(&queue, WEFT_MS(1), 1);
+
+    weft__run_queue_push_woken(&queue, &left);
+    weft__run_queue_push_yielded(&queue, NULL, &yielder);
+    weft__run_queue_push_woken(&queue, &stolen);
+    struct weft__steal steal = {.parts = 1, .refused = WEFT__LONG, .leaves_yielded = true};
+    CHECK_EQ(weft__run_queue_steal(&queue, &steal, &(struct weft__loot){0}), 1);
+    CHECK(weft__run_queue_begin(&queue, &(unsigned){0}) == &left);
+}
