@@ -59,7 +59,7 @@ WEFT__INLINE weft_task *weft__fifo_pop(struct weft__fifo *fifo) {
 /* With thousands of tasks, each is out of the cache and the TLB when its turn comes. Only for one
  * that no other worker can take. A wait has more frames to return through than a yield. */
 WEFT__INLINE void weft__task_prefetch(const weft_task *task, bool waited) {
-    enum { YIELD_LINES = 3, WAIT_LINES = 9 };
+    enum { YIELD_LINES = 5, WAIT_LINES = 9 };
     /* Acquire: pairs with weft__arrive. */
     if (weft__load(&task->place, acquire) != WEFT__ON_STACK) return;
     const char *sp = task->sp;
@@ -73,7 +73,7 @@ WEFT__INLINE void weft__task_prefetch(const weft_task *task, bool waited) {
 }
 
 WEFT__INLINE void weft__fifo_prefetch(const struct weft__fifo *fifo, bool waited) {
-    enum { AHEAD = 6 };
+    enum { AHEAD = 12 };
     if (fifo->tail - fifo->head > 2 * AHEAD)
         weft__task_prefetch(fifo->window[(fifo->head + AHEAD) % WEFT__WINDOW], waited);
 }
