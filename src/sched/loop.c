@@ -51,7 +51,7 @@ static weft_task *pick_first(struct weft__worker *worker, struct weft__stack **s
         weft__run_queue_unlock(&worker->queue);
     } else {
         *stack = NULL;
-        task = weft__next_stretch(worker, NULL);
+        task = weft__next_stretch(worker);
     }
     if (has_starved) { /* it comes home after each turn, so that each freed stack goes to them */
         weft__poke(&worker->stretch_end, 0);

@@ -15,25 +15,22 @@ void weft__cannot_park(struct weft__worker *worker, const char *call) {
 }
 
 /* The whole stretch is laid to its last task. If that is wrong, its next turn puts it right. */
-static void guess_length(const struct weft__pace *pace, weft_task *task, int64_t elapsed) {
+void weft__guess_length(struct weft__worker *worker, weft_task *task) {
+    if (worker->runtime->config.virtual_time) return;
+    int64_t elapsed = weft__clock() - worker->pace.clock;
     unsigned guess = elapsed >= WEFT__SLOW_TURN ? WEFT__SLOW : 0;
     /* Beside stand-ins a thread often loses its core, which says nothing of the task. */
-    if (elapsed >= WEFT__LONG_TURN && pace->cpu_time)
-        elapsed = weft__clock_of(CLOCK_THREAD_CPUTIME_ID) - pace->cpu_time;
+    if (elapsed >= WEFT__LONG_TURN && worker->pace.cpu_time)
+        elapsed = weft__clock_of(CLOCK_THREAD_CPUTIME_ID) - worker->pace.cpu_time;
     if (elapsed >= WEFT__LONG_TURN) guess |= WEFT__LONG;
     if ((weft__traits_of(task) & (WEFT__SLOW | WEFT__LONG)) != guess)
         weft__change_traits(task, WEFT__SLOW | WEFT__LONG, guess);
 }
 
-void weft__time_turn(struct weft__worker *worker, weft_task *task) {
-    if (!worker->runtime->config.virtual_time)
-        guess_length(&worker->pace, task, weft__clock() - worker->pace.clock);
-}
-
-static int64_t end_stretch(struct weft__worker *worker, weft_task *last) {
+static void end_stretch(struct weft__worker *worker) {
     struct weft__pace *pace = &worker->pace;
     uint64_t turns = weft__peek(&worker->turns) - pace->stretch_turns;
-    if (!turns) return 0;
+    if (!turns) return;
     int64_t elapsed = (int64_t)turns * WEFT__VIRTUAL_TURN;
     if (!worker->runtime->config.virtual_time) {
         worker->now = weft__clock();
@@ -46,22 +43,19 @@ static int64_t end_stretch(struct weft__worker *worker, weft_task *last) {
     if (served == WEFT__URGENT) weft__tally(&worker->counts.urgent_time, elapsed);
     if (served == WEFT__BACKGROUND) weft__tally(&worker->counts.background_time, elapsed);
     weft__run_queue_charge(&worker->queue, elapsed, turns);
-    if (last) guess_length(pace, last, elapsed);
-    return elapsed;
 }
 
-int64_t weft__end_stretch(struct weft__worker *worker, weft_task *last) {
-    if (weft__peek(&worker->turns) == worker->pace.stretch_turns) return 0;
+void weft__end_stretch(struct weft__worker *worker) {
+    if (weft__peek(&worker->turns) == worker->pace.stretch_turns) return;
     weft__run_queue_lock(&worker->queue);
-    int64_t elapsed = end_stretch(worker, last);
+    end_stretch(worker);
     weft__run_queue_unlock(&worker->queue);
-    return elapsed;
 }
 
-weft_task *weft__next_stretch(struct weft__worker *worker, weft_task *last) {
+weft_task *weft__next_stretch(struct weft__worker *worker) {
     struct weft__run_queue *queue = &worker->queue;
     bool shuffled = worker->runtime->config.shuffle;
-    end_stretch(worker, last);
+    end_stretch(worker);
     weft_task *next = NULL;
     unsigned stride = 1;
     bool goes_on = worker->pace.clock < worker->pace.tick_at;
@@ -118,7 +112,7 @@ WEFT__INLINE struct weft__worker *leave(struct weft__worker *worker, weft_task *
 
 struct weft__worker *weft__park(struct weft__worker *worker, weft_task *task) {
     weft__run_queue_lock(&worker->queue);
-    return leave(worker, task, weft__pick_and_unlock(worker, task));
+    return leave(worker, task, weft__pick_and_unlock(worker));
 }
 
 bool weft__run_children(struct weft__worker *worker, weft_task *task) {
@@ -139,24 +133,24 @@ static WEFT__NOINLINE struct weft__worker *send_away(struct weft__worker *worker
 }
 
 struct weft__worker *weft__yield(struct weft__worker *worker, weft_task *task) {
-    if (WEFT__UNLIKELY(weft__stretch_is_over(worker))) weft__end_stretch(worker, task);
+    weft__time_turn(worker, task);
     if (weft__belongs_elsewhere(worker, task)) return send_away(worker, task);
     weft__run_queue_lock(&worker->queue);
     weft__run_queue_push_yielded(&worker->queue, &worker->running.lineage, task);
-    return leave(worker, task, weft__pick_and_unlock(worker, task));
+    return leave(worker, task, weft__pick_and_unlock(worker));
 }
 
 /* One that spends its budget quickly is moving data, and stays among the woken. One that takes so
  * long that the monitor ends its turn is computing, and would hold those up. */
 struct weft__worker *weft__give_way(struct weft__worker *worker, weft_task *task) {
-    bool computes = weft__end_stretch(worker, task) >= WEFT__LONG_TURN;
+    weft__time_turn(worker, task);
     if (weft__belongs_elsewhere(worker, task)) return send_away(worker, task);
     weft__run_queue_lock(&worker->queue);
-    if (computes)
+    if (weft__traits_of(task) & WEFT__LONG)
         weft__run_queue_push_yielded(&worker->queue, NULL, task);
     else
         weft__run_queue_push_woken(&worker->queue, task);
-    return leave(worker, task, weft__next_stretch(worker, task));
+    return leave(worker, task, weft__next_stretch(worker));
 }
 
 void weft__run_from_home(struct weft__worker *worker, struct weft__stack *stack) {

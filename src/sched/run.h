@@ -62,21 +62,27 @@ WEFT__INLINE bool weft__stretch_is_over(struct weft__worker *worker) {
     return weft__peek(&worker->turns) >= weft__peek(&worker->stretch_end);
 }
 
-/* Reads the clock, and charges the stretch so far, if it has had a turn. Returns how long it took.
- * `last` had the last turn, or is NULL if that task may be gone. The run queue is not locked. */
-int64_t weft__end_stretch(struct weft__worker *worker, weft_task *last);
-/* Only guesses the length of the turn that `task` is in, from the stretch so far. */
-void weft__time_turn(struct weft__worker *worker, weft_task *task);
+void weft__guess_length(struct weft__worker *worker, weft_task *task);
+
+/* For a task that is about to give up its worker, while no other thread can have it yet. A turn
+ * that was slow or long has ended its stretch, or soon will. */
+WEFT__INLINE void weft__time_turn(struct weft__worker *worker, weft_task *task) {
+    if (WEFT__UNLIKELY(weft__stretch_is_over(worker))) weft__guess_length(worker, task);
+}
+
+/* Reads the clock, and charges the stretch so far, if it has had a turn. The run queue is not
+ * locked. */
+void weft__end_stretch(struct weft__worker *worker);
 /* With the run queue locked, which it gives up: ends the stretch, and unless a tick is due, begins
  * the next with the task that it returns. */
-weft_task *weft__next_stretch(struct weft__worker *worker, weft_task *last);
+weft_task *weft__next_stretch(struct weft__worker *worker);
 
 /* Begins the turn of the next task, and unlocks the run queue. NULL means that the worker goes
  * home. */
-WEFT__INLINE weft_task *weft__pick_and_unlock(struct weft__worker *worker, weft_task *last) {
+WEFT__INLINE weft_task *weft__pick_and_unlock(struct weft__worker *worker) {
     weft_task *next = NULL;
     if (WEFT__LIKELY(!weft__stretch_is_over(worker))) next = weft__run_queue_pop(&worker->queue);
-    if (WEFT__UNLIKELY(!next)) return weft__next_stretch(worker, last);
+    if (WEFT__UNLIKELY(!next)) return weft__next_stretch(worker);
     weft__begin_turn(worker, next);
     weft__run_queue_unlock(&worker->queue);
     return next;

@@ -28,6 +28,7 @@ static bool steal_from(struct weft__worker *thief, struct weft__worker *victim,
     assert(weft__is_at_home(thief) && thief != victim && thief->crew == victim->crew);
     steal.refused |= weft__peek(&thief->refused);
     if (!weft__peek(&victim->monitored.held)) steal.refused |= WEFT__SPREAD;
+    steal.thorough = weft__worker_is_stuck(victim);
     /* A piece of a recursion costs a busy thief a path of stacks, just as a split does. */
     steal.leaves_buried =
         weft__worker_ready_count(thief) && thief->pace.began < thief->thief.split_at;
@@ -51,8 +52,7 @@ static enum weft__search answer_offer(struct weft__worker *thief, struct weft__w
     weft__store(&victim->remote.offered, false, seq_cst);
     bool spares_some = has_tasks_to_spare(victim);
     if (victim == thief || !(spares_some || weft__mail_count(victim))) return WEFT__FOUND_NOTHING;
-    struct weft__steal steal = {.parts = spares_some ? 2 : 0,
-                                .thorough = weft__worker_is_stuck(victim)};
+    struct weft__steal steal = {.parts = spares_some ? 2 : 0};
     if (!steal_from(thief, victim, steal)) return WEFT__SEARCHED_IN_VAIN;
     /* The victim may be in the middle of a long turn. */
     if (has_tasks_to_spare(victim)) weft__idle_offer(victim);
@@ -102,7 +102,7 @@ static enum weft__search follow_offers(struct weft__worker *thief) {
 static bool level_with(struct weft__worker *thief, struct weft__worker *victim) {
     int64_t delay = weft__worker_delay(victim, thief->pace.began);
     int64_t own = weft__run_queue_backlog(&thief->queue);
-    struct weft__steal steal = {.parts = 2, .thorough = weft__worker_is_stuck(victim)};
+    struct weft__steal steal = {.parts = 2};
     if (delay > own * 5 / 4 + WEFT__MONITOR_TIME) {
         steal.parts = (unsigned)(2 * delay / (delay - own));
     } else if (weft__worker_is_stuck(victim)) {
@@ -120,7 +120,6 @@ static bool relieve(struct weft__worker *thief, struct weft__worker *victim) {
     if (victim == thief) return false;
     if (!weft__is_stand_in(thief)) return level_with(thief, victim);
     struct weft__steal steal = {.parts = 1,
-                                .thorough = true,
                                 .ignores_loans = weft__peek(&thief->monitored.ignores_loans),
                                 .borrowed = &thief->thief.borrowed};
     return steal_from(thief, victim, steal);

@@ -49,7 +49,7 @@ static void plan_next(struct weft__worker *worker) {
 void weft__tick(struct weft__worker *worker) {
     assert(weft__is_at_home(worker));
     struct weft__pace *pace = &worker->pace;
-    weft__end_stretch(worker, NULL);
+    weft__end_stretch(worker);
     int64_t now = weft__clock();
     int64_t elapsed = now - pace->began;
     weft__tally(&worker->counts.busy_time, elapsed);

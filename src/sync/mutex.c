@@ -1,11 +1,11 @@
 /* An unlock frees the mutex and wakes an heir, as sync/wait_line.h describes. For a waiter that is
  * overdue it leaves the mutex reserved instead, and then only the heir can take it.
  *
- * Between workers, a lock and an unlock are one compare-and-swap each, so that a use moves one cache
- * line once. While the state is GUARDED, it changes only under the lease instead. That is so while
- * an unlock must wake somebody, and while the lease has a tenant, which needs no atomic step at all.
- * Only a new holder clears that bit. So nobody can take and free the mutex while an unlock is still
- * inside the lease.
+ * Between workers, a lock and an unlock are one compare-and-swap each, so that a use moves one
+ * cache line once. While the state is GUARDED, it changes only under the lease instead. That is so
+ * while an unlock must wake somebody, and while the lease has a tenant, which needs no atomic step
+ * at all. Only a new holder clears that bit. So nobody can take and free the mutex while an unlock
+ * is still inside the lease.
  *
  * A task that finds it held parks at once. A park costs less than a spin on another core's cache
  * line, and it gathers tasks that do little between their locks on one worker, where they are

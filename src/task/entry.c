@@ -156,7 +156,7 @@ WEFT__INLINE weft_task *wake_and_pick(struct weft__worker *worker, struct weft__
     }
     weft__run_queue_lock(&worker->queue);
     if (joiner) weft__run_queue_push_joiner(&worker->queue, joiner, family);
-    return weft__pick_and_unlock(worker, NULL);
+    return weft__pick_and_unlock(worker);
 }
 
 /* Runs tasks on one stack for as long as they need one. Returns the task to go on with. */

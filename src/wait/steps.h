@@ -22,6 +22,7 @@
 #include <weft/time.h>
 
 #include "base/clock.h"
+#include "sched/run.h"
 #include "wait/scope.h"
 #include "wait/wait.h"
 
@@ -133,6 +134,7 @@ WEFT__INLINE bool weft__wait_suspend(struct weft__wait *wait, struct weft__worke
     int64_t limit = weft__wait_limit(wait);
     bool timed = wait->timer && limit != WEFT_FOREVER;
     bool ready = false;
+    if (WEFT__LIKELY(worker)) weft__time_turn(worker, task);
     if (wait->count > 1) weft__wait_retain(wait, true);
     /* Release: pairs with the claim, after which the winner writes `next`. */
     weft__store(&task->claim, (uint16_t)(WEFT__WAITING + wait->shield), release);

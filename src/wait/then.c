@@ -80,8 +80,6 @@ static bool carry_on(struct weft__worker *worker, struct weft__wait *wait, int o
                      int *result) {
     weft_task *task = wait->task;
     while (outcome == WEFT__PENDING) {
-        /* Once it has parked, the task is no longer this worker's to mark. */
-        if (weft__stretch_is_over(worker)) weft__time_turn(worker, task);
         if (weft__wait_suspend(wait, worker)) {
             weft__poke(&worker->current, &worker->home);
             weft__store(&task->place, WEFT__STACKLESS, release); /* pairs with weft__place_of */
