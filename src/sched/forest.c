@@ -168,19 +168,21 @@ static void take_some(struct weft__forest *forest, struct weft__family *family, 
     weft__forest_tidy(forest, family, yielders);
 }
 
-void weft__forest_take_oldest(struct weft__forest *forest, unsigned parts, bool leaves_buried,
-                              struct weft__tasks *taken, struct weft__tasks *yielders) {
-    if (!forest->count) return;
+uint64_t weft__forest_take_oldest(struct weft__forest *forest, unsigned parts, bool leaves_buried,
+                                  struct weft__tasks *taken, struct weft__tasks *yielders) {
+    if (!forest->count) return 0;
     struct weft__link *at = forest->round->prev;
     for (; leaves_buried && weft__tree_of(at)->oldest->newer; at = at->prev)
-        if (at == forest->round) return;
+        if (at == forest->round) return 0;
     struct weft__family *family = weft__tree_of(at)->oldest;
     size_t share = (family->children.count - family->yielders + parts - 1) / parts;
     /* Where many trees are no more than one family each, splitting those would move too little. */
     if (!forest->buried)
         share = WEFT__MIN(family->children.count - family->yielders,
                           WEFT__MAX(share, forest->count / parts));
+    uint64_t id = family->id;
     take_some(forest, family, share, taken, yielders);
+    return id;
 }
 
 void weft__forest_lend(struct weft__forest *forest, _Atomic uint64_t *borrowed, bool ignores_loans,

@@ -74,9 +74,9 @@ void weft__forest_charge(struct weft__forest *forest, int64_t elapsed);
 
 /* For thieves. Takes one in `parts` of the oldest family of the tree whose turn is furthest off. In
  * a recursion those are the largest pieces of work. One that `leaves_buried` passes over the trees
- * that have several families. */
-void weft__forest_take_oldest(struct weft__forest *forest, unsigned parts, bool leaves_buried,
-                              struct weft__tasks *taken, struct weft__tasks *yielders);
+ * that have several families. Returns the family's id, or 0. */
+uint64_t weft__forest_take_oldest(struct weft__forest *forest, unsigned parts, bool leaves_buried,
+                                  struct weft__tasks *taken, struct weft__tasks *yielders);
 /* For stand-ins, which parents must share. Takes one task, from each family in turn, and puts the
  * family's id in `*borrowed`. That family lends no other for as long as it stays there, except to
  * one that `ignores_loans`. */

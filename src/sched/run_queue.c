@@ -110,7 +110,11 @@ void weft__run_queue_charge(struct weft__run_queue *queue, int64_t elapsed, uint
     queue->clock += elapsed;
     queue->last_charge = elapsed;
     queue->origin = WEFT__ORIGINS;
-    if (queue->charged == WEFT__FROM_SPAWN) weft__forest_charge(&queue->level->forest, elapsed);
+    if (queue->charged == WEFT__FROM_SPAWN) {
+        weft__forest_charge(&queue->level->forest, elapsed);
+        queue->sample.elapsed += elapsed;
+        queue->sample.turns += turns;
+    }
     if (!queue->only_class) charge_classes(queue, elapsed);
 }
 
@@ -190,8 +194,11 @@ static size_t steal_from_level(struct weft__level *level, const struct weft__ste
             weft__forest_lend(&level->forest, steal->borrowed, steal->ignores_loans, children,
                               &yielders);
         else
-            weft__forest_take_oldest(&level->forest, steal->parts, steal->leaves_buried, children,
-                                     &yielders);
+            loot->family = weft__forest_take_oldest(&level->forest, steal->parts,
+                                                    steal->leaves_buried, children, &yielders);
+        const struct weft__sample *sample = &steal->sample;
+        if (loot->family && loot->family == sample->family && sample->turns)
+            level->accounts[WEFT__FROM_SPAWN].turn = sample->elapsed / (int64_t)sample->turns + 1;
         weft__level_release(level, &yielders);
     }
     size_t count = 0;
@@ -228,6 +235,7 @@ void weft__run_queue_deposit(struct weft__run_queue *queue, struct weft__loot *l
             weft__fifo_prepend(&level->woken, tasks);
         } else if (origin == WEFT__FROM_SPAWN) {
             weft__forest_adopt(&level->forest, tasks, queue->clock);
+            queue->sample = (struct weft__sample){.family = loot->family};
             loot->split_time = weft__forest_split_time(&level->forest);
         } else {
             weft_task *task = tasks->first;

@@ -46,6 +46,14 @@ struct weft__level {
     struct weft__forest forest;
 };
 
+/* What a thief has seen of the family that it last stole from. A parent whose children are all
+ * stolen never times one, and would go on offering them a few at a time, however short they are. */
+struct weft__sample {
+    uint64_t family;
+    int64_t elapsed; /* of the new tasks that it has run since */
+    uint64_t turns;
+};
+
 /* size = the counts of all levels, and the parents that families hold back.
  * backlog = the sum of count * turn over all accounts, or more if a family has waited long. */
 struct weft__run_queue {
@@ -62,6 +70,7 @@ struct weft__run_queue {
     weft_task *joiners; /* the latest first; they count as woken, and are so after the stretch */
     int64_t clock;      /* the sum of all charges */
     int64_t last_charge;
+    struct weft__sample sample;
     struct weft__probe {
         struct weft__fifo *fifo;
         uint32_t end;
@@ -77,12 +86,14 @@ struct weft__steal {
     bool thorough;    /* it looks past any number of tasks that it cannot take */
     bool leaves_yielded, leaves_buried, ignores_loans;
     _Atomic uint64_t *borrowed; /* if set, see weft__forest_lend */
+    struct weft__sample sample; /* the thief's */
 };
 
 /* What it got: tasks of one class, by origin. */
 struct weft__loot {
     struct weft__tasks tasks[WEFT__ORIGINS];
     int64_t turns[WEFT__ORIGINS];
+    uint64_t family;    /* that the new ones came from */
     int64_t split_time; /* once new tasks are deposited: that of the forest that got them */
 };
 
@@ -139,6 +150,11 @@ WEFT__INLINE size_t weft__run_queue_size(struct weft__run_queue *queue) {
 
 WEFT__INLINE int64_t weft__run_queue_backlog(struct weft__run_queue *queue) {
     return weft__peek(&queue->backlog);
+}
+
+/* For the owner, with no need of the lock. */
+WEFT__INLINE struct weft__sample weft__run_queue_sample(const struct weft__run_queue *queue) {
+    return queue->sample;
 }
 
 /* The trait of the class that the stretch serves. */

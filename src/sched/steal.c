@@ -32,6 +32,7 @@ static bool steal_from(struct weft__worker *thief, struct weft__worker *victim,
     /* A piece of a recursion costs a busy thief a path of stacks, just as a split does. */
     steal.leaves_buried =
         weft__worker_ready_count(thief) && thief->pace.began < thief->thief.split_at;
+    steal.sample = weft__run_queue_sample(&thief->queue);
     size_t count = steal.parts ? steal_queued(thief, victim, &steal) : 0;
     struct weft__tasks mail = {0};
     weft__mail_steal(victim, steal.refused, &mail);

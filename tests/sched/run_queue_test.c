@@ -248,3 +248,36 @@ Test(run_queue, a_steal_lets_no_yielder_pass_a_task_that_the_thief_left) {
     CHECK_EQ(weft__run_queue_steal(&queue, &steal, &(struct weft__loot){0}), 1);
     CHECK(weft__run_queue_begin(&queue, &(unsigned){0}) == &left);
 }
+
+/* Takes half, and runs it in turns of that length. */
+static void steal_and_run(struct weft__run_queue *thief, struct weft__run_queue *victim,
+                          int64_t turn) {
+    struct weft__steal steal = {.parts = 2, .sample = weft__run_queue_sample(thief)};
+    struct weft__loot loot = {0};
+    CHECK(weft__run_queue_steal(victim, &steal, &loot));
+    weft__run_queue_deposit(thief, &loot);
+    while (weft__run_queue_begin(thief, &(unsigned){0})) weft__run_queue_charge(thief, turn, 1);
+}
+
+Test(run_queue, a_thief_that_comes_back_tells_how_long_the_children_take) {
+    enum { CHILDREN = 64, SHORT = 50 };
+    static struct weft__run_queue queues[3];
+    static weft_task children[2][CHILDREN];
+    for (unsigned i = 0; i < 3; i++) {
+        weft__run_queue_init(&queues[i], i);
+        weft__run_queue_lock(&queues[i]);
+    }
+    for (unsigned i = 0; i < 2; i++) {
+        struct weft__lineage parent = {0};
+        for (weft_task *child = children[i]; child < children[i] + CHILDREN; child++) {
+            child->traits = WEFT__NORMAL | WEFT__NEW;
+            weft__run_queue_push_new(&queues[i], &parent, child);
+        }
+    }
+    struct weft__run_queue *thief = &queues[2];
+    steal_and_run(thief, &queues[0], SHORT);
+    steal_and_run(thief, &queues[1], SHORT); /* what it saw says nothing of another family */
+    CHECK_GE(weft__run_queue_backlog(&queues[1]), CHILDREN / 2 * WEFT__WAKE_COST);
+    steal_and_run(thief, &queues[1], SHORT);
+    CHECK_LE(weft__run_queue_backlog(&queues[1]), CHILDREN / 4 * (SHORT + 1));
+}
