@@ -38,7 +38,7 @@ static weft_queue *queue_new(const char *call, size_t item_size, size_t capacity
                              enum weft__order order, int (*compare)(const void *, const void *)) {
     if (!capacity)
         weft__misuse(call, "a capacity of 0 is unclear: say WEFT_UNBOUNDED or WEFT_RENDEZVOUS");
-    weft_queue *queue = calloc(1, sizeof *queue);
+    weft_queue *queue = calloc(1, sizeof *queue + WEFT__QUEUE_PADDING);
     if (!queue || !weft__store_init(&queue->store, item_size, order, compare)) {
         free(queue);
         return NULL;

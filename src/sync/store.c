@@ -29,8 +29,10 @@ void weft__store_destroy(struct weft__store *store) {
 
 bool weft__store_resize(struct weft__store *store, size_t allocated) {
     size_t bytes;
-    if (__builtin_mul_overflow(allocated, store->slot_size, &bytes)) return false;
-    char *slots = malloc(bytes ? bytes : 1);
+    if (__builtin_mul_overflow(allocated, store->slot_size, &bytes) ||
+        __builtin_add_overflow(bytes, (size_t)WEFT__QUEUE_PADDING, &bytes))
+        return false;
+    char *slots = malloc(bytes);
     if (!slots) return false;
     size_t count = weft__store_count(store);
     if (count) {

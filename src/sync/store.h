@@ -9,6 +9,10 @@
 
 enum weft__order { WEFT__FIFO, WEFT__LIFO, WEFT__BY_PRIORITY };
 
+/* Unused bytes after a queue, and after its slots. Queues that one task makes lie side by side, and
+ * would share cache lines though different workers use them. aligned_alloc is 7 times slower. */
+enum { WEFT__QUEUE_PADDING = 64 };
+
 struct weft__store {
     _Atomic size_t count;
     size_t head; /* where the first item is, modulo `allocated` */

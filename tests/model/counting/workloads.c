@@ -220,12 +220,15 @@ static void backlog_unlucky(void) {
     spread_to(workers - 1);
 }
 
+/* One for each worker. One task makes and first uses them all, so they lie side by side. */
+static weft_queue *own_queues[MOST_THREADS];
+
 /* A task on each worker that uses only what is its own. Counts begin when all have settled. */
 static int keep_to_itself(void *unused) {
     (void)unused;
-    static unsigned settled;
+    static unsigned started, settled;
     weft_mutex mutex = {0};
-    weft_queue *queue = weft_queue_new(sizeof(long), 4);
+    weft_queue *queue = own_queues[started++];
     for (long round = 0, item; units < 128 * workers; round++) {
         if (round == 64 && ++settled == workers) start_counting();
         WEFT_TIMEOUT(WEFT_SECONDS(10));
@@ -246,12 +249,21 @@ static int take_a_worker(void *in_child) {
     return in_child ? weft_join(weft_spawn(keep_to_itself, NULL)) : keep_to_itself(NULL);
 }
 
+static void keep_apart(bool in_children) {
+    for (long i = 0, item; i < workers; i++) {
+        own_queues[i] = weft_queue_new(sizeof(long), 4);
+        MUST(weft_queue_put(own_queues[i], &i));
+        MUST(weft_queue_get(own_queues[i], &item));
+    }
+    spawn_and_join(workers, take_a_worker, as_arg(in_children));
+}
+
 static void unrelated(void) {
-    spawn_and_join(workers, take_a_worker, as_arg(true));
+    keep_apart(true);
 }
 
 static void siblings(void) {
-    spawn_and_join(workers, take_a_worker, as_arg(false));
+    keep_apart(false);
 }
 
 /* The same once the parent's worker has so many other tasks that their records are packed. */
