@@ -80,6 +80,7 @@ struct weft__family *weft__forest_open(struct weft__forest *forest, struct weft_
     parent->tree = tree->id;
     parent->family = family->id = new_id(forest, family - forest->families);
     family->opened_at = now;
+    family->pushed = 0; /* so that a small family never adds a skip */
     put_on_top(forest, tree, family);
     return family;
 }
