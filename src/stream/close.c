@@ -5,6 +5,7 @@
 
 #include "stream/keepalive.h"
 #include "stream/linger.h"
+#include "stream/pair.h"
 #include "stream/passing.h"
 #include "stream/stream.h"
 

@@ -7,6 +7,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/fd.h"
+#include "stream/pair.h"
+
 static void on_event(struct weft__source *source, const struct weft__event *event,
                      struct weft__tasks *woken) {
     weft_stream *stream = weft__stream_of(source);
@@ -19,7 +22,7 @@ static void on_event(struct weft__source *source, const struct weft__event *even
     weft__stream_wake(stream, woken);
 }
 
-void weft__stream_init(weft_stream *stream, int fd, enum weft__stream_kind kind) {
+static void init(weft_stream *stream, int fd, enum weft__stream_kind kind) {
     *stream = (weft_stream){.kind = (uint8_t)kind};
     weft__source_init(&stream->source, fd);
     stream->source.on_event = on_event;
@@ -27,7 +30,7 @@ void weft__stream_init(weft_stream *stream, int fd, enum weft__stream_kind kind)
 
 weft_stream *weft__stream_new(int fd, enum weft__stream_kind kind) {
     weft_stream *stream = malloc(sizeof *stream);
-    if (stream) weft__stream_init(stream, fd, kind);
+    if (stream) init(stream, fd, kind);
     return stream;
 }
 
@@ -70,4 +73,43 @@ int weft_stream_from_fd(weft_stream **out, int fd) {
     if (stream->kind != WEFT__FILE) stream->nonblocking = WEFT__PER_CALL;
     *out = stream;
     return 0;
+}
+
+/* Takes the descriptor over, even on failure. */
+static int make_end(weft_stream **out, int fd, struct weft__pair *pair) {
+    fd = weft__fd_new(fd);
+    if (fd < 0) return fd;
+    struct weft__pair_end *end = malloc(sizeof *end);
+    if (!end) {
+        close(fd);
+        return -ENOMEM;
+    }
+    init(&end->stream, fd, WEFT__LOCAL);
+    end->stream.is_paired = true;
+    end->pair = pair;
+    weft__fetch_add(&pair->holders, 1);
+    *out = &end->stream;
+    return 0;
+}
+
+static int make_ends(weft_stream **one, weft_stream **other, struct weft__pair *pair) {
+    int fds[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, fds) != 0) return -errno;
+    int first = make_end(one, fds[0], pair);
+    int second = make_end(other, fds[1], pair);
+    if (!first && !second) return 0;
+    weft_close(*one);
+    weft_close(*other);
+    *one = *other = NULL;
+    return first ? first : second;
+}
+
+int weft_stream_pair(weft_stream **one, weft_stream **other) {
+    *one = *other = NULL;
+    struct weft__pair *pair = malloc(sizeof *pair);
+    if (!pair) return -ENOMEM;
+    *pair = (struct weft__pair){.holders = 1};
+    int error = make_ends(one, other, pair);
+    weft__pair_release(pair);
+    return error;
 }

@@ -120,18 +120,13 @@ WEFT__INLINE bool weft__stream_is_receiving(const weft_stream *stream) {
 
 /* stream.c */
 
-void weft__stream_init(weft_stream *stream, int fd, enum weft__stream_kind kind);
 /* NULL without memory. */
 weft_stream *weft__stream_new(int fd, enum weft__stream_kind kind);
 /* Of a stream socket: WEFT__TCP or WEFT__LOCAL. */
 enum weft__stream_kind weft__kind_of_connection(int fd);
 
-/* pair.c. The first two do nothing for a stream that is not an end of a pair. */
+/* pair.c */
 
-/* With the lock: others may use its descriptor from now on. */
-void weft__pair_give_out(weft_stream *stream);
-/* Without the lock, once no wait is under way. */
-void weft__pair_leave(weft_stream *stream);
 /* The `may_wake` of a stream's op. */
 bool weft__stream_may_wake(struct weft__op *op);
 
