@@ -40,8 +40,10 @@ static size_t drain_set(struct weft__hub *hub, struct weft__set *set, size_t roo
                         struct weft__tasks *woken) {
     struct weft__event events[BATCH];
     size_t total = 0;
-    for (size_t asked = 0; asked < room && weft__set_has_events(set); asked += BATCH)
-        total += weft__deliver(hub, events, weft__set_collect(set, hub, events, BATCH), woken);
+    for (size_t asked = 0; asked < room && weft__set_has_events(set); asked += BATCH) {
+        size_t count = weft__set_collect(set, hub, events, WEFT__MIN(room - asked, BATCH));
+        total += weft__deliver(hub, events, count, woken);
+    }
     return total;
 }
 
@@ -116,10 +118,12 @@ void weft__hub_rescue(struct weft__hub *hub) {
         return;
     }
     struct weft__ring *ring = hub->ring;
+    size_t room = weft__peek(&hub->rescue_room);
+    room = WEFT__MIN(room, most_per_poll(hub));
     size_t total = weft__deliver_deferred(hub, &woken);
-    if (ring) total += take_over_ring(hub, ring, most_per_poll(hub), &woken);
+    if (ring) total += take_over_ring(hub, ring, room, &woken);
     hub->set->may_have_more = true;
-    total += drain_set(hub, hub->set, most_per_poll(hub), &woken);
+    total += drain_set(hub, hub->set, WEFT__MAX(room, LEAST_FROM_SET), &woken);
     weft__tally(&hub->completed, total);
     weft__tally(&hub->rescued, total);
     weft__spin_unlock(&hub->reaper);

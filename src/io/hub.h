@@ -46,6 +46,7 @@ struct weft__hub {
 
     WEFT__OWN_LINE weft__spin reaper; /* held to submit, to complete and to sleep */
     _Atomic uint64_t completed, rescued;
+    _Atomic size_t rescue_room;  /* the monitor's word to whoever rescues */
     size_t deferred_count;
     struct weft__event deferred[WEFT__MOST_DEFERRED]; /* in the order in which they came */
 };
@@ -54,7 +55,8 @@ struct weft__hub {
 int weft__hub_open(struct weft__hub **out, weft_runtime *runtime, struct weft__worker *owner);
 void weft__hub_close(struct weft__hub *hub);
 
-/* An I/O thread: polls for a stuck owner, unless another thread is the reaper just now. */
+/* An I/O thread: polls for a stuck owner, up to `rescue_room`, unless another thread is the
+ * reaper just now. */
 void weft__hub_rescue(struct weft__hub *hub);
 
 WEFT__INLINE struct weft__hub *weft__hub_of(struct weft__poller *poller) {

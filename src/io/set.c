@@ -35,19 +35,21 @@ int weft__set_control(struct weft__set *set, int how, int fd, uint32_t slot, uns
     return epoll_ctl(set->fd, how, fd, &event) == 0 ? 0 : -errno;
 }
 
-static void note_fetched(struct weft__set *set, int count) {
+static void note_fetched(struct weft__set *set, int count, int most) {
     set->next = 0;
     set->count = count;
-    set->may_have_more = count == WEFT__FETCHED || count < 0;
+    set->may_have_more = count == most || count < 0;
 }
 
-static void fetch(struct weft__set *set) {
-    note_fetched(set, epoll_wait(set->fd, set->fetched, WEFT__FETCHED, 0));
+static void fetch(struct weft__set *set, int most) {
+    note_fetched(set, epoll_wait(set->fd, set->fetched, most, 0), most);
 }
 
 size_t weft__set_collect(struct weft__set *set, struct weft__hub *hub, struct weft__event events[],
                          size_t room) {
-    if (set->next >= set->count && set->may_have_more) fetch(set);
+    /* What a takeover left over would be stale at the next, and use up its room. */
+    int most = set == hub->set ? WEFT__FETCHED : (int)WEFT__MIN(room, WEFT__FETCHED);
+    if (set->next >= set->count && set->may_have_more) fetch(set, most);
     if (set->next >= set->count) return 0;
     size_t count = 0;
     weft__spin_lock(&hub->lock);
@@ -74,11 +76,12 @@ void weft__set_sleep(struct weft__set *set, int64_t timeout) {
     if (set->has_pwait2) {
         long count =
             syscall(SYS_epoll_pwait2, set->fd, set->fetched, WEFT__FETCHED, limit, NULL, 0);
-        note_fetched(set, (int)count);
+        note_fetched(set, (int)count, WEFT__FETCHED);
         if (count >= 0 || errno == EINTR) return;
         set->has_pwait2 = false; /* older seccomp filters refuse it */
     }
-    if (ppoll(&(struct pollfd){.fd = set->fd, .events = POLLIN}, 1, limit, NULL) > 0) fetch(set);
+    if (ppoll(&(struct pollfd){.fd = set->fd, .events = POLLIN}, 1, limit, NULL) > 0)
+        fetch(set, WEFT__FETCHED);
 }
 
 static void give_slot(struct weft__hub *hub, uint32_t index, struct weft__source *source) {

@@ -94,7 +94,8 @@ struct weft__hub *weft__io_hub_of(const struct weft__worker *worker) {
     return group ? first->threads[group - 1].hub : first;
 }
 
-void weft__io_rescue(struct weft__poller *poller) {
+void weft__io_rescue(struct weft__poller *poller, size_t room) {
+    weft__poke(&weft__hub_of(poller)->rescue_room, room);
     struct weft__worker *owner = weft__hub_of(poller)->owner;
     struct weft__hub *first = first_hub_of(owner);
     unsigned group = group_of(owner);

@@ -23,6 +23,6 @@ struct weft__hub *weft__io_hub_of(const struct weft__worker *worker);
 void weft__hub_list(struct weft__hub *first, struct weft__hub *hub);
 
 /* The poller's `rescue`. */
-void weft__io_rescue(struct weft__poller *poller);
+void weft__io_rescue(struct weft__poller *poller, size_t room);
 
 #endif

@@ -24,7 +24,7 @@ struct weft__poller_calls {
 
     /* The I/O thread, on each tick that finds the owning worker inside the same task: does `poll`
      * for it, or has another thread do so, so that many rescues run side by side. */
-    void (*rescue)(struct weft__poller *poller);
+    void (*rescue)(struct weft__poller *poller, size_t room);
 
     /* The owner, before a virtual clock jumps: a `poll` that asks the kernel whatever the hints
      * say. Returns whether there was any event. One may cause another, and wake no task. */

@@ -127,9 +127,44 @@ static bool look_at(struct weft__worker *worker, int64_t now) {
     if (weft__peek(&seen->held) != held) weft__poke(&seen->held, held);
     int64_t stuck_since = stuck ? seen->since : 0;
     if (weft__peek(&seen->stuck_since) != stuck_since) weft__poke(&seen->stuck_since, stuck_since);
-    struct weft__poller *poller = weft__worker_poller(worker);
-    if (stuck && in_task && poller) poller->calls->rescue(poller);
     return awake || new_turns;
+}
+
+/* Its poller, if it is stuck inside a task. */
+static struct weft__poller *poller_to_rescue(struct weft__worker *worker) {
+    bool is_away = weft__worker_is_stuck(worker) && weft__peek(&worker->current) != &worker->home;
+    return is_away ? weft__worker_poller(worker) : NULL;
+}
+
+/* How many events the workers that are not stuck could serve before the next look. */
+static size_t room_of_others(weft_runtime *runtime, unsigned count) {
+    size_t room = 0;
+    for (unsigned i = 0; i < count; i++) {
+        struct weft__worker *worker = runtime->workers[i];
+        if (worker->role != WEFT__BACKGROUND_THREAD && weft__worker_is_on_duty(worker) &&
+            !weft__worker_is_stuck(worker)) {
+            size_t own = weft__peek(&worker->event_room);
+            room += WEFT__MIN(own, WEFT__EVENTS_AHEAD) * WEFT__RESCUE_BATCHES;
+        }
+    }
+    return room;
+}
+
+/* As on a tick, events beyond the next turns are better left in the kernel: each read would hold a
+ * buffer, and its task would stand ahead of the sockets of the worker that gets it. */
+static void rescue_pollers(weft_runtime *runtime, unsigned count) {
+    unsigned stuck = 0;
+    for (unsigned i = 0; i < runtime->worker_count; i++)
+        stuck += poller_to_rescue(runtime->workers[i]) != NULL;
+    if (!stuck) return;
+    size_t share = room_of_others(runtime, count) / stuck;
+    share = WEFT__MAX(share, WEFT__LEAST_RESCUE);
+    for (unsigned i = 0; i < runtime->worker_count; i++) {
+        struct weft__worker *worker = runtime->workers[i];
+        struct weft__poller *poller = poller_to_rescue(worker);
+        bool wants_all = weft__peek(&worker->event_room) == SIZE_MAX; /* it has urgent tasks */
+        if (poller) poller->calls->rescue(poller, wants_all ? SIZE_MAX : share);
+    }
 }
 
 static struct weft__headcount *headcount_of(struct weft__census *census,
@@ -171,6 +206,7 @@ static bool look(weft_runtime *runtime, struct weft__staffing *staffing, int64_t
     bool active = false;
     unsigned count = weft__slot_count(runtime);
     for (unsigned i = 0; i < count; i++) active |= look_at(runtime->workers[i], now);
+    rescue_pollers(runtime, count);
     if (!runtime->has_helpers) return active;
 
     *timer = keep_timers(runtime, now);

@@ -80,6 +80,12 @@ enum {
     WEFT__SYSTEM_CALL_COST = 16,
     /* I/O is completed this many turns ahead: a few ticks' worth of a server's shortest. */
     WEFT__EVENTS_AHEAD = 32,
+    /* For a stuck worker, the monitor completes this many times what each other worker has room
+     * for. So an idle one gets 128 events a look, which is about what it can answer until the next.
+     */
+    WEFT__RESCUE_BATCHES = 4,
+    /* And this many if none has room: a guess, small beside what a busy worker serves in a look. */
+    WEFT__LEAST_RESCUE = 8,
     WEFT__FAMILIES_PER_DOUBLING = 8,
     /* A task that forks and joins more often than this is a loop, not a step of a recursion, and
      * its later families are trees of their own. A recursive matrix product needs 2. */

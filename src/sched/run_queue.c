@@ -267,9 +267,9 @@ size_t weft__run_queue_room(struct weft__run_queue *queue, size_t wanted) {
     if (queue->has_seen_urgent) return SIZE_MAX;
     const struct weft__fifo *woken = &queue->levels[NORMAL_LEVEL].woken;
     size_t room = wanted - WEFT__MIN(weft__fifo_count(woken), wanted);
-    /* Tasks that wake each other must not keep I/O out. A poller's least batch is smaller than
-     * `wanted`, so one for each `wanted` turns does not make the queue grow. */
-    if (!room && woken->head - queue->room_given_at >= wanted) room = 1;
+    /* Tasks that wake each other must not keep I/O out. A ring's least batch is up to 40, which is
+     * smaller than twice `wanted`, so one for that many turns does not make the queue grow. */
+    if (!room && woken->head - queue->room_given_at >= 2 * wanted) room = 1;
     if (room) queue->room_given_at = woken->head;
     return room;
 }

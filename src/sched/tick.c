@@ -58,7 +58,9 @@ void weft__tick(struct weft__worker *worker) {
     if (!worker->runtime->config.virtual_time) worker->now = now;
 
     struct weft__poller *poller = weft__worker_poller(worker);
-    if (poller) poller->calls->poll(poller, room_for_events(worker));
+    size_t room = room_for_events(worker);
+    weft__poke(&worker->event_room, room);
+    if (poller) poller->calls->poll(poller, room);
     if (weft__wheel_may_be_due(&worker->wheel, worker->now))
         weft__fire_timers(&worker->wheel, worker->now);
     struct weft__tasks mail = {0};

@@ -155,6 +155,7 @@ struct WEFT__OWN_LINE weft__worker {
     struct weft__thief thief;
     struct weft__trim trim;
     _Atomic uint64_t long_turn; /* the latest turn that is expected to hold it */
+    _Atomic size_t event_room;  /* how many I/O events it wanted at its last tick */
     uint64_t random;
     weft__spin in_group_spawn; /* see task/shards.h */
     unsigned cursor;           /* the fixed worker that it last chose in turn */

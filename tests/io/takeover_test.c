@@ -115,6 +115,53 @@ Test(takeover, so_it_is_on_a_host_with_one_core) {
     run_on(0, play, block_deeply);
 }
 
+enum { CROWD = 400 };
+
+static int hear_ping(void *stream) {
+    hear(stream, "ping");
+    return 0;
+}
+
+/* With one worker, nobody has room. The monitor looks once a millisecond at most. */
+static int hold_beside_a_crowd(void *is_urgent) {
+    static struct link links[CROWD];
+    if (is_urgent) weft_set_priority(WEFT_PRIORITY_URGENT);
+    WEFT_GROUP(readers, 0);
+    for (int i = 0; i < CROWD; i++) {
+        links[i] = link_open(LINK_TCP);
+        CHECK_OK(weft_group_spawn(&readers, hear_ping, links[i].far));
+    }
+    for (int i = 0; i < CROWD; i++)
+        while (!links[i].far->source.waiters[WEFT__IN]) CHECK_OK(weft_yield());
+    CHECK_OK(weft_sleep(WEFT_MS(1)));
+    struct weft__hub *hub = links[0].far->source.ring_hub;
+    bool takes_over = hub && hub->owner;
+    /* So that a look finds them all at once. */
+    if (takes_over) weft__spin_lock(&hub->reaper);
+    uint64_t before = takes_over ? hub->rescued : 0;
+    for (int i = 0; i < CROWD; i++) CHECK_EQ(write(links[i].near->source.fd, "ping", 4), 4);
+    if (takes_over) {
+        int64_t start = weft_now();
+        weft__spin_unlock(&hub->reaper);
+        while (hub->rescued == before) sched_yield();
+        uint64_t count = hub->rescued - before;
+        int64_t looks = 2 + (weft_now() - start) / WEFT__MONITOR_TIME;
+        if (is_urgent)
+            CHECK_GE(count, CROWD / 2);
+        else
+            CHECK_LE(count, looks * WEFT__LEAST_RESCUE);
+    }
+    CHECK_OK(weft_group_join(&readers));
+    for (int i = 0; i < CROWD; i++) link_close(links[i]);
+    return 0;
+}
+
+Test(takeover, it_reads_no_more_than_there_is_room_for_unless_tasks_may_be_urgent) {
+    logs_capture(); /* it holds its worker on purpose */
+    run_on(1, hold_beside_a_crowd, NULL);
+    run_on(1, hold_beside_a_crowd, &(bool){true});
+}
+
 enum { MANY_WORKERS = 40 };
 
 /* The first that lands in a later group plays. The rest stay pinned, so that the next goes
