@@ -141,6 +141,7 @@ static void sleep_in_kernel(struct weft__hub *hub, int64_t timeout) {
 static void hub_wait(struct weft__poller *poller, int64_t timeout) {
     struct weft__hub *hub = weft__hub_of(poller);
     uint32_t state = AWAKE;
+    hub->load.sleeps++;
     weft__spin_lock(&hub->reaper);
     if (weft__cas(&hub->sleep_state, &state, ASLEEP)) sleep_in_kernel(hub, timeout);
     weft__swap(&hub->sleep_state, AWAKE);

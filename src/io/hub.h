@@ -23,6 +23,12 @@
 
 enum { WEFT__MOST_DEFERRED = 32 };
 
+/* What packing.c knows of a worker's current period. */
+struct weft__load {
+    int64_t since, busy_time; /* at its start */
+    int64_t sleeps;
+};
+
 struct weft__hub {
     struct weft__poller poller;
     weft_runtime *runtime;
@@ -39,6 +45,7 @@ struct weft__hub {
     bool files_on_ring;         /* see weft__io_is_all_on_rings */
     _Atomic int64_t stop_began; /* 0, or when weft_runtime_stop was first called */
     _Atomic int64_t refused_at; /* 0, or when a worker last failed to get a hub */
+    WEFT__OWN_LINE _Atomic(struct weft__hub *) restless; /* see packing.c */
 
     WEFT__OWN_LINE weft__spin lock; /* guards the slots; never held across a system call */
     struct weft__slots slots;
@@ -46,6 +53,8 @@ struct weft__hub {
 
     WEFT__OWN_LINE weft__spin reaper; /* held to submit, to complete and to sleep */
     _Atomic uint64_t completed, rescued;
+    struct weft__load load;      /* the owner's alone */
+    _Atomic int64_t restless_at; /* when the owner last found itself so */
     _Atomic size_t rescue_room;  /* the monitor's word to whoever rescues */
     size_t deferred_count;
     struct weft__event deferred[WEFT__MOST_DEFERRED]; /* in the order in which they came */

@@ -1,6 +1,7 @@
 /* A watch stands until its source is closed, and follows a reader that stays on another worker. */
 #include "io/watch.h"
 
+#include "io/packing.h"
 #include "io/receive.h"
 
 /* A move takes a few system calls, and a stolen task comes back to its hub's worker with its next
@@ -67,10 +68,19 @@ static int watch_input(struct weft__source *source, struct weft__hub *here,
                 : watch_in_set(source, here, WEFT__IN);
 }
 
+/* Where the input is to be watched: mostly on the caller's hub. */
+static struct weft__hub *choose_hub(struct weft__source *source, struct weft__hub *here) {
+    bool is_here = here->owner && (source->ring_hub ? source->ring_hub : source->set_hub) == here;
+    struct weft__hub *target = is_here ? weft__packing_target(here) : NULL;
+    if (!target) return here;
+    source->remote_waits = MOST_REMOTE_WAITS; /* as if its reader had long been there */
+    return target;
+}
+
 int weft__source_watch(struct weft__source *source, struct weft__hub *hub,
                        enum weft__interest interest) {
     return interest == WEFT__WATCH_OUT ? watch_in_set(source, hub, WEFT__OUT)
-                                       : watch_input(source, hub, interest);
+                                       : watch_input(source, choose_hub(source, hub), interest);
 }
 
 void weft__source_remind(struct weft__source *source) {

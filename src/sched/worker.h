@@ -258,6 +258,11 @@ WEFT__INLINE void weft__worker_set_poller(struct weft__worker *worker,
     weft__store(&worker->poller, poller, release); /* pairs with weft__worker_poller */
 }
 
+/* For how long it has not been idle, up to its last tick. */
+WEFT__INLINE int64_t weft__worker_busy_time(struct weft__worker *worker) {
+    return weft__peek(&worker->counts.busy_time);
+}
+
 /* The task that it is running, or NULL between tasks. */
 WEFT__INLINE weft_task *weft__worker_task(struct weft__worker *worker) {
     weft_task *task = weft__peek(&worker->current);

@@ -13,6 +13,7 @@ struct scene {
     int fd;
     weft_stream *stream;
     struct weft__source source;
+    struct weft__hub *hub;
     weft_task *reader;
     model_flag served;
     char text[8];
@@ -228,6 +229,35 @@ static int select_against_a_timer(void *arg) {
 MODEL_TEST(io, no_timer_beats_bytes_that_have_come, 2, 2, 2, 2) {
     run_pair(WEFT_BACKEND_URING, leave_a_receive_and_hold, select_against_a_timer,
              scene_new(variant));
+}
+
+static int offer_a_hub(void *arg) {
+    struct scene *scene = arg;
+    scene->hub = weft__hub_for_watches();
+    meet(false);
+    write_twice_and_end(scene);
+    if (scene->variant & 2) model_compute_until(&scene->served);
+    return 0;
+}
+
+static int give_the_watch_away(void *arg) {
+    struct scene *scene = arg;
+    struct weft__source *source = &scene->stream->source;
+    {
+        WEFT_TIMEOUT(WEFT_US(50));
+        EXPECT_EQ(weft_read(scene->stream, scene->text, 1), -ETIMEDOUT);
+    }
+    meet(true);
+    weft__source_lock(source);
+    source->remote_waits = UINT8_MAX - 1;
+    EXPECT_EQ(weft__source_watch(source, scene->hub, WEFT__RECEIVE), 0);
+    weft__source_unlock(source);
+    return read_to_the_end(scene);
+}
+
+/* As packing does. The worker that gets it is free or stuck. */
+MODEL_TEST(io, a_watch_that_is_given_to_another_worker_loses_no_byte, 2, 2, 1, 1) {
+    run_pair(backend_of(variant), offer_a_hub, give_the_watch_away, scene_new(variant));
 }
 
 static int park_reader_and_hold(void *arg) {
