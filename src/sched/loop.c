@@ -8,11 +8,11 @@
 #include "base/inversion.h"
 #include "base/system.h"
 #include "context/crash.h"
+#include "sched/balance.h"
 #include "sched/mail.h"
 #include "sched/quota.h"
 #include "sched/run.h"
 #include "sched/sleep.h"
-#include "sched/steal.h"
 #include "sched/supply.h"
 #include "sched/tick.h"
 
@@ -144,8 +144,13 @@ static bool wait_for_work(struct weft__worker *worker, bool backs_off) {
     return stays;
 }
 
+static enum weft__search search_for_work(struct weft__worker *worker) {
+    if (!weft__is_stand_in(worker)) return weft__follow_offers(worker);
+    return weft__relieve(worker) ? WEFT__FOUND_WORK : WEFT__FOUND_NOTHING;
+}
+
 static bool steal_or_wait(struct weft__worker *worker) {
-    enum weft__search search = weft__search(worker);
+    enum weft__search search = search_for_work(worker);
     if (search != WEFT__FOUND_WORK) return wait_for_work(worker, search == WEFT__SEARCHED_IN_VAIN);
     worker->thief.back_off = 0;
     worker->thief.was_fed = true;

@@ -3,9 +3,6 @@
 #include "base/clock.h"
 #include "sched/idle.h"
 
-/* How many busy workers a sender looks at for one that is not stuck. */
-enum { MOST_PROBES = 4 };
-
 enum condition { IF_IT_COLLECTS_SOON, IF_IDLE, IF_ON_DUTY, ALWAYS };
 
 static bool holds(enum condition condition, struct weft__worker *worker, enum weft__state state) {
@@ -71,7 +68,7 @@ static WEFT__NOINLINE struct weft__worker *choose_busy(struct weft__crew *crew) 
     unsigned count = weft__crew_count(crew), first = cursor++;
     struct weft__worker *best = crew->members[first % count];
     int64_t now = weft__clock();
-    for (unsigned probe = 1; probe < WEFT__MIN(count, MOST_PROBES); probe++) {
+    for (unsigned probe = 1; probe < WEFT__MIN(count, WEFT__MOST_PROBES); probe++) {
         struct weft__worker *other = crew->members[(first + probe) % count];
         if (weft__worker_delay(other, now) < weft__worker_delay(best, now)) best = other;
         if (!weft__worker_is_stuck(best)) break;

@@ -1,6 +1,6 @@
 /* Every constant of the scheduler's policy, and where it comes from. The policy is two rules:
  *
- * Who runs next (run_queue.h). Ready tasks have three origins: woken, new and yielded. The origin
+ * Who runs next (level.h). Ready tasks have three origins: woken, new and yielded. The origin
  * that has had the least time lately is served.
  *
  * When to share (steal.c). A worker whose backlog would take longer than a wake offers it to the
@@ -101,6 +101,11 @@ enum {
     /* An idle thief compares this many offers. `scripts/count fan-out` gave 20 transfers a task for
      * 1, 15 for 4, 14 for 8, and 20 for all. */
     WEFT__OFFERS_COMPARED = 8,
+    /* A busy worker takes tasks from one whose delay is longer by one part in this many, and by the
+     * monitor's time. It is a guess. */
+    WEFT__IMBALANCE = 4,
+    /* For mail, two busy workers are compared, or up to this many while all are stuck. A guess. */
+    WEFT__MOST_PROBES = 4,
     WEFT__MOST_SPARES = 256,
     /* With the worker itself, that is four threads for each core. */
     WEFT__STAND_INS_PER_WORKER = 3,

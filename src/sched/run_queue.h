@@ -1,50 +1,21 @@
-/* One worker's ready tasks, and the rule for who runs next.
- *
- * Tasks have three origins: woken, new and yielded. The worker serves one origin for a stretch of
- * turns, and then charges it the time that those took. The next stretch goes to the origin with the
- * least debt, and that debt is forgiven all round. So an origin that was empty comes back level
- * with the others, keeps what it still owes, and has saved nothing up.
- *
- * A task that yields is not served before those that were ready at the time. So it waits for its
- * own unstarted children, for the woken tasks of that moment, and for as many starts as there were
- * unstarted tasks. In a recursion those starts may go to deeper tasks, which keeps it depth first.
+/* One worker's ready tasks. Each class of priority has a level (level.h), which says who of that
+ * class runs next. The highest class that has tasks is served, but for a small share that each
+ * lower one keeps.
  *
  * A task that is woken by the end of a new one, or that runs its children, is a joiner. Within the
  * stretch it counts as new, and resumes as soon as that child's siblings have run. So a recursion
  * unwinds as calls would, while its stacks are still in the cache.
  *
- * Each class of priority has all this to itself. The highest that has tasks is served, but for a
- * small share that each lower one keeps.
- *
- * The queue reads no clock and knows no thread. Its fields are for this file and run_queue.c alone,
- * and stand here only so that the hot calls can be inlined. Each call needs the lock, unless it
- * says otherwise. */
+ * The queue reads no clock and knows no thread. Its fields are for this file, run_queue.c and
+ * loot.c alone, and stand here only so that the hot calls can be inlined. Each call needs the lock,
+ * unless it says otherwise. */
 #ifndef WEFT_SCHED_RUN_QUEUE_H
 #define WEFT_SCHED_RUN_QUEUE_H
 
 #include "base/biased_lock.h"
-#include "sched/fifo.h"
-#include "sched/forest.h"
-
-/* Among equal debts, the first goes first. */
-enum weft__task_origin { WEFT__FROM_WAKE, WEFT__FROM_SPAWN, WEFT__FROM_YIELD, WEFT__ORIGINS };
+#include "sched/level.h"
 
 enum { WEFT__CLASSES = 3 };
-
-struct weft__account {
-    int64_t debt;
-    int64_t turn;    /* a running mean of its turns; above 0 */
-    unsigned stride; /* how many turns its next stretch may have */
-};
-
-/* The tasks of one class. */
-struct weft__level {
-    struct weft__account accounts[WEFT__ORIGINS];
-    int64_t passed_over;         /* less what it has had out of turn, times WEFT__CLASS_SHARE */
-    struct weft__lineage common; /* of new tasks that have no parent here */
-    struct weft__fifo woken, yielded;
-    struct weft__forest forest;
-};
 
 /* What a thief has seen of the family that it last stole from. A parent whose children are all
  * stolen never times one, and would go on offering them a few at a time, however short they are. */
@@ -79,24 +50,6 @@ struct weft__run_queue {
     struct weft__level levels[WEFT__CLASSES]; /* from the highest */
 };
 
-/* What a thief wants. */
-struct weft__steal {
-    unsigned parts;   /* it takes one in this many */
-    unsigned refused; /* traits */
-    bool thorough;    /* it looks past any number of tasks that it cannot take */
-    bool leaves_yielded, leaves_buried, ignores_loans;
-    _Atomic uint64_t *borrowed; /* if set, see weft__forest_lend */
-    struct weft__sample sample; /* the thief's */
-};
-
-/* What it got: tasks of one class, by origin. */
-struct weft__loot {
-    struct weft__tasks tasks[WEFT__ORIGINS];
-    int64_t turns[WEFT__ORIGINS];
-    uint64_t family;    /* that the new ones came from */
-    int64_t split_time; /* once new tasks are deposited: that of the forest that got them */
-};
-
 /* `queue` starts as all zero. No two in a runtime have the same `number`. It needs no lock. */
 void weft__run_queue_init(struct weft__run_queue *queue, unsigned number);
 
@@ -108,12 +61,6 @@ weft_task *weft__run_queue_begin(struct weft__run_queue *queue, unsigned *stride
 /* The same for a stretch of one turn, which goes to a task that `random` chooses. */
 weft_task *weft__run_queue_begin_any(struct weft__run_queue *queue, uint64_t random);
 
-/* Adds to `loot`, which is empty, and returns how many tasks that is. */
-size_t weft__run_queue_steal(struct weft__run_queue *queue, const struct weft__steal *steal,
-                             struct weft__loot *loot);
-/* Stolen tasks have waited already, so they go to the front. */
-void weft__run_queue_deposit(struct weft__run_queue *queue, struct weft__loot *loot);
-
 /* Follows one ready task at a time. Returns how long it waited once it has left, and else -1. */
 int64_t weft__run_queue_sample_delay(struct weft__run_queue *queue, int64_t now);
 
@@ -123,7 +70,7 @@ size_t weft__run_queue_room(struct weft__run_queue *queue, size_t wanted);
 
 struct weft__level *weft__run_queue_rare_level(struct weft__run_queue *queue, unsigned traits);
 void weft__run_queue_wake_joiners(struct weft__run_queue *queue);
-void weft__level_release(struct weft__level *level, struct weft__tasks *yielders);
+void weft__run_queue_publish_backlog(struct weft__run_queue *queue);
 
 /* The owner locks and unlocks. Other threads visit the lock itself. */
 WEFT__INLINE struct weft__biased_lock *weft__run_queue_lock_of(struct weft__run_queue *queue) {
@@ -152,15 +99,15 @@ WEFT__INLINE int64_t weft__run_queue_backlog(struct weft__run_queue *queue) {
     return weft__peek(&queue->backlog);
 }
 
-/* For the owner, with no need of the lock. */
-WEFT__INLINE struct weft__sample weft__run_queue_sample(const struct weft__run_queue *queue) {
-    return queue->sample;
-}
-
 /* The trait of the class that the stretch serves. */
 WEFT__INLINE unsigned weft__run_queue_class_served(const struct weft__run_queue *queue) {
     if (queue->level == &queue->levels[1]) return WEFT__NORMAL;
     return queue->level == &queue->levels[0] ? WEFT__URGENT : WEFT__BACKGROUND;
+}
+
+WEFT__INLINE struct weft__level *weft__run_queue_level_of(struct weft__run_queue *queue,
+                                                          unsigned traits) {
+    return &queue->levels[(traits & WEFT__ANY_CLASS) / 2];
 }
 
 WEFT__INLINE struct weft__level *weft__run_queue_level(struct weft__run_queue *queue,
@@ -211,12 +158,6 @@ WEFT__INLINE bool weft__run_queue_has_children(struct weft__run_queue *queue,
     return weft__forest_family_of(&weft__run_queue_level(queue, parent)->forest, lineage) != NULL;
 }
 
-WEFT__INLINE void weft__level_push_yielded(struct weft__level *level, weft_task *task) {
-    task->after.woken = weft__fifo_end(&level->woken);
-    task->after.started = level->forest.taken + (uint32_t)level->forest.count;
-    weft__fifo_push(&level->yielded, task);
-}
-
 /* With its `lineage`, the task also waits for its children. */
 WEFT__INLINE void weft__run_queue_push_yielded(struct weft__run_queue *queue,
                                                const struct weft__lineage *lineage,
@@ -233,14 +174,6 @@ WEFT__INLINE void weft__run_queue_push_yielded(struct weft__run_queue *queue,
     weft__run_queue_count_in(queue, level, WEFT__FROM_YIELD);
 }
 
-WEFT__INLINE bool weft__level_may_serve_yielded(const struct weft__level *level) {
-    if (weft__fifo_is_empty(&level->yielded)) return false;
-    if (weft__fifo_is_empty(&level->woken) && !level->forest.count) return true;
-    const weft_task *task = weft__fifo_first(&level->yielded);
-    return weft__fifo_has_passed(&level->woken, task->after.woken) &&
-           (!level->forest.count || (int32_t)(level->forest.taken - task->after.started) >= 0);
-}
-
 /* Ids grow, so a smaller one on top means that the family and all its descendants have started. */
 WEFT__INLINE bool weft__joiner_is_next(const struct weft__run_queue *queue) {
     const struct weft__forest *forest = &queue->level->forest;
@@ -252,14 +185,6 @@ WEFT__INLINE void weft__run_queue_count_out(struct weft__run_queue *queue,
                                             enum weft__task_origin origin) {
     weft__poke(&queue->size, weft__peek(&queue->size) - 1);
     weft__tally(&queue->backlog, -queue->level->accounts[origin].turn);
-}
-
-WEFT__INLINE weft_task *weft__level_pop_new(struct weft__level *level) {
-    struct weft__tasks yielders;
-    yielders.count = 0;
-    weft_task *task = weft__forest_pop(&level->forest, &yielders);
-    if (WEFT__UNLIKELY(yielders.count)) weft__level_release(level, &yielders);
-    return task;
 }
 
 /* If the next task of the stretch is a child of `parent`, takes it, and makes the parent a joiner.

@@ -1,6 +1,4 @@
-/* A thief never looks at a worker that has not asked for it. An idle one follows the offers, and a
- * stand-in the set of stuck workers. A busy one looks at that set, and now and then at one other
- * worker, so that two that never idle still serve their tasks alike. */
+/* An idle thief looks only at workers that have made an offer. */
 #include "sched/steal.h"
 
 #include "sched/mail.h"
@@ -22,9 +20,8 @@ static size_t steal_queued(struct weft__worker *thief, struct weft__worker *vict
     return count;
 }
 
-/* With no `parts`, it takes only the victim's mail. */
-static bool steal_from(struct weft__worker *thief, struct weft__worker *victim,
-                       struct weft__steal steal) {
+bool weft__steal_from(struct weft__worker *thief, struct weft__worker *victim,
+                      struct weft__steal steal) {
     assert(weft__is_at_home(thief) && thief != victim && thief->crew == victim->crew);
     steal.refused |= weft__peek(&thief->refused);
     if (!weft__peek(&victim->monitored.held)) steal.refused |= WEFT__SPREAD;
@@ -54,7 +51,7 @@ static enum weft__search answer_offer(struct weft__worker *thief, struct weft__w
     bool spares_some = has_tasks_to_spare(victim);
     if (victim == thief || !(spares_some || weft__mail_count(victim))) return WEFT__FOUND_NOTHING;
     struct weft__steal steal = {.parts = spares_some ? 2 : 0};
-    if (!steal_from(thief, victim, steal)) return WEFT__SEARCHED_IN_VAIN;
+    if (!weft__steal_from(thief, victim, steal)) return WEFT__SEARCHED_IN_VAIN;
     /* The victim may be in the middle of a long turn. */
     if (has_tasks_to_spare(victim)) weft__idle_offer(victim);
     return WEFT__FOUND_WORK;
@@ -81,7 +78,7 @@ static unsigned choose_offer(struct weft__worker *thief) {
     return chosen;
 }
 
-static enum weft__search follow_offers(struct weft__worker *thief) {
+enum weft__search weft__follow_offers(struct weft__worker *thief) {
     struct weft__worker *caller = thief->thief.caller;
     thief->thief.caller = NULL;
     if (caller && answer_offer(thief, caller) == WEFT__FOUND_WORK) return WEFT__FOUND_WORK;
@@ -98,79 +95,10 @@ static enum weft__search follow_offers(struct weft__worker *thief) {
     return outcome;
 }
 
-/* For a busy thief. If the victim's tasks would wait a quarter as long again as its own, and
- * noticeably, it takes enough to make the two alike. Taking more would only bring them back. */
-static bool level_with(struct weft__worker *thief, struct weft__worker *victim) {
-    int64_t delay = weft__worker_delay(victim, thief->pace.began);
-    int64_t own = weft__run_queue_backlog(&thief->queue);
-    struct weft__steal steal = {.parts = 2};
-    if (delay > own * 5 / 4 + WEFT__MONITOR_TIME) {
-        steal.parts = (unsigned)(2 * delay / (delay - own));
-    } else if (weft__worker_is_stuck(victim)) {
-        /* Tasks that yield, run long or stand in a long line would be no better off here. */
-        bool has_long_line = weft__run_queue_backlog(&victim->queue) > WEFT__MONITOR_TIME;
-        steal.refused = WEFT__LONG | (has_long_line ? WEFT__NEW : 0);
-        steal.leaves_yielded = true;
-    } else {
-        return false;
-    }
-    return steal_from(thief, victim, steal);
-}
-
-static bool relieve(struct weft__worker *thief, struct weft__worker *victim) {
-    if (victim == thief) return false;
-    if (!weft__is_stand_in(thief)) return level_with(thief, victim);
-    struct weft__steal steal = {.parts = 1,
-                                .ignores_loans = weft__peek(&thief->monitored.ignores_loans),
-                                .borrowed = &thief->thief.borrowed};
-    return steal_from(thief, victim, steal);
-}
-
-/* A look in vain is not repeated before the monitor's next. */
-static bool relieve_any(struct weft__worker *thief) {
-    struct weft__worker_set *stuck = &thief->crew->stuck;
-    if (weft__set_next(stuck, 0) == WEFT__NOBODY || thief->pace.began < thief->thief.relieve_at)
-        return false;
-    unsigned count = weft__slot_count(thief->runtime);
-    unsigned first = weft__random_below(thief, count);
-    for (unsigned at = WEFT__NOBODY; (at = weft__set_around(stuck, first, at)) != WEFT__NOBODY;)
-        if (relieve(thief, thief->runtime->workers[at])) return true;
-    thief->thief.relieve_at = thief->pace.began + WEFT__MONITOR_TIME / 2;
-    return false;
-}
-
-/* The child that a stand-in borrowed has had a turn. If that was so long that the stand-in was
- * replaced, the loan stands, and the child's siblings are left to the workers. */
-static void end_loan(struct weft__worker *stand_in) {
-    if (!weft__peek(&stand_in->monitored.dismissed)) weft__poke(&stand_in->thief.borrowed, 0);
-}
-
-enum weft__search weft__search(struct weft__worker *thief) {
-    if (weft__is_stand_in(thief)) {
-        end_loan(thief);
-        return relieve_any(thief) ? WEFT__FOUND_WORK : WEFT__FOUND_NOTHING;
-    }
-    return follow_offers(thief);
-}
-
 void weft__pass_call_on(struct weft__worker *thief) {
     struct weft__worker *caller = thief->thief.caller;
     if (WEFT__LIKELY(!caller)) return;
     thief->thief.caller = NULL;
     weft__store(&caller->remote.offered, false, seq_cst);
     if (has_tasks_to_spare(caller) || weft__mail_count(caller)) weft__idle_offer(caller);
-}
-
-void weft__balance(struct weft__worker *thief) {
-    if (!thief->runtime->has_helpers || !weft__worker_ready_count(thief)) return;
-    if (weft__is_stand_in(thief)) end_loan(thief);
-    if (relieve_any(thief) || thief->pace.began < thief->thief.compare_at) return;
-    unsigned count = weft__crew_count(thief->crew);
-    if (!count || weft__is_stand_in(thief)) return;
-    /* It goes on with the same one for as long as that is far behind. */
-    struct weft__worker *other =
-        thief->crew->members[(thief->index + thief->thief.compared) % count];
-    if (other != thief && level_with(thief, other)) return;
-    thief->thief.compared++;
-    if (other != thief) thief->thief.compare_at = thief->pace.began + WEFT__MONITOR_TIME;
 }

@@ -3,6 +3,7 @@
 #define WEFT_SCHED_STEAL_H
 
 #include "sched/idle.h"
+#include "sched/loot.h"
 
 /* For the worker itself, after its backlog has grown. It needs no fence, since it looks again after
  * each stretch. */
@@ -14,6 +15,10 @@ WEFT__INLINE void weft__share(struct weft__worker *worker) {
 
 /* The rest is for a worker at home. */
 
+/* Returns whether it got any task. With no `parts`, it takes only the victim's mail. */
+bool weft__steal_from(struct weft__worker *thief, struct weft__worker *victim,
+                      struct weft__steal steal);
+
 enum weft__search {
     WEFT__FOUND_WORK,
     WEFT__FOUND_NOTHING,
@@ -21,12 +26,9 @@ enum weft__search {
 };
 
 /* For one that has run out of tasks. */
-enum weft__search weft__search(struct weft__worker *thief);
+enum weft__search weft__follow_offers(struct weft__worker *thief);
 
 /* For one that has found tasks of its own: if it was woken for an offer, another goes instead. */
 void weft__pass_call_on(struct weft__worker *thief);
-
-/* For a busy one, on each tick: takes tasks that would wait much longer where they are. */
-void weft__balance(struct weft__worker *thief);
 
 #endif

@@ -1,9 +1,9 @@
 #include "sched/tick.h"
 
 #include "base/clock.h"
+#include "sched/balance.h"
 #include "sched/mail.h"
 #include "sched/run.h"
-#include "sched/steal.h"
 #include "sched/supply.h"
 #include "sched/wake.h"
 

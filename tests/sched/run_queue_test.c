@@ -3,7 +3,7 @@
 #include <criterion/criterion.h>
 #include <stdlib.h>
 
-#include "sched/run_queue.h"
+#include "sched/loot.h"
 #include "support/check.h"
 #include "support/rng.h"
 
@@ -228,6 +228,24 @@ Test(run_queue, the_backlog_of_mixed_turns_stays_near_their_sum) {
         weft__run_queue_charge(&queue, (task - tasks) % ONE_IN ? SHORT : LONG, 1);
         weft__run_queue_push_woken(&queue, task);
     }
+}
+
+Test(run_queue, the_backlog_of_a_long_queue_follows_its_turns) {
+    enum { TASKS = 100000, TURN = 50000 };
+    static struct weft__run_queue queue;
+    static weft_task tasks[TASKS];
+    weft__run_queue_init(&queue, 0);
+    weft__run_queue_lock(&queue);
+    for (int i = 0; i < TASKS; i++) {
+        tasks[i].traits = WEFT__NORMAL;
+        weft__run_queue_push_woken(&queue, &tasks[i]);
+    }
+    for (int turn = 0; turn < 2 * TASKS; turn++) {
+        weft_task *task = weft__run_queue_begin(&queue, &(unsigned){0});
+        weft__run_queue_charge(&queue, TURN, 1);
+        weft__run_queue_push_woken(&queue, task);
+    }
+    CHECK_GE(weft__run_queue_backlog(&queue), (int64_t)TASKS * TURN * 3 / 4);
 }
 
 Test(run_queue, a_steal_lets_no_yielder_pass_a_task_that_the_thief_left) {
