@@ -20,15 +20,23 @@ static size_t steal_queued(struct weft__worker *thief, struct weft__worker *vict
     return count;
 }
 
+/* A piece of a recursion costs a busy thief a path of stacks, just as a split does, so it takes one
+ * no more often. That must not keep tasks behind a turn that may never end. */
+static bool leaves_buried(struct weft__worker *thief, struct weft__worker *victim) {
+    int64_t now = thief->pace.began, stuck_since = weft__peek(&victim->monitored.stuck_since);
+    if (weft__peek(&victim->monitored.held) && stuck_since &&
+        now - stuck_since >= WEFT__ENDLESS_TURN)
+        return false;
+    return weft__worker_ready_count(thief) && now < thief->thief.split_at;
+}
+
 bool weft__steal_from(struct weft__worker *thief, struct weft__worker *victim,
                       struct weft__steal steal) {
     assert(weft__is_at_home(thief) && thief != victim && thief->crew == victim->crew);
     steal.refused |= weft__peek(&thief->refused);
     if (!weft__peek(&victim->monitored.held)) steal.refused |= WEFT__SPREAD;
     steal.thorough = weft__worker_is_stuck(victim);
-    /* A piece of a recursion costs a busy thief a path of stacks, just as a split does. */
-    steal.leaves_buried =
-        weft__worker_ready_count(thief) && thief->pace.began < thief->thief.split_at;
+    steal.leaves_buried = leaves_buried(thief, victim);
     steal.sample = weft__run_queue_sample(&thief->queue);
     size_t count = steal.parts ? steal_queued(thief, victim, &steal) : 0;
     struct weft__tasks mail = {0};

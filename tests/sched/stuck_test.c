@@ -85,6 +85,35 @@ Test(stuck, a_worker_that_is_never_idle_takes_its_tasks) {
     run_on(2, spin_beside_a_busy_worker, NULL);
 }
 
+/* Stands for a worker that is so deep in a recursion that it takes no other for a minute. */
+static int refuse_recursions(void *arg) {
+    weft__this_worker()->thief.split_at = WEFT_FOREVER;
+    return yield_until_cancelled(arg);
+}
+
+static int spawn_and_spin(void *arg) {
+    weft_task *child = weft_spawn(serve, arg);
+    spin_until_served(2);
+    return weft_join(child);
+}
+
+static int recurse_beside_a_deep_worker(void *arg) {
+    const weft_task_options pinned = {.pinned = true};
+    served = 0;
+    WEFT_GROUP(group, 0);
+    for (int i = 0; i < 4; i++)
+        CHECK_OK(weft_group_spawn_with(&group, &pinned, refuse_recursions, NULL, NULL));
+    while (served < 4) CHECK_OK(weft_yield());
+    served = 0;
+    weft_task *first = weft_spawn(spawn_and_spin, arg), *second = weft_spawn(serve, arg);
+    CHECK_OK(weft_join(first));
+    return weft_join(second);
+}
+
+Test(stuck, its_recursion_goes_on_even_on_a_worker_that_has_one) {
+    run_on(2, recurse_beside_a_deep_worker, NULL);
+}
+
 static int block_in_kernel(void *arg) {
     (void)serve(arg);
     while (sem_wait(&release) != 0) CHECK_EQ(errno, EINTR);
