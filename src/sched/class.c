@@ -27,7 +27,9 @@ static bool change(struct weft__worker *worker, weft_task *task, unsigned traits
 struct weft__worker *weft__set_class(struct weft__worker *worker, weft_priority priority) {
     weft_task *task = weft__worker_task(worker);
     unsigned traits = weft__class_traits(worker->runtime, priority);
-    if (traits == WEFT__BACKGROUND && *weft__locks_held(worker)) traits = RAISED_TRAITS;
+    /* The wait of a weft_then that is pending may take a lock. The next step lowers it. */
+    if (traits == WEFT__BACKGROUND && (*weft__locks_held(worker) || worker->then.step))
+        traits = RAISED_TRAITS;
     /* Its time from here on is another class's. */
     weft__poke(&worker->stretch_end, 0);
     return change(worker, task, traits) ? weft__give_way(worker, task) : worker;

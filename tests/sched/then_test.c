@@ -1,5 +1,6 @@
 #include <stdatomic.h>
 
+#include "sched/class.h"
 #include "sched/scheduler.h"
 #include "support/child.h"
 #include "support/run.h"
@@ -149,4 +150,24 @@ Test(then, misuse_names_the_task_and_the_call) {
     CHECK_TASK_ABORTS(keep_group_open, "culprit", "weft_then", "group");
     CHECK_TASK_ABORTS(pass_blank_op, "culprit", "weft_then", "weft_op_");
     CHECK_TASK_ABORTS(restore_unset_scope, "culprit", "weft_restore", "never set");
+}
+
+static int unlock_on_a_worker(void *mutex, int result) {
+    CHECK_OK(result);
+    CHECK(!weft__on_background_thread());
+    return weft_mutex_unlock(mutex);
+}
+
+/* As a C++ guard would, it gives one lock up after it has asked for the next. */
+static int trade_locks_in_background(void *arg) {
+    weft_mutex *mutexes = arg;
+    weft_set_priority(WEFT_PRIORITY_BACKGROUND);
+    CHECK_OK(weft_mutex_lock(&mutexes[0]));
+    int result = weft_then(weft_op_lock(&mutexes[1]), unlock_on_a_worker, &mutexes[1]);
+    CHECK_OK(weft_mutex_unlock(&mutexes[0]));
+    return result;
+}
+
+Test(then, a_background_task_stays_on_a_worker_for_the_lock_that_it_has_asked_for) {
+    run_on(2, trade_locks_in_background, (weft_mutex[2]){0});
 }
