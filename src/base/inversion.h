@@ -23,6 +23,10 @@ void weft__become_nice(int nice);
 /* For any thread, around a sleep in which it holds nothing, and at its end. */
 void weft__nice_thread_rests(bool rests);
 
+/* For a nice thread that may hold anything, even in a signal's handler: sleeps until the real time
+ * `deadline`, or until a pause is asked for. True if that has happened after the time `since`. */
+bool weft__nice_thread_dozes(int64_t since, int64_t deadline);
+
 /* For a thread that waits, or that watches one that does: asks for the pauses up to `stage`. False
  * if the caller is nice itself, or no nice thread is awake. */
 bool weft__ask_for_pause(enum weft__stage stage);

@@ -2,13 +2,8 @@
  * sending it would be a race. So none is ever sent:
  *
  * - For a thread that sleeps in the kernel, /proc gives the stack pointer and the program counter.
- * - For one that computes, a timer is set on its own CPU clock. The kernel checks such timers as
- *   the thread returns to user space (CONFIG_POSIX_CPU_TIMERS_TASK_WORK), so the signal is raised
- *   and handled between two system calls.
- *
- * The timer's signal is borrowed for those milliseconds only, and only if the program neither
- * handles, ignores nor blocks it. Both candidates do nothing by default, and gdb passes them on. So
- * a late one is harmless, and putting the default back discards one that is pending. */
+ * - For one that computes, a timer of base/cpu_timer.h is set. Its signal is borrowed for those
+ *   milliseconds only. */
 #include "inspect/sample.h"
 
 #include <inttypes.h>
@@ -18,6 +13,7 @@
 #include <weft/time.h>
 
 #include "base/clock.h"
+#include "base/cpu_timer.h"
 #include "base/system.h"
 #include "inspect/memory.h"
 #include "sched/scheduler.h"
@@ -95,47 +91,14 @@ static void on_timer(int number, siginfo_t *info, void *context) {
     errno = saved_errno;
 }
 
-/* Unless the signal's handler is other than `expected`. The program may set its own at any time. */
-static bool replace_handler(int number, const struct sigaction *expected,
-                            const struct sigaction *next) {
-    struct sigaction found;
-    if (sigaction(number, NULL, &found) != 0 || found.sa_handler != expected->sa_handler ||
-        sigaction(number, next, &found) != 0)
-        return false;
-    if (found.sa_handler == expected->sa_handler) return true;
-    sigaction(number, &found, NULL);
-    return false;
-}
-
-static const struct sigaction unhandled = {.sa_handler = SIG_DFL};
-static const struct sigaction borrowed = {.sa_sigaction = on_timer,
-                                          .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
-
-static int borrow_signal(const sigset_t *blocked) {
-    static const int candidates[] = {SIGURG, SIGWINCH};
-    for (size_t i = 0; i < WEFT__COUNT_OF(candidates); i++)
-        if (!sigismember(blocked, candidates[i]) &&
-            replace_handler(candidates[i], &unhandled, &borrowed))
-            return candidates[i];
-    return 0;
-}
-
-/* What pthread_getcpuclockid gives, but safe for a thread that may have ended. */
-static clockid_t cpu_clock_of(pid_t thread) {
-    enum { RUN_TIME_OF_THREAD = 6 };
-    return ~thread * 8 + RUN_TIME_OF_THREAD;
-}
-
 /* False if that can never work. It does nothing while another sampler has the timer. */
 static bool set_timer(struct borrowing *borrowing, struct capture *capture) {
     uint32_t expected = FREE;
     if (!weft__cas(&state, &expected, CLAIMED)) return true;
-    int number = borrow_signal(&capture->turn.worker->runtime->signal_mask);
-    struct sigevent event = {
-        .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = number, .sigev_value.sival_ptr = &state};
-    event._sigev_un._tid = capture->thread;
-    if (!number || timer_create(cpu_clock_of(capture->thread), &event, &borrowing->timer) != 0) {
-        if (number) replace_handler(number, &borrowed, &unhandled);
+    int number = weft__signal_borrow(on_timer, &capture->turn.worker->runtime->signal_mask);
+    if (!number ||
+        !weft__cpu_timer_new(&borrowing->timer, capture->thread, number, (void *)&state)) {
+        if (number) weft__signal_give_back(number, on_timer);
         weft__store(&state, FREE, seq_cst);
         return false;
     }
@@ -153,7 +116,7 @@ static void clear_timer(struct borrowing *borrowing) {
     for (uint32_t seen = ARMED; !weft__cas(&state, &seen, CLAIMED) && seen != CAPTURED;
          seen = ARMED)
         weft__futex_wait(&state, CAPTURING, WEFT_FOREVER);
-    replace_handler(borrowing->signal, &borrowed, &unhandled);
+    weft__signal_give_back(borrowing->signal, on_timer);
     request = NULL;
     weft__store(&state, FREE, seq_cst);
 }

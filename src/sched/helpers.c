@@ -204,7 +204,8 @@ static void staff_background(weft_runtime *runtime, struct weft__staffing *staff
         weft__peek(&runtime->quota)
             ? threads->endless == threads->on_duty
             : has_lasted(all_held, &staffing->background_held_since, census->now, WEFT__STALL_TIME);
-    bool has_free_core = threads->on_duty - threads->blocked < weft__background_width(runtime);
+    bool has_free_core = threads->on_duty - threads->blocked < weft__background_width(runtime) &&
+                         !weft__quota_holds_back(&staffing->quota, census->now);
     if (!all_held || !(is_long || has_free_core) || pthread_mutex_trylock(&runtime->hiring) != 0)
         return;
     if (weft__crew_count(&runtime->background) <
@@ -218,8 +219,10 @@ static void staff_background(weft_runtime *runtime, struct weft__staffing *staff
 static void feed_background(struct weft__staffing *staffing, const struct weft__census *census) {
     const struct weft__headcount *workers = &census->workers;
     bool starves = census->background.starved && workers->idle < workers->on_duty;
+    /* What the quota holds back does not lack a core. */
+    bool lacks_core = starves && !weft__quota_holds_back(&staffing->quota, census->now);
     bool is_due =
-        has_lasted(starves, &staffing->starved_since, census->now, WEFT__LONGEST_STARVATION);
+        has_lasted(lacks_core, &staffing->starved_since, census->now, WEFT__LONGEST_STARVATION);
     bool may_wait = workers->newly_asleep || census->stand_ins.newly_asleep;
     if (!is_due && !(starves && may_wait)) return;
     staffing->starved_since = census->now;

@@ -258,6 +258,7 @@ static void *worker_thread(void *arg) {
                           worker->index);
     }
     weft__worker_run(worker);
+    weft__stop_pacing();
     weft__nice_thread_rests(true);
     return NULL;
 }

@@ -131,6 +131,26 @@ Test(inversion, so_do_workers) {
     run_on(2, pause_when_asked, NULL);
 }
 
+static int doze_until_asked(void *unused) {
+    (void)unused;
+    int64_t since = weft__clock();
+    weft_event_set(&is_held);
+    while (!weft__nice_thread_dozes(since, WEFT_FOREVER)) continue;
+    return 0;
+}
+
+static int rouse_a_dozer(void *unused) {
+    weft_task *dozer = spawn_in_background(doze_until_asked, unused);
+    CHECK_OK(weft_event_wait(&is_held));
+    CHECK_OK(weft_sleep(WEFT_MS(5)));
+    weft__ask_for_pause(WEFT__NICE_THREADS_PAUSE);
+    return weft_join(dozer);
+}
+
+Test(inversion, a_thread_that_a_quota_has_stopped_goes_on_for_a_waiter) {
+    run_on(2, rouse_a_dozer, NULL);
+}
+
 static int ask_in_vain(void *unused) {
     (void)unused;
     return weft__ask_for_pause(WEFT__WORKERS_PAUSE);

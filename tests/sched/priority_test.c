@@ -254,6 +254,30 @@ TASK_TEST(priority, deadlines_cancels_and_dumps_reach_each_class) {
     }
 }
 
+static long sleeps_of_thread(void) {
+    struct rusage usage;
+    CHECK_OK(getrusage(RUSAGE_THREAD, &usage));
+    return usage.ru_nvcsw;
+}
+
+/* The loop never waits, so it is one turn, and sleeps only if it is interrupted. */
+static int compute_under_a_quota(void *unused) {
+    (void)unused;
+    weft_set_priority(WEFT_PRIORITY_BACKGROUND);
+    weft_runtime_current()->quota = 200;
+    CHECK_OK(weft_sleep(WEFT_MS(1))); /* a thread looks at the quota between turns */
+    for (long before = sleeps_of_thread(); sleeps_of_thread() < before + 20;)
+        (void)weft_now(); /* ThreadSanitizer holds a signal back until such a call */
+    return 0;
+}
+
+Test(priority, a_quota_interrupts_a_long_turn_and_then_gives_its_signal_back) {
+    run_on(2, compute_under_a_quota, NULL);
+    struct sigaction action;
+    CHECK_OK(sigaction(SIGURG, NULL, &action));
+    CHECK(action.sa_handler == SIG_DFL);
+}
+
 /* The kernel stops a process that uses more than its quota in any period of 100 ms. */
 Test(priority, background_work_leaves_the_workers_their_part_of_a_quota) {
     for (unsigned quota = 500; quota <= 8000; quota += 1500) {
