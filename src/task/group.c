@@ -8,6 +8,7 @@
 
 #include <weft/time.h>
 
+#include "task/join.h"
 #include "task/shards.h"
 #include "task/spawn.h"
 #include "wait/wait.h"
@@ -242,10 +243,12 @@ static void leave_owner(struct weft__group *group) {
 static int join(weft_group *public, const char *call) {
     struct weft__group *group = (struct weft__group *)public;
     uint32_t state = lock_group(group, call);
+    bool has_children = group->children;
     weft__spin_unlock_as(&group->word, state);
     if (state & JOINED) weft__misuse(call, "the group was joined already");
     if (group->owner != weft__caller()) weft__misuse(call, "another task opened the group");
 
+    if (has_children) weft__join_directly();
     int reason = 0;
     while (!seal(group, &state)) {
         if (reason) {

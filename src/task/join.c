@@ -91,20 +91,32 @@ int weft__await_end(weft_task *task, bool shielded) {
     return weft_task_done(task) ? 0 : error;
 }
 
-/* Returns the index of the task that ended the wait. The first that had decided it already wins. */
-static ssize_t watch(const struct weft__op_type *type, weft_task *const tasks[], size_t count,
-                     weft_until until) {
-    size_t running = 0;
+/* The index of the first task that has decided the wait already, or of the last if all have ended.
+ * Otherwise -EAGAIN, or -EINVAL if there is no task. */
+static ssize_t find_decider(weft_task *const tasks[], size_t count, weft_until until) {
+    bool any_runs = false;
     ssize_t last = -EINVAL;
     for (size_t i = 0; i < count; i++) {
         if (!tasks[i]) continue;
         last = (ssize_t)i;
         if (!weft_task_done(tasks[i]))
-            running++;
+            any_runs = true;
         else if (is_decisive(until, tasks[i]->result))
             return last;
     }
-    if (!running) return last;
+    return any_runs ? -EAGAIN : last;
+}
+
+/* Returns the index of the task that ended the wait. */
+static ssize_t watch(const struct weft__op_type *type, weft_task *const tasks[], size_t count,
+                     weft_until until) {
+    ssize_t decider = find_decider(tasks, count, until);
+    /* weft_wait must tell which task ended first, and only enlisting shows that. */
+    if (decider == -EAGAIN && type == &gather_op) {
+        weft__join_directly();
+        decider = find_decider(tasks, count, until);
+    }
+    if (decider != -EAGAIN) return decider;
 
     weft_op few[OPS_ON_STACK];
     weft_op *ops = count <= OPS_ON_STACK ? few : count <= INT_MAX ? malloc(count * sizeof *ops) : 0;

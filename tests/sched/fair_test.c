@@ -143,14 +143,23 @@ static int compute_until_told(void *running) {
     return error;
 }
 
+static enum { BY_JOIN, BY_GATHER, BY_GROUP } way;
+
+static int join_within(int64_t timeout, void *running) {
+    WEFT_GROUP(group, 0);
+    weft_task *child = way == BY_GROUP ? NULL : weft_spawn(compute_until_told, running);
+    if (!child) CHECK_OK(weft_group_spawn(&group, compute_until_told, running));
+    WEFT_TIMEOUT(timeout);
+    if (!child) return weft_group_join(&group);
+    return way == BY_JOIN ? weft_join(child) : weft_gather(&child, 1, NULL, 0);
+}
+
 static int join_under_deadline(void *running) {
-    weft_task *child = weft_spawn(compute_until_told, running);
-    WEFT_TIMEOUT(WEFT_MS(2));
-    return weft_join(child);
+    return join_within(WEFT_MS(2), running);
 }
 
 static int join_for_ever(void *running) {
-    return weft_join(weft_spawn(compute_until_told, running));
+    return join_within(WEFT_FOREVER, running);
 }
 
 struct parent {
@@ -182,5 +191,5 @@ static int reach_children(void *unused) {
 }
 
 Test(fair, a_joiners_deadline_and_cancel_reach_a_child_that_it_runs_directly) {
-    run_on(2, reach_children, NULL);
+    for (way = BY_JOIN; way <= BY_GROUP; way++) run_on(2, reach_children, NULL);
 }
