@@ -31,6 +31,13 @@ class Workloads(unittest.TestCase):
                 line = subprocess.check_output(words, text=True, timeout=120)
                 self.assertGreater(parse(line)["ns"], 0)
 
+    def test_shapes_that_share_with_background_tasks_give_a_time(self) -> None:
+        for name in ("share-queue", "share-stream", "share-malloc"):
+            with self.subTest(name):
+                words = [os.environ["SHAPES"], name, "2", "100", "2", "20"]
+                line = subprocess.check_output(words, text=True, timeout=120)
+                self.assertGreater(parse(line)["ns"], 0)
+
 
 if __name__ == "__main__":
     unittest.main()

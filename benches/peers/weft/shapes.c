@@ -57,7 +57,8 @@ int main(int argc, char **argv) {
     given.count = parse_size(argv[4]);
     if (argc == 6) given.last = parse_size(argv[5]);
     raise_descriptor_limit();
-    const struct shape *lists[] = {flow_shapes, serve_shapes, mixed_shapes, fork_shapes};
+    const struct shape *lists[] = {flow_shapes, serve_shapes, mixed_shapes, fork_shapes,
+                                   inversion_shapes};
     for (size_t i = 0; i < sizeof lists / sizeof *lists; i++) {
         for (const struct shape *shape = lists[i]; shape->name; shape++) {
             if (strcmp(argv[1], shape->name) != 0) continue;

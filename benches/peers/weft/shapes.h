@@ -14,7 +14,8 @@ struct shape {
     double (*run)(void);
 };
 
-extern const struct shape flow_shapes[], serve_shapes[], mixed_shapes[], fork_shapes[];
+extern const struct shape flow_shapes[], serve_shapes[], mixed_shapes[], fork_shapes[],
+    inversion_shapes[];
 
 /* Runs `count` children of `body(arg)` in a group, and gives the result of its join. */
 int each(long count, weft_fn *body, void *arg);
