@@ -2,8 +2,8 @@
  *
  * A background thread can lose its core for a long time, and threads that it starts inherit its
  * nice value. So a background task counts as normal, and moves to a worker, while it holds a public
- * lock or starts a thread. All of these may change the caller's thread, and do nothing outside
- * tasks. */
+ * lock, is a stream's writer, or starts a thread. base/inversion.h covers the short locks. The
+ * calls that raise and lower may change the caller's thread, and do nothing outside tasks. */
 #ifndef WEFT_SCHED_CLASS_H
 #define WEFT_SCHED_CLASS_H
 

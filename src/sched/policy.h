@@ -58,10 +58,10 @@
  * work should end first. */
 #define WEFT__CLASS_DELAY WEFT_MS(2)
 
-/* The pauses of base/inversion.h. A worker's lets a background thread reach its tick, and that
- * thread's outlasts two sleeps of the waiter. */
+/* The pauses of base/inversion.h. A worker's lets a background thread reach its tick. That thread's
+ * outlasts the waiter's sleeps; with 0.25 ms, workers beside `share-stream` did a fifth less. */
 #define WEFT__WORKER_PAUSE WEFT__TICK_TIME
-#define WEFT__BACKGROUND_PAUSE WEFT_US(250)
+#define WEFT__BACKGROUND_PAUSE WEFT_MS(1)
 /* Workers pause this often for a background thread that gets no core. A saturated server's p99 was
  * 0.06 ms without that, 0.07 ms with 30, and 0.4 to 0.9 ms with 10. */
 #define WEFT__LONGEST_STARVATION WEFT_MS(30)
@@ -116,6 +116,9 @@ enum {
      * Their pauses add up to a time slice of the kernel's, so that two on one core both get to run.
      */
     WEFT__INVERSION_LOOKS = 20,
+    /* Beside `share-malloc`, a saturated runtime's p99 was 3.0 ms at 5, 2.2 ms at 10 and 1.3 ms at
+     * 19, and it did 56,000, 70,000 and 88,000 turns a second. The pauses make the longest wait
+     * about 7 ms at each. */
     WEFT__BACKGROUND_NICE = 19
 };
 
