@@ -4,7 +4,7 @@
 #include "base/system.h"
 #include "model/model.h"
 #include "model/stage.h"
-#include "sched/run_queue.h"
+#include "sched/loot.h"
 
 enum { TASKS = 3 };
 
