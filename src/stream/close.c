@@ -25,8 +25,6 @@ static void mark_shared(weft_stream *stream) {
         weft__poll_own_hub(SIZE_MAX);
         weft__stream_lock(stream);
     }
-    stream->would_block = false;
-    stream->wake_readers = true; /* they need a new watch */
 }
 
 int weft_stream_fd(const weft_stream *given) {

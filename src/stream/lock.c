@@ -41,14 +41,16 @@ bool weft__stream_try(struct weft__op *op) {
 /* Another reader may put it on a ring again meanwhile, but only after a read that found nothing. */
 void weft__stream_leave_ring(weft_stream *stream) {
     struct weft__source *source = &stream->source;
-    if (!source->ring_hub || weft__receive_leave(source)) return;
-    unsigned rounds = 0;
-    do {
+    if (!source->ring_hub) return;
+    for (unsigned rounds = 0; !weft__receive_leave(source);) {
         weft__stream_unlock(stream);
         weft__poll_own_hub(0); /* an event that is deferred there has nobody else to deliver it */
         weft__backoff(&rounds);
         weft__stream_lock(stream);
-    } while (source->is_leaving && !weft__receive_leave(source));
+        if (!source->is_leaving) break;
+    }
+    stream->would_block = false;
+    stream->wake_readers = true; /* they need a new watch, and there may have been no event */
 }
 
 /* Makes the next read see all that has come. An owner that sleeps in its ring may have taken bytes

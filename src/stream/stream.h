@@ -169,7 +169,7 @@ bool weft__stream_try_last(struct weft__op *op);
 /* Does now what `wake_readers` and `wake_writers` ask for. */
 void weft__stream_wake(weft_stream *stream, struct weft__tasks *woken);
 /* Takes the stream off its ring, if it is on one, so that it has all that the ring took. This gives
- * up the lock for as long as the ring's owner is inside the ring. */
+ * up the lock for as long as the ring's owner is inside the ring. It sets `wake_readers`. */
 void weft__stream_leave_ring(weft_stream *stream);
 /* Sets `fault`, and fails all waits with it. */
 void weft__stream_fail(weft_stream *stream, int fault, struct weft__tasks *woken);

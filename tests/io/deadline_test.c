@@ -1,5 +1,6 @@
 /* A wait whose bytes are there when its timer is served succeeds, whoever was to report them. */
 #include <poll.h>
+#include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
@@ -187,6 +188,39 @@ static int answer_late(void *unused) {
 Test(deadline, waits_whose_bytes_are_there_when_their_timers_are_served_succeed) {
     logs_capture(); /* it holds its worker on purpose */
     run_on(1, answer_late, NULL);
+}
+
+static int read_eight(void *stream) {
+    char text[8];
+    return (int)weft_read_exact(stream, text, sizeof text);
+}
+
+static void *end_reaping_when_asked(void *arg) {
+    weft_stream *stream = arg;
+    while (!is_asked_to_let_go(stream)) sched_yield();
+    weft__spin_unlock(&stream->source.ring_hub->reaper);
+    return NULL;
+}
+
+/* The ring is busy at first, and then lets the stream go with no event. The try finds its bytes in
+ * the buffer, so it sets no new watch. */
+VIRTUAL_TEST(deadline, a_last_try_leaves_no_other_reader_without_a_watch) {
+    struct link link = link_open(LINK_TCP);
+    weft_task *reader = weft_spawn(read_eight, link.far);
+    say(link.near, "half");
+    settle();
+    if (weft__stream_is_receiving(link.far)) {
+        pthread_t thread;
+        weft__spin_lock(&link.far->source.ring_hub->reaper);
+        CHECK_OK(pthread_create(&thread, NULL, end_reaping_when_asked, link.far));
+        weft_op readable = weft_op_readable(link.far);
+        CHECK(weft__stream_try_last((struct weft__op *)&readable));
+        CHECK_OK(pthread_join(thread, NULL));
+    }
+    say(link.near, "rest");
+    WEFT_TIMEOUT(WEFT_SECONDS(1));
+    CHECK_EQ(weft_join(reader), 8);
+    link_close(link);
 }
 
 static int write_much_in_time(void *stream) {
