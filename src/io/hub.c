@@ -232,6 +232,7 @@ int weft__hub_open(struct weft__hub **out, weft_runtime *runtime, struct weft__w
 }
 
 void weft__hub_close(struct weft__hub *hub) {
+    if (hub->reserved) weft__hub_close(hub->reserved);
     weft__ring_free(hub);
     weft__polls_close(hub);
     weft__set_close(hub->set);

@@ -45,6 +45,7 @@ struct weft__hub {
     bool files_on_ring;         /* see weft__io_is_all_on_rings */
     _Atomic int64_t stop_began; /* 0, or when weft_runtime_stop was first called */
     _Atomic int64_t refused_at; /* 0, or when a worker last failed to get a hub */
+    struct weft__hub *reserved; /* under virtual time: the worker's, until it first needs it */
     WEFT__OWN_LINE _Atomic(struct weft__hub *) restless; /* see packing.c */
 
     WEFT__OWN_LINE weft__spin lock; /* guards the slots; never held across a system call */

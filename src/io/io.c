@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/valgrind.h"
+#include "io/polls.h"
 #include "io/ring.h"
 #include "io/threads.h"
 #include "wait/wait.h"
@@ -37,10 +38,21 @@ static int add_shared_ring(struct weft__hub *hub, weft_config *config) {
     return 0;
 }
 
+/* A virtual clock jumps once the worker has polled in vain, so the worker must see all that is
+ * watched, and cannot make do with the I/O thread's hub. */
+static int reserve_worker_hub(struct weft__hub *first) {
+    int error = weft__hub_open(&first->reserved, first->runtime, first->runtime->workers[0]);
+    return error ? error : weft__polls_open(first->reserved);
+}
+
 int weft__io_start(weft_runtime *runtime) {
     weft_config *config = &runtime->config;
     struct weft__hub *hub;
     int error = weft__hub_open(&hub, runtime, NULL);
+    if (!error && config->virtual_time) {
+        error = reserve_worker_hub(hub);
+        if (error) weft__hub_close(hub);
+    }
     if (error) {
         weft__log(WEFT_LOG_ERROR, "cannot set up epoll: %s%s", weft__error_text(error),
                   error == -EMFILE ? likely_cause(error) : "");
@@ -111,8 +123,10 @@ static WEFT__COLD struct weft__hub *open_worker_hub(struct weft__worker *worker)
     struct weft__hub *first = weft__hub_of(weft__worker_runtime(worker)->poller);
     int64_t refused_at = weft__peek(&first->refused_at);
     if (refused_at && weft__clock() - refused_at < REFUSAL_HOLDS) return NULL;
-    struct weft__hub *hub;
-    if (weft__hub_open(&hub, first->runtime, worker) != 0) {
+    struct weft__hub *hub = first->reserved;
+    if (hub) {
+        first->reserved = NULL;
+    } else if (weft__hub_open(&hub, first->runtime, worker) != 0) {
         weft__poke(&first->refused_at, weft__clock());
         return NULL;
     }
@@ -128,7 +142,6 @@ struct weft__hub *weft__hub_for_watches(void) {
     struct weft__poller *own = weft__worker_poller(worker);
     if (WEFT__LIKELY(own)) return weft__hub_of(own);
     weft_runtime *runtime = weft__worker_runtime(worker);
-    /* A virtual clock jumps once the worker has polled in vain, so it must see all sockets. */
     bool shares = runtime->config.io == WEFT_IO_THREAD && !runtime->config.virtual_time;
     struct weft__hub *hub =
         !shares && weft__worker_is_fixed(worker) ? open_worker_hub(worker) : NULL;

@@ -1,4 +1,5 @@
 /* Under virtual time, an event that is still on its way is no deadlock and lets no time pass. */
+#include <poll.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -121,23 +122,63 @@ static void release_hub(struct errand *errand) {
     close(errand->brake.fd);
 }
 
-VIRTUAL_TEST(deadlock, a_worker_that_was_refused_a_hub_awaits_the_io_thread) {
+static int await_input(void *stream) {
+    weft_op readable = weft_op_readable(stream);
+    return weft_select(&readable, 1);
+}
+
+static int ping_beside_a_held_watcher(void *arg) {
+    struct link *pair = arg;
+    weft_task *reader = weft_spawn(await_input, pair->far);
+    settle();
+    struct errand errand = {0};
+    hold_hub(pair->far->source.set_hub, &errand, eventfd(0, EFD_NONBLOCK));
+    say(pair->near, "ping");
+    CHECK_OK(weft_join(reader));
+    release_hub(&errand);
+    return 0;
+}
+
+/* The watch stays where it is, since a task waits there too. */
+Test(deadlock, a_pair_that_another_runtime_watches_is_awaited) {
+    weft_runtime *other;
+    struct link pair = pair_open();
+    CHECK_OK(weft_runtime_start(&other, &(weft_config){.workers = 1}));
+    weft_task *first = weft_runtime_spawn(other, await_input, pair.far);
+    for (bool waits = false; !waits; sched_yield()) {
+        weft__stream_lock(pair.far);
+        waits = pair.far->source.waiters[WEFT__IN];
+        weft__stream_unlock(pair.far);
+    }
+    run_virtual(ping_beside_a_held_watcher, &pair);
+    CHECK_OK(weft_join(first));
+    weft_runtime_free(other);
+    link_close(pair);
+}
+
+static int wait_with_no_descriptor_left(void *unused) {
+    (void)unused;
     struct link pair = pair_open();
     int event_fd = eventfd(0, EFD_NONBLOCK);
     struct rlimit usual;
     CHECK_OK(getrlimit(RLIMIT_NOFILE, &usual));
     CHECK_OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, usual.rlim_max}));
-    weft_task *reader = weft_spawn(hear_ping, pair.far);
-    settle();
+    weft_task *reader = weft_spawn(await_input, pair.far);
+    weft_op ops[] = {weft_op_poll(event_fd, POLLIN), weft_op_sleep(1)};
+    CHECK_EQ(weft_select(ops, 2), 1);
     CHECK_OK(setrlimit(RLIMIT_NOFILE, &usual));
-    CHECK(!weft__own_hub());
-
-    struct errand errand = {0};
-    hold_hub(pair.far->source.set_hub, &errand, event_fd);
-    say(pair.near, "ping");
-    CHECK_OK(weft_join(reader));
-    release_hub(&errand);
+    CHECK(weft__own_hub() && weft__peek(&weft__own_hub()->polls));
+    int result = weft_join(reader);
+    close(event_fd);
     link_close(pair);
+    return result;
+}
+
+Test(deadlock, one_on_a_pair_is_reported_though_descriptors_have_run_out) {
+    logs_capture();
+    CHECK_EQ(
+        weft_run_with(&(weft_config){.virtual_time = true}, wait_with_no_descriptor_left, NULL),
+        -EDEADLK);
 }
 
 static int open_and_watch(void *link) {
