@@ -191,8 +191,18 @@ static void drop_new_handshakes(weft_listener *listener) {
     set_least_hops(listener->source.fd, UINT8_MAX);
 }
 
+static bool is_deaf(int fd) {
+    int hops = 0;
+    getsockopt(fd, IPPROTO_IP, IP_MINTTL, &hops, &(socklen_t){sizeof hops});
+    return hops == UINT8_MAX;
+}
+
+/* With net.ipv4.tcp_migrate_req, a connection may come from a listener that has closed. A limit
+ * that this one has is the user's, unless the flag says otherwise, so that is read last. */
 void weft__listener_let_packets_in(const weft_listener *listener, int fd) {
-    if (weft__load(&listener->drops_packets, seq_cst)) set_least_hops(fd, 0);
+    if (!listener->is_tcp || !listener->reuses_port) return;
+    if ((is_deaf(fd) && !is_deaf(listener->fd)) || weft__load(&listener->drops_packets, seq_cst))
+        set_least_hops(fd, 0);
 }
 
 bool weft__listener_hold(weft_listener *listener) {

@@ -4,6 +4,7 @@
 
 #include "net/listener.h"
 #include "net/serving.h"
+#include "stream/stream.h"
 #include "support/emulator.h"
 #include "support/logs.h"
 
@@ -287,6 +288,35 @@ TASK_TEST(drain, a_handshake_that_ends_during_the_close_gives_a_working_connecti
     hear(link.far, "more");
     link_close(link);
     CHECK_OK(weft_listener_close(listener));
+}
+
+static int least_hops(int fd) {
+    int hops;
+    CHECK_OK(getsockopt(fd, IPPROTO_IP, IP_MINTTL, &hops, &(socklen_t){sizeof hops}));
+    return hops;
+}
+
+/* With net.ipv4.tcp_migrate_req, the kernel hands such a connection over from a listener that has
+ * closed. A limit that the listener has itself is the user's, and stays. */
+TASK_TEST(drain, a_connection_that_another_listener_made_deaf_hears_again) {
+    if (EMULATED) return; /* qemu-user 7.2 has no IP_MINTTL. */
+    for (int own = 0; own <= UINT8_MAX; own += UINT8_MAX) {
+        weft_listener *listener;
+        CHECK_OK(
+            weft_listen_with(&listener, "127.0.0.1:0", &(weft_listen_options){.reuse_port = true}));
+        int fd = weft_listener_fd(listener);
+        CHECK_OK(setsockopt(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, &(int){60}, sizeof(int)));
+        struct link link = {connect_to(listener)};
+        CHECK_OK(setsockopt(fd, IPPROTO_IP, IP_MINTTL, &(int){UINT8_MAX}, sizeof(int)));
+        say(link.near, "?");
+        CHECK_EQ(poll(&(struct pollfd){fd, POLLIN}, 1, -1), 1);
+        CHECK_OK(setsockopt(fd, IPPROTO_IP, IP_MINTTL, &own, sizeof own));
+        CHECK_OK(weft_accept(listener, &link.far));
+        CHECK_EQ(least_hops(link.far->source.fd), own);
+        weft_abort(link.far);
+        link_close(link);
+        CHECK_OK(weft_listener_close(listener));
+    }
 }
 
 static int answer_slowly(weft_stream *client, void *arg) {
