@@ -31,7 +31,7 @@ static bool relieve(struct weft__worker *thief, struct weft__worker *victim) {
 }
 
 /* A look in vain is not repeated before the monitor's next. */
-static bool relieve_any(struct weft__worker *thief) {
+bool weft__relieve(struct weft__worker *thief) {
     struct weft__worker_set *stuck = &thief->crew->stuck;
     if (weft__set_next(stuck, 0) == WEFT__NOBODY || thief->pace.began < thief->thief.relieve_at)
         return false;
@@ -44,20 +44,19 @@ static bool relieve_any(struct weft__worker *thief) {
 }
 
 /* The child that a stand-in borrowed has had a turn. If that was so long that the stand-in was
- * replaced, the loan stands, and the child's siblings are left to the workers. */
+ * replaced, the loan stands, also when the stand-in is next called up. The child's siblings are
+ * then left to the workers. */
 static void end_loan(struct weft__worker *stand_in) {
-    if (!weft__peek(&stand_in->monitored.dismissed)) weft__poke(&stand_in->thief.borrowed, 0);
-}
-
-bool weft__relieve(struct weft__worker *stand_in) {
-    end_loan(stand_in);
-    return relieve_any(stand_in);
+    struct weft__thief *thief = &stand_in->thief;
+    uint64_t family = weft__peek(&thief->borrowed);
+    if (weft__peek(&stand_in->monitored.dismissed)) thief->standing_loan = family;
+    if (family != thief->standing_loan) weft__poke(&thief->borrowed, 0);
 }
 
 void weft__balance(struct weft__worker *thief) {
-    if (!thief->runtime->has_helpers || !weft__worker_ready_count(thief)) return;
     if (weft__is_stand_in(thief)) end_loan(thief);
-    if (relieve_any(thief) || thief->pace.began < thief->thief.compare_at) return;
+    if (!thief->runtime->has_helpers || !weft__worker_ready_count(thief)) return;
+    if (weft__relieve(thief) || thief->pace.began < thief->thief.compare_at) return;
     unsigned count = weft__crew_count(thief->crew);
     if (!count || weft__is_stand_in(thief)) return;
     /* It goes on with the same one for as long as that is far behind. */

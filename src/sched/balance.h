@@ -7,7 +7,7 @@
 /* For a busy one, on each tick: takes tasks that would wait much longer where they are. */
 void weft__balance(struct weft__worker *thief);
 
-/* For a stand-in that has run out of tasks. Returns whether it has found more. */
-bool weft__relieve(struct weft__worker *stand_in);
+/* Takes tasks from a stuck worker, and returns whether it has found any. */
+bool weft__relieve(struct weft__worker *thief);
 
 #endif
