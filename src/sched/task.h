@@ -89,7 +89,8 @@ struct weft_task {
             void *sp;
             union {
                 int64_t deadline;
-                uint64_t tree; /* before it starts: the one that it came from */
+                uint64_t tree;     /* before it starts: the one that it came from */
+                int64_t failed_at; /* once it has failed: less than for any later failure */
             };
             struct weft__stack *stack;
             struct weft__scope *group; /* the innermost that it has open */

@@ -1,5 +1,6 @@
 #include "task/entry.h"
 
+#include "base/clock.h"
 #include "sched/class.h"
 #include "sched/run.h"
 #include "task/group.h"
@@ -41,12 +42,19 @@ static WEFT__COLD void abandon_locks(weft_task *task) {
     weft_task_retain(task);
 }
 
+/* Virtual time often stands still between two failures, but it has only one worker. */
+static WEFT__NOINLINE void note_failure(struct weft__worker *worker, weft_task *task) {
+    bool is_virtual = worker->runtime->config.virtual_time;
+    task->failed_at = is_virtual ? (int64_t)weft__peek(&worker->counts.ended) : weft__clock();
+}
+
 /* Publishes the result, claims those who wait for it, and drops the task's own reference. */
 WEFT__INLINE void end_task(struct weft__worker *worker, weft_task *task, int result,
                            struct weft__tasks *woken) {
     /* Release: pairs with weft__tasks_alive. */
     weft__store(&worker->counts.ended, weft__peek(&worker->counts.ended) + 1, release);
     task->result = result;
+    if (WEFT__UNLIKELY(result < 0)) note_failure(worker, task);
     uint32_t life = weft__spin_lock(&task->life) | WEFT__DONE;
     if (task->waiters) weft__tell_watchers(task, woken);
 

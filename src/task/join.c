@@ -153,6 +153,15 @@ static ssize_t watch_in_turn(weft_task *const tasks[], size_t count, weft_until 
     return -EINVAL;
 }
 
+/* Others than `first` may have failed unwatched, as while they ran directly. */
+static int earliest_failure(weft_task *const tasks[], size_t count, const weft_task *first) {
+    for (size_t i = 0; i < count; i++)
+        if (tasks[i] && weft_task_done(tasks[i]) && tasks[i]->result < 0 &&
+            tasks[i]->failed_at < first->failed_at)
+            first = tasks[i];
+    return first->result;
+}
+
 int weft_gather(weft_task *const tasks[], size_t count, int results[], unsigned flags) {
     if (flags & ~(unsigned)WEFT_KEEP_GOING) weft__misuse(__func__, "a flag is unknown");
     int failure = 0;
@@ -172,7 +181,7 @@ int weft_gather(weft_task *const tasks[], size_t count, int results[], unsigned 
         own_reason = index == -ECANCELED || index == -ETIMEDOUT;
         if (own_reason) cut = (int)index;
         if (index < 0 || until == WEFT_ALL_COMPLETED || tasks[index]->result >= 0) break;
-        if (!failure) failure = tasks[index]->result;
+        if (!failure) failure = earliest_failure(tasks, count, tasks[index]);
         if (!(flags & WEFT_KEEP_GOING)) cut = failure;
     }
 

@@ -39,6 +39,25 @@ VIRTUAL_TEST(gather, the_first_failure_in_time_cancels_the_rest) {
     CHECK_EQ(weft_now() - start, WEFT_SECONDS(2));
 }
 
+static int end_at_once(void *result) {
+    return (int)(intptr_t)result;
+}
+
+static int gather_against_the_order_of_spawns(void *unused) {
+    (void)unused;
+    for (int i = 0; i < 100; i++) { /* so that many of them run their children directly */
+        weft_task *first = weft_spawn(end_at_once, (void *)-1);
+        weft_task *second = weft_spawn(end_at_once, (void *)-2);
+        CHECK_EQ(weft_gather((weft_task *[]){second, first}, 2, NULL, 0), -1);
+    }
+    return 0;
+}
+
+Test(gather, gives_the_first_failure_in_time_of_children_that_never_wait) {
+    run_virtual(gather_against_the_order_of_spawns, NULL);
+    run_on(1, gather_against_the_order_of_spawns, NULL);
+}
+
 VIRTUAL_TEST(gather, can_keep_going) {
     int results[4];
     weft_task *tasks[] = {spawn_ending(-9), spawn_ending(1), spawn_ending(-2), spawn_ending(5)};
