@@ -1,5 +1,6 @@
 #include "base/inversion.h"
 
+#include <pthread.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -15,7 +16,18 @@ static WEFT__OWN_LINE _Atomic int awake_count; /* of the nice threads */
 static _Atomic uint32_t any_dozes;
 static _Thread_local bool is_nice;
 
+static void forget_in_child(void) {
+    is_nice = false;
+    weft__poke(&awake_count, 0);
+}
+
+static void follow_forks(void) {
+    pthread_atfork(NULL, NULL, forget_in_child);
+}
+
 void weft__become_nice(int nice) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, follow_forks);
     is_nice = true;
     weft__nice_thread_rests(false);
     /* On Linux this is the one thread's. If it is refused, the kernel shares cores equally. */

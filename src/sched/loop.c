@@ -207,7 +207,7 @@ static void make_way(struct weft__worker *worker) {
 static void work(struct weft__worker *worker) {
     weft__tick_restart(worker);
     for (bool stays = true; stays;) {
-        if (WEFT__UNLIKELY(weft__crew_count(&worker->runtime->background))) make_way(worker);
+        make_way(worker);
         weft__tick(worker);
         if (WEFT__UNLIKELY(weft__peek(&worker->monitored.dismissed)))
             stays = step_aside(worker);

@@ -7,6 +7,7 @@
 #include "base/inversion.h"
 #include "base/system.h"
 #include "sched/class.h"
+#include "support/child.h"
 #include "support/run.h"
 
 static weft_task *spawn_in_background(weft_fn *fn, void *arg) {
@@ -131,6 +132,25 @@ Test(inversion, so_do_workers) {
     run_on(2, pause_when_asked, NULL);
 }
 
+static int pause_in_another_runtime(void *unused) {
+    pthread_t asker;
+    CHECK_OK(pthread_create(&asker, NULL, keep_asking, NULL));
+    weft_task *awake = spawn_in_background(spin_until_cancelled, unused);
+    weft_runtime *other;
+    CHECK_OK(weft_runtime_start(&other, &(weft_config){.workers = 1}));
+    CHECK_OK(weft_join(weft_runtime_spawn(other, yield_until_paused_often, NULL)));
+    is_asking = false;
+    CHECK_OK(pthread_join(asker, NULL));
+    weft_cancel(awake);
+    weft_runtime_free(other);
+    return weft_join(awake);
+}
+
+Test(inversion, so_do_those_of_a_runtime_that_has_no_background_thread) {
+    stage = WEFT__WORKERS_PAUSE;
+    run_on(2, pause_in_another_runtime, NULL);
+}
+
 static int doze_until_asked(void *unused) {
     (void)unused;
     int64_t since = weft__clock();
@@ -166,6 +186,24 @@ static int ask_with_none_awake(void *unused) {
 Test(inversion, nobody_pauses_for_background_threads_that_wait_or_sleep) {
     run_on(2, ask_with_none_awake, NULL);
     CHECK_OK(ask_in_vain(NULL));
+}
+
+static int spin_in_background(void *unused) {
+    weft_set_priority(WEFT_PRIORITY_BACKGROUND);
+    weft_event_set(&is_held);
+    return spin_until_cancelled(unused);
+}
+
+Test(inversion, nobody_in_a_forked_child_pauses_for_the_threads_of_its_parent) {
+    weft_runtime *runtime;
+    CHECK_OK(weft_runtime_start(&runtime, &(weft_config){.workers = 2}));
+    weft_task *awake = weft_runtime_spawn(runtime, spin_in_background, NULL);
+    CHECK_OK(weft_event_wait(&is_held));
+    CHECK(ask_in_vain(NULL));
+    CHECK_OK(run_in_child(ask_in_vain, NULL).exit_code);
+    weft_cancel(awake);
+    CHECK_OK(weft_join(awake));
+    weft_runtime_free(runtime);
 }
 
 static int use_a_queue_alone(void *unused) {
