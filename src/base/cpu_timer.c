@@ -22,9 +22,12 @@ static bool replace_handler(int number, struct sigaction expected, struct sigact
 
 int weft__signal_borrow(weft__signal_handler *handler, const sigset_t *blocked) {
     static const int candidates[] = {SIGURG, SIGWINCH};
+    struct sigaction own = handled_by(handler);
+    /* Whoever took the signal over during an earlier loan may have put this handler back since. */
     for (size_t i = 0; i < WEFT__COUNT_OF(candidates); i++)
         if (!sigismember(blocked, candidates[i]) &&
-            replace_handler(candidates[i], unhandled, handled_by(handler)))
+            (replace_handler(candidates[i], unhandled, own) ||
+             replace_handler(candidates[i], own, own)))
             return candidates[i];
     return 0;
 }

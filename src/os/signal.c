@@ -18,12 +18,13 @@
 #include <unistd.h>
 
 #include "io/source.h"
+#include "sched/quota.h"
 #include "stream/linger.h"
 
 enum { LAST_SIGNAL = 64 };
 
 /* ThreadSanitizer puts a handler off until the call that the signal interrupted has returned. */
-enum { HANDLER_FLAGS = SA_ONSTACK | (WEFT__TSAN ? 0 : SA_RESTART) };
+enum { HANDLER_FLAGS = SA_SIGINFO | SA_ONSTACK | (WEFT__TSAN ? 0 : SA_RESTART) };
 
 struct weft_signals {
     struct weft__source source;
@@ -58,7 +59,9 @@ static void deliver(int number) {
     weft__fetch_sub(&sets.walkers, 1);
 }
 
-static void on_signal(int number) {
+static void on_signal(int number, siginfo_t *info, void *context) {
+    (void)context;
+    if (weft__take_pacing_signal(info)) return;
     int saved = errno;
     if (getpid() == weft__load(&sets.process, seq_cst)) {
         deliver(number);
@@ -71,7 +74,7 @@ static void on_signal(int number) {
 
 static bool is_caught(int number) {
     struct sigaction current;
-    return sigaction(number, NULL, &current) == 0 && current.sa_handler == on_signal;
+    return sigaction(number, NULL, &current) == 0 && current.sa_sigaction == on_signal;
 }
 
 static void give_back(int number) {
@@ -113,7 +116,7 @@ static int add_locked(weft_signals *set) {
     weft__store(&set->next, weft__load(&sets.first, seq_cst), seq_cst);
     weft__store(&sets.first, set, seq_cst);
 
-    const struct sigaction action = {.sa_handler = on_signal, .sa_flags = HANDLER_FLAGS};
+    const struct sigaction action = {.sa_sigaction = on_signal, .sa_flags = HANDLER_FLAGS};
     for (int number = 1; number <= LAST_SIGNAL; number++) {
         if (!(set->named & bit_of(number))) continue;
         sets.users[number]++;

@@ -65,22 +65,41 @@ static bool may_resume(weft_runtime *runtime, int64_t now) {
 }
 
 /* The thread may hold anything here, so it goes on as soon as another may be waiting for it. */
-static void on_timer(int number, siginfo_t *info, void *context) {
-    (void)number, (void)context;
-    struct weft__worker *worker = weft__this_worker();
-    if (info->si_code != SI_TIMER || !worker || info->si_value.sival_ptr != worker ||
-        !weft__worker_task(worker))
-        return;
-    weft_runtime *runtime = worker->runtime;
-    if (!weft__peek(&runtime->quota_is_spent)) return;
+static void doze(weft_runtime *runtime) {
     int64_t began = weft__clock();
     int64_t end = end_of_patience(runtime, began);
     for (int64_t now = began; now < end && !may_resume(runtime, now); now = weft__clock())
         if (weft__nice_thread_dozes(began, now + DOZE)) return;
 }
 
+bool weft__take_pacing_signal(const siginfo_t *info) {
+    struct weft__worker *worker = weft__this_worker();
+    if (info->si_code != SI_TIMER || !worker || info->si_value.sival_ptr != worker) return false;
+    if (weft__worker_task(worker) && weft__peek(&worker->runtime->quota_is_spent))
+        doze(worker->runtime);
+    return true;
+}
+
+static void on_timer(int number, siginfo_t *info, void *context) {
+    (void)number, (void)context;
+    weft__take_pacing_signal(info);
+}
+
+/* The child has none of the paced threads, and one of those may have held the lock. */
+static void forget_in_child(void) {
+    if (shared.users && shared.number) weft__signal_give_back(shared.number, on_timer);
+    shared.users = 0;
+    pthread_mutex_init(&shared.lock, NULL);
+}
+
+static void follow_forks(void) {
+    pthread_atfork(NULL, NULL, forget_in_child);
+}
+
 /* Without a free signal or a timer, the thread waits only between turns. */
 static void start_pacing(weft_runtime *runtime) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, follow_forks);
     pthread_mutex_lock(&shared.lock);
     if (!shared.users++) shared.number = weft__signal_borrow(on_timer, &runtime->signal_mask);
     int number = shared.number;

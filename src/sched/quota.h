@@ -27,6 +27,9 @@ unsigned weft__background_width(weft_runtime *runtime);
 void weft__await_quota(weft_runtime *runtime);
 /* For any worker's thread, as it ends. */
 void weft__stop_pacing(void);
+/* For a handler that may have taken the borrowed signal over. If the signal is the timer's, this
+ * deals with it and returns true. */
+bool weft__take_pacing_signal(const siginfo_t *info);
 
 /* Whether background threads may be asleep inside their tasks because of the quota. */
 bool weft__quota_holds_back(const struct weft__quota_account *account, int64_t now);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "sched/quota.h"
+#include "support/child.h"
 #include "support/run.h"
 
 static const weft_priority classes[] = {WEFT_PRIORITY_URGENT, WEFT_PRIORITY_NORMAL,
@@ -271,11 +272,47 @@ static int compute_under_a_quota(void *unused) {
     return 0;
 }
 
-Test(priority, a_quota_interrupts_a_long_turn_and_then_gives_its_signal_back) {
-    run_on(2, compute_under_a_quota, NULL);
+static int is_sigurg_handled(void *unused) {
+    (void)unused;
     struct sigaction action;
     CHECK_OK(sigaction(SIGURG, NULL, &action));
-    CHECK(action.sa_handler == SIG_DFL);
+    return action.sa_handler != SIG_DFL;
+}
+
+Test(priority, a_quota_interrupts_a_long_turn_and_then_gives_its_signal_back) {
+    run_on(2, compute_under_a_quota, NULL);
+    CHECK(!is_sigurg_handled(NULL));
+}
+
+Test(priority, a_forked_child_has_the_signal_of_a_quota_back) {
+    weft_runtime *runtime;
+    CHECK_OK(weft_runtime_start(&runtime, &(weft_config){.workers = 2}));
+    CHECK_OK(weft_join(weft_runtime_spawn(runtime, compute_under_a_quota, NULL)));
+    CHECK(is_sigurg_handled(NULL));
+    CHECK_OK(run_in_child(is_sigurg_handled, NULL).exit_code);
+    weft_runtime_free(runtime);
+}
+
+static weft_signals *signals;
+
+static int catch_sigurg_under_a_quota(void *unused) {
+    CHECK_OK(compute_under_a_quota(unused));
+    CHECK_OK(weft_signals_open(&signals, (const int[]){SIGURG}, 1));
+    CHECK_OK(compute_under_a_quota(unused));
+    {
+        WEFT_TIMEOUT(WEFT_MS(1));
+        CHECK_EQ(weft_signals_wait(signals), -ETIMEDOUT);
+    }
+    CHECK_OK(kill(getpid(), SIGURG));
+    CHECK_EQ(weft_signals_wait(signals), SIGURG);
+    return 0;
+}
+
+Test(priority, a_later_set_of_signals_sees_nothing_of_a_quota) {
+    run_on(2, catch_sigurg_under_a_quota, NULL);
+    weft_signals_close(signals); /* this puts back a handler that nobody needs now */
+    run_on(2, compute_under_a_quota, NULL);
+    CHECK(!is_sigurg_handled(NULL));
 }
 
 /* The kernel stops a process that uses more than its quota in any period of 100 ms. */
