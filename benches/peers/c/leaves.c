@@ -69,8 +69,9 @@ struct product product_part(struct product whole, int quarter, int half) {
                             whole.c + row * stride + column, size, stride};
 }
 
-/* The alignment keeps the speed of the loops from depending on where the linker puts them. */
-__attribute__((aligned(64))) void product_leaf(struct product block) {
+/* The speed of the loops depends by a tenth on where the linker puts them. This alignment gives the
+ * whole file the same place within a page in each program. */
+__attribute__((aligned(4096))) void product_leaf(struct product block) {
     for (size_t i = 0; i < block.size; i++) {
         for (size_t k = 0; k < block.size; k++) {
             float *c = block.c + i * block.stride, a = block.a[i * block.stride + k];
