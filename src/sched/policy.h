@@ -4,7 +4,8 @@
  * that has had the least time lately is served.
  *
  * When to share (steal.c). A worker whose backlog would take longer than a wake offers it to the
- * others. A thief takes only from such a worker, or from one that is stuck.
+ * others. A thief takes only from such a worker, or from one that is stuck or far behind it
+ * (balance.c).
  *
  * Figures are from the machine of docs/performance.md, and a guess is called one. No promise of the
  * manual depends on them. */

@@ -209,18 +209,22 @@ Test(run_queue, nobody_waits_longer_than_the_promised_sum) {
     }
 }
 
+static void start_with_woken(struct weft__run_queue *queue, weft_task tasks[], size_t count) {
+    weft__run_queue_init(queue, 0);
+    weft__run_queue_lock(queue);
+    for (size_t i = 0; i < count; i++) {
+        tasks[i].traits = WEFT__NORMAL;
+        weft__run_queue_push_woken(queue, &tasks[i]);
+    }
+}
+
 /* Busy workers compare backlogs, so a run of short turns must not hide the long ones behind it. */
 Test(run_queue, the_backlog_of_mixed_turns_stays_near_their_sum) {
     enum { TASKS = 64, ONE_IN = 16, SHORT = 20000, LONG = 2000000, PASSES = 8 };
     const int64_t sum = (int64_t)TASKS / ONE_IN * (LONG + (ONE_IN - 1) * SHORT);
     static struct weft__run_queue queue;
     static weft_task tasks[TASKS];
-    weft__run_queue_init(&queue, 0);
-    weft__run_queue_lock(&queue);
-    for (int i = 0; i < TASKS; i++) {
-        tasks[i].traits = WEFT__NORMAL;
-        weft__run_queue_push_woken(&queue, &tasks[i]);
-    }
+    start_with_woken(&queue, tasks, TASKS);
     for (int turn = 0; turn < PASSES * TASKS; turn++) {
         weft_task *task = weft__run_queue_begin(&queue, &(unsigned){0});
         int64_t backlog = weft__run_queue_backlog(&queue);
@@ -234,12 +238,7 @@ Test(run_queue, the_backlog_of_a_long_queue_follows_its_turns) {
     enum { TASKS = 100000, TURN = 50000 };
     static struct weft__run_queue queue;
     static weft_task tasks[TASKS];
-    weft__run_queue_init(&queue, 0);
-    weft__run_queue_lock(&queue);
-    for (int i = 0; i < TASKS; i++) {
-        tasks[i].traits = WEFT__NORMAL;
-        weft__run_queue_push_woken(&queue, &tasks[i]);
-    }
+    start_with_woken(&queue, tasks, TASKS);
     for (int turn = 0; turn < 2 * TASKS; turn++) {
         weft_task *task = weft__run_queue_begin(&queue, &(unsigned){0});
         weft__run_queue_charge(&queue, TURN, 1);
