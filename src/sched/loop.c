@@ -185,7 +185,7 @@ static bool step_aside(struct weft__worker *helper) {
 }
 
 /* It has no ring, no pinned task and no bias, and has never used a lease. */
-WEFT__INLINE bool owns_nothing_shared(struct weft__worker *worker) {
+__attribute__((unused)) static bool owns_nothing_shared(struct weft__worker *worker) {
     return !weft__worker_poller(worker) && !weft__peek(&worker->remote.pinned_count) &&
            weft__peek(&weft__run_queue_lock_of(&worker->queue)->mode) == WEFT__SHARED &&
            !worker->tenant->entries;
