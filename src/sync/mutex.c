@@ -99,17 +99,37 @@ static const struct weft__op_type lock_op = {.call = "weft_mutex_lock",
                                              .withdraw = lock_withdraw,
                                              .locks = true};
 
-int weft_mutex_lock(weft_mutex *public) {
-    struct weft__mutex *mutex = (struct weft__mutex *)public;
+/* For the shortest paths, which call nothing: those of a tenant whose task has no class to change.
+ * After true, the caller steps out of the lease. */
+WEFT__INLINE bool step_in(struct weft__mutex *mutex, struct weft__worker *worker) {
+    return worker &&
+           !(weft__traits_of(weft__caller_on(worker)) & (WEFT__BACKGROUND | WEFT__RAISED)) &&
+           weft__lease_step_in(&mutex->lease, weft__tenant_of(worker));
+}
+
+static WEFT__NOINLINE int lock_slowly(struct weft__mutex *mutex) {
     struct weft__worker *worker = weft__raise(weft__this_worker());
     if (!weft__wait_begins_at_once(worker, 1)) {
-        int error = weft__lock_begin(&worker, __func__, holder_of(mutex) != 0);
+        int error = weft__lock_begin(&worker, lock_op.call, holder_of(mutex) != 0);
         if (error) return weft__lower_priority_on_failure(error);
     }
     int result = take(mutex, worker);
     if (WEFT__LIKELY(!result)) return 0;
-    if (result == -EDEADLK) return refuse_second_lock(__func__);
+    if (result == -EDEADLK) return refuse_second_lock(lock_op.call);
     return weft__lower_priority_on_failure(weft__wait_parked(&lock_op, mutex, NULL));
+}
+
+int weft_mutex_lock(weft_mutex *public) {
+    struct weft__mutex *mutex = (struct weft__mutex *)public;
+    struct weft__worker *worker = weft__this_worker();
+    if (!step_in(mutex, worker)) return lock_slowly(mutex);
+    bool takes = weft__peek(&mutex->state) == GUARDED && weft__wait_begins_at_once(worker, 1);
+    if (WEFT__LIKELY(takes)) {
+        weft__poke(&mutex->state, weft__holder_on(worker) | GUARDED);
+        weft__count_lock(worker);
+    }
+    weft__lease_step_out(weft__tenant_of(worker));
+    return takes ? 0 : lock_slowly(mutex);
 }
 
 int weft_mutex_try_lock(weft_mutex *mutex) {
@@ -146,11 +166,24 @@ WEFT__INLINE int release(struct weft__mutex *mutex, struct weft__worker *worker)
     return 0;
 }
 
-int weft_mutex_unlock(weft_mutex *mutex) {
-    struct weft__worker *worker = weft__this_worker();
-    int result = release((struct weft__mutex *)mutex, worker);
+static WEFT__NOINLINE int unlock_slowly(struct weft__mutex *mutex, struct weft__worker *worker) {
+    int result = release(mutex, worker);
     weft__lower(worker);
     return result;
+}
+
+int weft_mutex_unlock(weft_mutex *public) {
+    struct weft__mutex *mutex = (struct weft__mutex *)public;
+    struct weft__worker *worker = weft__this_worker();
+    if (!step_in(mutex, worker)) return unlock_slowly(mutex, worker);
+    bool frees = weft__peek(&mutex->state) == (weft__holder_on(worker) | GUARDED) &&
+                 !weft__line_needs_heir(&mutex->line);
+    if (WEFT__LIKELY(frees)) {
+        weft__poke(&mutex->state, GUARDED);
+        weft__count_unlock(worker);
+    }
+    weft__lease_step_out(weft__tenant_of(worker));
+    return frees ? 0 : unlock_slowly(mutex, worker);
 }
 
 void weft__mutex_release(weft_mutex *mutex) {
