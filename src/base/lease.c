@@ -34,6 +34,16 @@ static WEFT__NOINLINE bool try_to_evict(struct weft__lease *lease) {
     return true;
 }
 
+/* With `word` held, and no tenant. */
+static void count_use(struct weft__lease *lease, struct weft__tenant *caller) {
+    uint16_t id = caller ? caller->id : 0;
+    lease->streak = id == lease->last_id ? (uint8_t)(lease->streak + 1) : 0;
+    lease->last_id = id;
+    /* No lock of the caller's is needed: nobody can be inside as its tenant but itself. */
+    if (lease->streak == WEFT__STREAK_FOR_LEASE && caller && !caller->declines)
+        weft__poke(&lease->tenant, caller);
+}
+
 bool weft__lease_try_lock_as_stranger(struct weft__lease *lease, struct weft__tenant *caller) {
     if (weft__swap(&lease->word, WEFT__LOCKED)) return false;
     if (WEFT__UNLIKELY(weft__peek(&lease->tenant)) && !try_to_evict(lease)) {
@@ -42,10 +52,7 @@ bool weft__lease_try_lock_as_stranger(struct weft__lease *lease, struct weft__te
         return false;
     }
     lease->held_as_tenant = false;
-    weft__lease_count_use(lease, caller);
-    /* No lock of the caller's is needed: nobody can be inside as its tenant but itself. */
-    if (weft__lease_is_earned(lease) && caller && !caller->declines)
-        weft__poke(&lease->tenant, caller);
+    count_use(lease, caller);
     return true;
 }
 

@@ -22,34 +22,24 @@ struct WEFT__OWN_LINE weft__tenant {
     _Atomic bool taken;
     bool declines;    /* it is given no lease, since its thread may lose its core for long */
     uint64_t entries; /* since the last review of its bias */
+    /* For a lock that can do without its lease: see sync/mutex.c. */
+    const void *last_open; /* only to compare with */
+    unsigned open_uses;
     struct weft__tenant *next;
 };
 
 /* All zero is unlocked. */
 struct weft__lease {
-    _Atomic(struct weft__tenant *) tenant; /* changes under `word` and that tenant's lock */
     weft__spin word;
-    _Atomic uint16_t last_id; /* a hint: the tenant that used it last, or 0 for another thread */
-    _Atomic uint8_t streak;   /* likewise, how often in a row that one has */
-    bool held_as_tenant;      /* tells the holder's unlock which lock to give up */
+    uint16_t last_id;    /* of the tenant that took `word` last, or 0 for another thread */
+    uint8_t streak;      /* how often in a row that one has */
+    bool held_as_tenant; /* tells the holder's unlock which lock to give up */
+    _Atomic(struct weft__tenant *) tenant; /* changes under `word` and that tenant's lock */
 };
 
 /* NULL without memory. */
 struct weft__tenant *weft__tenant_take(void);
 void weft__tenant_give_back(struct weft__tenant *tenant);
-
-/* Each lock by a stranger counts by itself. This is also for uses that needed no lock. */
-WEFT__INLINE void weft__lease_count_use(struct weft__lease *lease, struct weft__tenant *caller) {
-    unsigned streak =
-        caller && caller->id == weft__peek(&lease->last_id) ? weft__peek(&lease->streak) + 1U : 0;
-    weft__poke(&lease->streak, (uint8_t)WEFT__MIN(streak, WEFT__STREAK_FOR_LEASE));
-    weft__poke(&lease->last_id, caller ? caller->id : 0);
-}
-
-/* Whether the last user becomes the tenant if it is also the next to lock. */
-WEFT__INLINE bool weft__lease_is_earned(struct weft__lease *lease) {
-    return weft__peek(&lease->streak) == WEFT__STREAK_FOR_LEASE;
-}
 
 /* For a caller that is not the tenant: takes the spin lock, and ends any lease. */
 bool weft__lease_try_lock_as_stranger(struct weft__lease *lease, struct weft__tenant *caller);

@@ -91,7 +91,10 @@ MODEL_TEST(lease, excludes_its_tenant_and_strangers_and_may_be_freed_at_once, 3,
     counter->left = 4;
     take_lease(&counter->lease, users[0].tenant);
     if (variant & 1) take_bias(&users[0].tenant->lock);
-    if (variant & 2) weft__poke(&counter->lease.tenant, NULL);
+    if (variant & 2) {
+        weft__poke(&counter->lease.tenant, NULL);
+        counter->lease.streak--;
+    }
     model_begin();
     pthread_t others[] = {model_start(count_down, &users[1]), model_start(count_down, &users[2])};
     count_down(&users[0]);

@@ -11,8 +11,9 @@ void take_bias(struct weft__biased_lock *lock) {
 void take_lease(struct weft__lease *lease, struct weft__tenant *tenant) {
     while (weft__peek(&lease->tenant) != tenant) {
         weft__lease_lock(lease, tenant);
+        uint8_t streak = lease->streak;
         weft__lease_unlock(lease);
-        weft__poke(&lease->streak, WEFT__STREAK_FOR_LEASE);
+        if (!streak) lease->streak = WEFT__STREAK_FOR_LEASE - 1;
     }
 }
 
@@ -21,6 +22,7 @@ void take_fast_paths(void *primitive) {
     take_bias(weft__run_queue_lock_of(&worker->queue));
     take_bias(&worker->tenant->lock);
     if (primitive) take_lease(primitive, worker->tenant);
+    worker->tenant->last_open = NULL; /* as after a lock through the lease */
 }
 
 weft_runtime *start_runtime(unsigned workers, weft_backend backend) {

@@ -2,6 +2,7 @@
 
 #include "support/logs.h"
 #include "support/run.h"
+#include "sync/mutex.h"
 
 struct counter {
     weft_mutex mutex;
@@ -156,4 +157,18 @@ Test(mutex, no_later_thread_inherits_it_from_one_that_ended) {
     CHECK_OK(pthread_join(thread, NULL));
     CHECK_OK(pthread_create(&thread, NULL, expect_no_inheritance_on_thread, &mutex));
     CHECK_OK(pthread_join(thread, NULL));
+}
+
+static int use_in_turn(void *arg) {
+    weft_mutex *mutexes = arg;
+    for (int i = 0; i < 10000; i++) {
+        CHECK_OK(weft_mutex_lock(&mutexes[i % 2]));
+        CHECK_OK(weft_mutex_unlock(&mutexes[i % 2]));
+    }
+    for (int i = 0; i < 2; i++) CHECK(((struct weft__mutex *)&mutexes[i])->lease.tenant);
+    return 0;
+}
+
+Test(mutex, each_that_one_worker_keeps_using_is_leased_to_it) {
+    run_on(1, use_in_turn, (weft_mutex[2]){0});
 }
