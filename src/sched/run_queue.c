@@ -114,13 +114,13 @@ int64_t weft__run_queue_sample_delay(struct weft__run_queue *queue, int64_t now)
     return delay;
 }
 
-size_t weft__run_queue_room(struct weft__run_queue *queue, size_t wanted) {
+size_t weft__run_queue_room(struct weft__run_queue *queue, size_t wanted, size_t last_batch) {
     if (queue->has_seen_urgent) return SIZE_MAX;
     const struct weft__fifo *woken = &queue->levels[NORMAL_LEVEL].woken;
     size_t room = wanted - WEFT__MIN(weft__fifo_count(woken), wanted);
-    /* Tasks that wake each other must not keep I/O out. A ring's least batch is up to 40, which is
-     * smaller than twice `wanted`, so one for that many turns does not make the queue grow. */
-    if (!room && woken->head - queue->room_given_at >= 2 * wanted) room = 1;
+    /* Tasks that wake each other must not keep I/O out. With two turns for each task that it has
+     * added, it does not make the queue grow. */
+    if (!room && woken->head - queue->room_given_at >= 2 * last_batch) room = 1;
     if (room) queue->room_given_at = woken->head;
     return room;
 }

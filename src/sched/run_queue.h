@@ -64,9 +64,10 @@ weft_task *weft__run_queue_begin_any(struct weft__run_queue *queue, uint64_t ran
 /* Follows one ready task at a time. Returns how long it waited once it has left, and else -1. */
 int64_t weft__run_queue_sample_delay(struct weft__run_queue *queue, int64_t now);
 
-/* How many more woken tasks would make `wanted`. Once the queue has held an urgent task it is
- * SIZE_MAX, since any task that is not woken yet could be one. */
-size_t weft__run_queue_room(struct weft__run_queue *queue, size_t wanted);
+/* How many more woken tasks would make `wanted`. `last_batch` came when it last gave any room. Once
+ * the queue has held an urgent task it is SIZE_MAX, since any task that is not woken yet could be
+ * one. */
+size_t weft__run_queue_room(struct weft__run_queue *queue, size_t wanted, size_t last_batch);
 
 struct weft__level *weft__run_queue_rare_level(struct weft__run_queue *queue, unsigned traits);
 void weft__run_queue_wake_joiners(struct weft__run_queue *queue);

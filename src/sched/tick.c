@@ -28,13 +28,18 @@ static void sample_delay(struct weft__worker *worker) {
     weft__tally(&worker->counts.delay_sum, delay);
 }
 
-/* How many I/O events to complete. Those beyond the next few turns are better left in the kernel.
- */
-static size_t room_for_events(struct weft__worker *worker) {
+/* Events beyond the next few turns are better left in the kernel. */
+static void complete_io(struct weft__worker *worker) {
     weft__run_queue_lock(&worker->queue);
-    size_t room = weft__run_queue_room(&worker->queue, WEFT__EVENTS_AHEAD);
+    size_t room = weft__run_queue_room(&worker->queue, WEFT__EVENTS_AHEAD, worker->pace.last_batch);
     weft__run_queue_unlock(&worker->queue);
-    return room;
+    weft__poke(&worker->event_room, room);
+    struct weft__poller *poller = weft__worker_poller(worker);
+    if (!poller) return;
+    size_t before = weft__worker_ready_count(worker);
+    poller->calls->poll(poller, room);
+    size_t after = weft__worker_ready_count(worker);
+    if (room) worker->pace.last_batch = after - WEFT__MIN(before, after);
 }
 
 static void plan_next(struct weft__worker *worker) {
@@ -57,10 +62,7 @@ void weft__tick(struct weft__worker *worker) {
     pace->began = pace->ended = now;
     if (!worker->runtime->config.virtual_time) worker->now = now;
 
-    struct weft__poller *poller = weft__worker_poller(worker);
-    size_t room = room_for_events(worker);
-    weft__poke(&worker->event_room, room);
-    if (poller) poller->calls->poll(poller, room);
+    complete_io(worker);
     if (weft__wheel_may_be_due(&worker->wheel, worker->now))
         weft__fire_timers(&worker->wheel, worker->now);
     struct weft__tasks mail = {0};

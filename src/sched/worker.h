@@ -47,6 +47,7 @@ struct weft__pace {
     uint64_t tick_turns;    /* likewise at the last tick */
     int64_t cpu_time;       /* its thread's at the last tick, while there is a stand-in; else 0 */
     bool long_turns_hold;   /* the last long turn here was a WEFT__HELD_TURN */
+    size_t last_batch;      /* how many tasks the last poll with any room woke */
     int64_t began, ended;   /* the last tick, by the real clock */
 };
 

@@ -298,3 +298,15 @@ Test(run_queue, a_thief_that_comes_back_tells_how_long_the_children_take) {
     steal_and_run(thief, &queues[1], SHORT);
     CHECK_LE(weft__run_queue_backlog(&queues[1]), CHILDREN / 4 * (SHORT + 1));
 }
+
+Test(run_queue, a_long_line_keeps_out_only_io_that_would_lengthen_it) {
+    enum { TASKS = 100, WANTED = 32, BATCH = 40 };
+    static struct weft__run_queue queue;
+    static weft_task tasks[TASKS];
+    start_with_woken(&queue, tasks, TASKS);
+    CHECK_EQ(weft__run_queue_room(&queue, WANTED, 0), 1);
+    int turns = 0;
+    for (; !weft__run_queue_room(&queue, WANTED, BATCH); turns++)
+        weft__run_queue_push_woken(&queue, weft__run_queue_begin(&queue, &(unsigned){0}));
+    CHECK_EQ(turns, 2 * BATCH);
+}
