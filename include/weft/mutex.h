@@ -7,9 +7,10 @@
 
 WEFT_BEGIN_
 
-/** All zero is unlocked, and there is nothing to destroy. Waiters get it in order. Running tasks
- * may overtake the first waiter while it wakes, until it has lost once or has been first for 250
- * µs. A task that ends with the mutex is named in the log, and leaves it locked. */
+/** All zero is unlocked, and there is nothing to destroy. Waiters get it in order. Running tasks,
+ * and at times the next waiter, may overtake the first during one wake, but not if it had been
+ * first for 250 µs at the unlock. A task that ends with the mutex is named in the log, and leaves
+ * it locked. */
 typedef struct weft_mutex {
     void *private_[5]; /**< The library's own. */
 } weft_mutex;

@@ -49,8 +49,8 @@ bool weft__relieve(struct weft__worker *thief) {
 static void end_loan(struct weft__worker *stand_in) {
     struct weft__thief *thief = &stand_in->thief;
     uint64_t family = weft__peek(&thief->borrowed);
-    if (weft__peek(&stand_in->monitored.dismissed)) thief->standing_loan = family;
-    if (family != thief->standing_loan) weft__poke(&thief->borrowed, 0);
+    if (weft__peek(&stand_in->monitored.dismissed)) weft__poke(&thief->standing_loan, family);
+    if (family != weft__peek(&thief->standing_loan)) weft__poke(&thief->borrowed, 0);
 }
 
 void weft__balance(struct weft__worker *thief) {

@@ -106,9 +106,12 @@ static struct weft__worker *find_stand_in(weft_runtime *runtime) {
 
 /* A loan outlasts a child that ran long, but must not keep its siblings behind endless turns. */
 static void end_old_loans(weft_runtime *runtime) {
-    for (unsigned i = runtime->worker_count; i < weft__slot_count(runtime); i++)
-        if (weft__peek(&runtime->workers[i]->remote.state) != WEFT__AWAKE)
-            weft__poke(&runtime->workers[i]->thief.borrowed, 0);
+    for (unsigned i = runtime->worker_count; i < weft__slot_count(runtime); i++) {
+        struct weft__thief *thief = &runtime->workers[i]->thief;
+        uint64_t standing = weft__swap(&thief->standing_loan, 0);
+        if (standing) weft__cas(&thief->borrowed, &standing, 0);
+        if (!weft__worker_is_on_duty(runtime->workers[i])) weft__poke(&thief->borrowed, 0);
+    }
 }
 
 static void staff_stand_in(weft_runtime *runtime, struct weft__staffing *staffing,

@@ -53,15 +53,15 @@ struct weft__pace {
 
 /* Its own record as a thief. */
 struct weft__thief {
-    int64_t back_off;            /* the last, or 0 after a steal */
-    int64_t compare_at;          /* when it next compares its backlog with another's */
-    unsigned compared;           /* with how many it has done so */
-    int64_t relieve_at;          /* when it may next look at stuck workers */
-    int64_t split_at;            /* when it may next take a buried family while it is busy */
-    _Atomic uint64_t borrowed;   /* a stand-in: the family whose child it has, or 0 */
-    uint64_t standing_loan;      /* the last such family whose child ran long */
-    struct weft__worker *caller; /* whose offer it was woken for, and has not answered yet */
-    bool was_fed;                /* by another thread, since it last ran out of tasks */
+    int64_t back_off;               /* the last, or 0 after a steal */
+    int64_t compare_at;             /* when it next compares its backlog with another's */
+    unsigned compared;              /* with how many it has done so */
+    int64_t relieve_at;             /* when it may next look at stuck workers */
+    int64_t split_at;               /* when it may next take a buried family while it is busy */
+    _Atomic uint64_t borrowed;      /* a stand-in: the family whose child it has, or 0 */
+    _Atomic uint64_t standing_loan; /* the last such family whose child ran long */
+    struct weft__worker *caller;    /* whose offer it was woken for, and has not answered yet */
+    bool was_fed;                   /* by another thread, since it last ran out of tasks */
     struct weft__spin_history spins;
 };
 

@@ -20,9 +20,9 @@
 /* The first stands in the place of a holder, and the second beside one. */
 enum { RESERVED = 2, GUARDED = 4 };
 
-/* After this many, a worker's next lock goes through the lease. It is prime, so that a loop over
- * several mutexes gets to each. */
-enum { MOST_OPEN_USES = 251 };
+/* After this many, a worker's next lock goes through the lease. The cycle, one longer, is prime, so
+ * that a loop over several mutexes gets to each. */
+enum { MOST_OPEN_USES = 250 };
 
 WEFT__INLINE weft__holder holder_in(weft__holder state) {
     return state & ~(weft__holder)GUARDED;
