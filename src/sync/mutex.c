@@ -48,9 +48,7 @@ WEFT__INLINE void become_holder(struct weft__mutex *mutex, struct weft__worker *
     bool stays_guarded = (tenant && mutex->lease.streak) || weft__line_needs_heir(&mutex->line);
     weft__poke(&mutex->state, stays_guarded ? caller | GUARDED : caller);
     weft__count_lock(worker);
-    if (!tenant) return;
-    tenant->last_open = stays_guarded ? NULL : mutex;
-    tenant->open_uses = 0;
+    if (tenant) tenant->last_open = stays_guarded ? NULL : mutex;
 }
 
 WEFT__INLINE bool take_if_open(struct weft__mutex *mutex, struct weft__worker *worker) {
@@ -69,6 +67,7 @@ WEFT__INLINE int take(struct weft__mutex *mutex, struct weft__worker *worker) {
     weft__holder caller = weft__holder_on(worker), state = weft__peek(&mutex->state);
     if (WEFT__UNLIKELY(holder_in(state))) return holder_in(state) == caller ? -EDEADLK : -EAGAIN;
     if (!state && take_if_open(mutex, worker)) return 0;
+    if (!state && worker) weft__tenant_of(worker)->open_uses = 0;
     bool takes = !guard(mutex, worker);
     if (WEFT__LIKELY(takes)) become_holder(mutex, worker, caller);
     weft__lease_unlock(&mutex->lease);
