@@ -15,6 +15,8 @@ static int finish_later(void *stream, int error) {
     return 0;
 }
 
+static weft_semaphore wrote_after_close;
+
 static int obey(weft_stream *stream, void *unused) {
     (void)unused;
     char order;
@@ -27,7 +29,7 @@ static int obey(weft_stream *stream, void *unused) {
     case 'c':
         CHECK_OK(weft_close(stream));
         CHECK_EQ(weft_write(stream, "x", 1), -EBADF);
-        return 0;
+        return weft_semaphore_release(&wrote_after_close);
     default:
         return weft_then(weft_op_sleep(WEFT_US(10)), finish_later, stream);
     }
@@ -44,6 +46,8 @@ TASK_TEST(serve, closes_each_stream_however_its_handler_ends) {
         hear_end(client);
         weft_close(client);
     }
+    CHECK_OK(
+        weft_semaphore_acquire(&wrote_after_close)); /* else the stop could cancel that write */
     stop(server, &service);
     CHECK_LOGGED("handler failed", strerror(EDOM));
     CHECK_EQ(logs_errors(), 1);

@@ -160,6 +160,8 @@ static inline void hear_end(weft_stream *stream) {
 
 /* A read that parks and times out, and so leaves a watch behind. */
 static inline void hear_nothing(weft_stream *stream) {
+    /* The deadline may pass before the read is tried. A select is sure to leave a watch. */
+    CHECK_EQ(weft_select((weft_op[]){weft_op_readable(stream), weft_op_sleep(WEFT_US(1))}, 2), 1);
     WEFT_TIMEOUT(WEFT_US(300));
     CHECK_EQ(weft_read(stream, (char[1]){0}, 1), -ETIMEDOUT);
 }
